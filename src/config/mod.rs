@@ -1,0 +1,1 @@
+//! Directories, settings and command lines.

@@ -1,0 +1,1 @@
+//! File operations, and the sandboxed worker that performs them.

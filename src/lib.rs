@@ -1,0 +1,20 @@
+//! MCP servers that keep their owner in control.
+//!
+//! Each module uses only those declared before it.
+
+#[macro_use]
+pub mod error;
+
+pub mod sys;
+
+pub mod text;
+
+pub mod protocol;
+
+pub mod config;
+
+pub mod policy;
+
+pub mod sandbox;
+
+pub mod files;

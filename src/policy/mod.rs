@@ -1,0 +1,1 @@
+//! Decides what may happen, and records what did.

@@ -1,0 +1,1 @@
+//! Runs programs inside bubblewrap, with the mounts that a permit grants.

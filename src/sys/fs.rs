@@ -1,0 +1,1 @@
+//! File system calls that the standard library lacks.

@@ -1,0 +1,3 @@
+//! Races our programs against their peers.
+
+fn main() {}
