@@ -1,1 +1,16 @@
-//! Tests that see only argv, files and the wire.
+//! The integration tests: one binary, with one module for each topic.
+//!
+//! Invariant: a test sees only argv, files and the wire. Each topic has a `t/NN-topic.t` for `prove`.
+
+#[macro_use]
+pub mod support;
+
+mod admin;
+mod clients;
+mod commands;
+mod files;
+mod install;
+mod protocol;
+mod rules;
+mod sandbox;
+mod settings;

@@ -1,0 +1,1 @@
+//! The `anyevent-mcp` program.

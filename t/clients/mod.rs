@@ -1,0 +1,1 @@
+//! The official MCP clients against our servers.

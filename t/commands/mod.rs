@@ -1,0 +1,1 @@
+//! The `exec` and version-control tools of mcp-fs.

@@ -1,0 +1,1 @@
+//! The file tools of mcp-fs.

@@ -1,0 +1,1 @@
+//! MCP on the wire, in every revision.

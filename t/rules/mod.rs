@@ -1,0 +1,1 @@
+//! Rule files, automatic rules and the audit trail.

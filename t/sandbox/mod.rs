@@ -1,0 +1,1 @@
+//! What the sandbox exposes and what it keeps out.

@@ -1,0 +1,27 @@
+//! What every topic shares: a private home, real programs, a raw MCP session and deadlines.
+//!
+//! Invariant: no helper waits without a deadline or touches the real home's configuration.
+//! Helpers panic with what they saw, so tests need no error handling.
+
+#[macro_use]
+mod skip;
+
+mod home;
+mod places;
+mod process;
+mod reply;
+mod run;
+mod session;
+mod snapshot;
+mod wait;
+
+pub use home::Home;
+pub use places::{SYSTEM_PATH, built_program, cache_dir, repository};
+pub use process::Process;
+pub use reply::{Reply, assert_contains, assert_lacks};
+pub use run::{Finished, Run};
+pub use serde_json::{Value, json};
+pub use session::{Revision, Session};
+pub use skip::{installed, is_root, level, report_skip, report_unchecked};
+pub use snapshot::{Entry, Snapshot};
+pub use wait::{DEADLINE, wait_for, wait_until};

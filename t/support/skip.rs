@@ -1,0 +1,69 @@
+//! Lets a test leave early with a stated reason.
+//!
+//! Invariant: a skip is never silent, and fails the test under `ANYEVENT_MCP_NO_SKIPS=1`.
+
+use std::io::Write;
+use std::{env, io, thread};
+
+use super::SYSTEM_PATH;
+
+/// Ends the test as skipped. Takes the reason as `format!` does.
+#[macro_export]
+macro_rules! skip {
+    ($($reason:tt)+) => {
+        return $crate::support::report_skip(&format!($($reason)+))
+    };
+}
+
+/// Skips the test unless the extended tests were asked for.
+#[macro_export]
+macro_rules! need_level_1 {
+    () => {
+        if $crate::support::level() < 1 {
+            skip!("set PERL_ANYEVENT_MCP_TESTS=1 to run it");
+        }
+    };
+}
+
+/// Skips the test unless all these programs are installed.
+#[macro_export]
+macro_rules! need_programs {
+    ($($name:expr),+) => {
+        $(if !$crate::support::installed($name) {
+            skip!("{} is not installed", $name);
+        })+
+    };
+}
+
+/// The value of `PERL_ANYEVENT_MCP_TESTS`: 0 for the quick tests, 1 to add real clients and servers.
+pub fn level() -> u32 {
+    match env::var("PERL_ANYEVENT_MCP_TESTS").unwrap_or_default().as_str() {
+        "" => 0,
+        text => text.parse().expect("PERL_ANYEVENT_MCP_TESTS must be 0 or 1"),
+    }
+}
+
+/// Whether `name` is a program on [`SYSTEM_PATH`].
+pub fn installed(name: &str) -> bool {
+    env::split_paths(SYSTEM_PATH).any(|dir| dir.join(name).is_file())
+}
+
+/// Whether the tests run as root.
+pub fn is_root() -> bool {
+    nix::unistd::geteuid().is_root()
+}
+
+/// Announces a skip; tests use `skip!`.
+#[track_caller]
+pub fn report_skip(reason: &str) {
+    let forbidden = env::var_os("ANYEVENT_MCP_NO_SKIPS").is_some_and(|value| value == "1");
+    assert!(!forbidden, "this run allows no skips: {reason}");
+    report_unchecked(reason);
+}
+
+/// Announces a skip that no run forbids, for input that nothing can install.
+pub fn report_unchecked(reason: &str) {
+    // One write to the real stream, which the test harness does not capture. t/lib/Topic.pm reads it.
+    let line = format!("SKIP {}: {reason}\n", thread::current().name().unwrap_or("?"));
+    io::stderr().write_all(line.as_bytes()).unwrap();
+}
