@@ -13,8 +13,18 @@ pub mod protocol;
 
 pub mod config;
 
+pub mod net;
+
 pub mod policy;
+
+pub mod ask;
 
 pub mod sandbox;
 
 pub mod files;
+
+pub mod server;
+
+pub mod client;
+
+pub mod programs;

@@ -1,1 +1,2 @@
 //! Directories, settings and command lines.
+pub mod credentials;

@@ -4,6 +4,7 @@
 pub mod cancel;
 pub mod fs;
 pub mod spawn;
+pub mod terminal;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

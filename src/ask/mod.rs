@@ -1,0 +1,1 @@
+//! Prompts and the ways to put them to a person.

@@ -1,0 +1,1 @@
+//! TLS, HTTP and event streams.

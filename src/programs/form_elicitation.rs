@@ -1,0 +1,1 @@
+//! anyevent-mcp-form-elicitation.

@@ -1,0 +1,5 @@
+//! The programs. None uses another.
+
+pub mod ask_user;
+pub mod askpermission;
+pub mod form_elicitation;

@@ -1,0 +1,1 @@
+//! Tools, dispatch and transports.
