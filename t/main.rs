@@ -6,9 +6,11 @@
 pub mod support;
 
 mod admin;
+mod ask;
 mod clients;
 mod commands;
 mod files;
+mod http;
 mod install;
 mod protocol;
 mod rules;

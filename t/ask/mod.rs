@@ -1,0 +1,1 @@
+//! Permission prompts, forms and questions, through every way of asking.
