@@ -1,1 +1,10 @@
-//! TLS, HTTP and event streams.
+//! Sockets, TLS and HTTP, for both ends of a connection. Nothing here knows MCP.
+
+pub mod address;
+pub mod agent;
+pub mod events;
+pub mod http;
+pub mod stream;
+
+#[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]
+pub mod tls;

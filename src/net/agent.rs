@@ -1,0 +1,88 @@
+//! Sets up `ureq` for outgoing requests, and lets one of them be interrupted.
+//!
+//! Invariant: no redirect is followed, so a credential goes only where its owner sent it.
+
+use super::address::HostPort;
+use super::tls;
+use crate::error::Result;
+use crate::sys::cancel::Cancel;
+use crate::sys::lock;
+use std::sync::Mutex;
+use std::time::Duration;
+use ureq::Agent;
+use ureq::config::Config;
+use ureq::http::Uri;
+
+/// How long connecting may take, with the TLS handshake.
+const CONNECT_LIMIT: Duration = Duration::from_secs(15);
+
+/// How long a server may take nothing of what we send.
+const WRITE_LIMIT: Duration = Duration::from_secs(30);
+
+/// The most connections to one server that are kept for later requests.
+const MAX_IDLE: usize = 32;
+
+/// Reads an `http` or `https` URL. The error does not repeat it, since it may hold a token.
+pub fn parse_url(url: &str) -> Result<Uri> {
+    match url.trim().parse::<Uri>() {
+        Ok(uri) if matches!(uri.scheme_str(), Some("http" | "https")) => {
+            let authority = uri.authority().and_then(|authority| authority.as_str().rsplit('@').next());
+            match HostPort::parse(authority.unwrap_or_default()) {
+                Ok(place) if !place.host.is_empty() => Ok(uri),
+                _ => bail!("the URL has no valid HOST[:PORT] after its scheme"),
+            }
+        }
+        Ok(_) => bail!("the URL must start with http:// or https://"),
+        Err(cause) => bail!("the URL is not valid ({cause}); it must look like http://HOST:PORT/PATH"),
+    }
+}
+
+/// `SCHEME://HOST[:PORT]`: the part of a URL that is safe to show.
+pub fn origin(uri: &Uri) -> String {
+    let port = uri.port_u16().map(|port| format!(":{port}")).unwrap_or_default();
+    format!("{}://{}{port}", uri.scheme_str().unwrap_or_default(), uri.host().unwrap_or_default())
+}
+
+/// The settings for requests to `uri`. Proxy variables are honoured, except for this machine.
+pub fn config_for(uri: &Uri) -> Result<Config> {
+    let mut config = Config::builder()
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
+        .timeout_connect(Some(CONNECT_LIMIT))
+        .timeout_per_write(Some(WRITE_LIMIT));
+    if HostPort::parse(uri.host().unwrap_or_default()).is_ok_and(|place| place.is_loopback()) {
+        config = config.proxy(None);
+    }
+    if uri.scheme_str() == Some("https") {
+        config = tls::with_trust(config)?;
+    }
+    Ok(config.build())
+}
+
+/// Connections to one server. Each request has an agent to itself, as only a whole agent can be interrupted.
+pub struct Agents {
+    config: Config,
+    idle: Mutex<Vec<Agent>>,
+}
+
+impl Agents {
+    /// No connection is made yet.
+    pub fn new(config: Config) -> Self {
+        Self { config, idle: Mutex::default() }
+    }
+
+    /// Lends an agent to `exchange`. Cancelling closes its connection, which fails whatever waits on it.
+    pub fn lend<T>(&self, cancel: &Cancel, exchange: impl FnOnce(&Agent) -> T) -> T {
+        let agent = lock(&self.idle).pop().unwrap_or_else(|| self.config.new_agent());
+        let interruptible = agent.clone();
+        let hook = cancel.on_cancel(move || interruptible.shutdown());
+        let outcome = exchange(&agent);
+        drop(hook);
+        let mut idle = lock(&self.idle);
+        if !cancel.is_cancelled() && idle.len() < MAX_IDLE {
+            idle.push(agent);
+        }
+        outcome
+    }
+}

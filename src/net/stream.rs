@@ -1,0 +1,154 @@
+//! A TCP connection, plain or under TLS, that one thread can read while others write.
+//!
+//! Invariant: a write goes out whole and in order, or the connection is shut.
+
+use super::tls::{self, Identity};
+use crate::sys::lock;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+/// How long a peer may take nothing of what we write.
+const WRITE_LIMIT: Duration = Duration::from_secs(30);
+
+/// How long [`Stream::close`] lets the peer finish sending.
+const LINGER_LIMIT: Duration = Duration::from_secs(2);
+
+/// One end of a connection.
+pub struct Stream {
+    socket: Socket,
+    tls: OnceLock<Box<tls::Session>>,
+    writing: Mutex<()>,
+}
+
+impl Stream {
+    /// Takes over a connected socket.
+    pub fn new(socket: TcpStream) -> io::Result<Self> {
+        socket.set_nodelay(true)?;
+        socket.set_write_timeout(Some(WRITE_LIMIT))?;
+        let socket = Socket { tcp: socket, read_limit: Mutex::new(None) };
+        Ok(Self { socket, tls: OnceLock::new(), writing: Mutex::new(()) })
+    }
+
+    /// Waits for the first byte on the wire and leaves it to be read. `None` if the peer closed first.
+    pub fn peek(&self, limit: Duration) -> io::Result<Option<u8>> {
+        let mut byte = [0];
+        let count = self.socket.receive(Some(limit), |socket| socket.peek(&mut byte))?;
+        Ok((count == 1).then_some(byte[0]))
+    }
+
+    /// Answers the peer's TLS handshake. Everything after it is encrypted.
+    pub fn accept_tls(&self, identity: &Identity, limit: Duration) -> io::Result<()> {
+        let session = tls::Session::accept(identity, &self.socket, limit)?;
+        self.tls.set(Box::new(session)).map_err(|_| io::Error::other("TLS was already started"))
+    }
+
+    /// Whether the connection is encrypted.
+    pub fn is_tls(&self) -> bool {
+        self.tls.get().is_some()
+    }
+
+    /// Reads what has arrived, or 0 bytes at the end. After `limit` the error is [`ErrorKind::TimedOut`].
+    pub fn read_within(&self, buffer: &mut [u8], limit: Option<Duration>) -> io::Result<usize> {
+        match self.tls.get() {
+            Some(session) => session.read(&self.socket, buffer, limit),
+            None => self.socket.read(buffer, limit),
+        }
+    }
+
+    /// Writes all of `bytes`, with no other thread's bytes in between.
+    pub fn send(&self, bytes: &[u8]) -> io::Result<()> {
+        let _turn = lock(&self.writing);
+        let sent = match self.tls.get() {
+            Some(session) => session.write(&self.socket, bytes),
+            None => self.socket.write(bytes),
+        };
+        sent.inspect_err(|_| self.shut(Shutdown::Both))
+    }
+
+    /// Whether a short write would go out without waiting.
+    pub fn has_room(&self) -> bool {
+        poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1)
+    }
+
+    /// Ends reading, writing or both, and wakes the threads that wait for them.
+    pub fn shut(&self, how: Shutdown) {
+        let _ = self.socket.tcp.shutdown(how);
+    }
+
+    /// Ends the connection so that the peer still gets our last words: closing on unread input would reset it.
+    pub fn close(&self) {
+        if let Some(session) = self.tls.get() {
+            let _turn = lock(&self.writing);
+            let _ = session.close(&self.socket);
+        }
+        self.shut(Shutdown::Write);
+        let (start, mut ignored) = (Instant::now(), [0; 4096]);
+        while self.socket.read(&mut ignored, Some(LINGER_LIMIT.saturating_sub(start.elapsed()))).unwrap_or(0) > 0 {}
+    }
+}
+
+impl AsFd for Stream {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.tcp.as_fd()
+    }
+}
+
+impl Read for &Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.read_within(buffer, None)
+    }
+}
+
+impl Write for &Stream {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.send(bytes).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The bytes on the wire.
+pub(super) struct Socket {
+    tcp: TcpStream,
+    /// What the kernel was last told, so that an unchanged limit costs no system call.
+    read_limit: Mutex<Option<Duration>>,
+}
+
+impl Socket {
+    pub(super) fn read(&self, buffer: &mut [u8], limit: Option<Duration>) -> io::Result<usize> {
+        self.receive(limit, |mut socket| socket.read(buffer))
+    }
+
+    pub(super) fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        (&self.tcp).write_all(bytes)
+    }
+
+    pub(super) fn receive(
+        &self,
+        limit: Option<Duration>,
+        mut attempt: impl FnMut(&TcpStream) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        if limit == Some(Duration::ZERO) {
+            return Err(ErrorKind::TimedOut.into());
+        }
+        let mut in_force = lock(&self.read_limit);
+        if *in_force != limit {
+            self.tcp.set_read_timeout(limit)?;
+            *in_force = limit;
+        }
+        drop(in_force);
+        loop {
+            match attempt(&self.tcp) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(ErrorKind::TimedOut.into()),
+                outcome => return outcome,
+            }
+        }
+    }
+}
