@@ -3,6 +3,7 @@
 //! Invariant: the parent of every child is a thread that lives as long as the process, because the
 //! kernel ties the parent-death signal to the thread. A dropped child is killed and reaped.
 
+pub mod inside;
 mod waiter;
 
 pub use waiter::{Waiter, Woken};
@@ -28,6 +29,8 @@ use std::time::{Duration, Instant};
 pub enum Orphan {
     /// The kernel kills it.
     Killed,
+    /// The kernel sends it SIGTERM, so that it can tidy up.
+    Terminated,
     /// It notices by itself, and has descendants to end first.
     EndsItself,
 }
@@ -38,8 +41,8 @@ pub fn spawn(mut command: Command, orphan: Orphan) -> io::Result<Child> {
     let parent = getpid();
     let prepare = move || {
         SigSet::empty().thread_set_mask()?;
-        if orphan == Orphan::Killed {
-            prctl::set_pdeathsig(Signal::SIGKILL)?;
+        if orphan != Orphan::EndsItself {
+            prctl::set_pdeathsig(if orphan == Orphan::Killed { Signal::SIGKILL } else { Signal::SIGTERM })?;
             if getppid() != parent {
                 return Err(Errno::ESRCH.into());
             }
