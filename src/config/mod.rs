@@ -1,2 +1,15 @@
-//! Directories, settings and command lines.
+//! Where configuration lives, and how settings and command lines are read.
+
+mod completions;
 pub mod credentials;
+mod dirs;
+pub mod ini;
+pub mod keys;
+pub mod manual;
+pub mod options;
+pub mod paths;
+mod settings;
+pub mod store;
+
+pub use dirs::{Dirs, create_private_dir};
+pub use settings::{Layer, Setting, Settings};

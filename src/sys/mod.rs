@@ -2,7 +2,9 @@
 #![allow(unsafe_code)]
 
 pub mod cancel;
+pub mod clock;
 pub mod fs;
+pub mod random;
 pub mod spawn;
 pub mod terminal;
 

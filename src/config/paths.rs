@@ -1,0 +1,67 @@
+//! The two spellings of a path that rules and grants compare.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+/// As many links as the kernel follows in one lookup.
+const MAX_LINKS: u32 = 40;
+
+/// Drops `.`, `..` and extra slashes from an absolute path, without looking at the disk.
+pub fn normalise(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::with_capacity(path.as_os_str().len());
+    for component in path.components() {
+        match component {
+            Component::ParentDir => drop(normal.pop()),
+            other => normal.push(other),
+        }
+    }
+    normal
+}
+
+/// Follows every symbolic link in an absolute path. Its end, or a link's target, need not exist.
+pub fn resolve(path: &Path) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    follow(path, &mut resolved, &mut { MAX_LINKS });
+    resolved
+}
+
+fn follow(path: &Path, resolved: &mut PathBuf, links_left: &mut u32) {
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(resolved.pop()),
+            other => {
+                resolved.push(other);
+                if let (Ok(target), 1..) = (fs::read_link(&resolved), *links_left) {
+                    *links_left -= 1;
+                    resolved.pop();
+                    follow(&target, resolved, links_left);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn every_spelling_has_one_normal_form() {
+        for (typed, normal) in [("/a//b/", "/a/b"), ("/a/./c/../b", "/a/b"), ("/../..", "/")] {
+            assert_eq!(normalise(Path::new(typed)).as_os_str(), normal);
+        }
+    }
+
+    #[test]
+    fn dangling_links_resolve_and_loops_end() {
+        let scratch = tempfile::tempdir().unwrap();
+        let dir = scratch.path().canonicalize().unwrap();
+        symlink("sub/../missing", dir.join("dangling")).unwrap();
+        symlink("loop", dir.join("loop")).unwrap();
+        assert_eq!(resolve(&dir.join("dangling/x")), dir.join("missing/x"));
+        assert_eq!(resolve(&dir.join("loop")), dir.join("loop"));
+    }
+}

@@ -1,0 +1,217 @@
+//! The audit trail: JSON lines that every process appends to.
+//!
+//! Invariant: each record holds the hash of the line before it, and `audit.head` that of the last line,
+//! so a record that was altered or removed leaves a mark. The head file is also the writers' lock.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use nix::fcntl::{Flock, FlockArg};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Grants;
+use crate::config::create_private_dir;
+use crate::error::{Context, Result};
+use crate::sys::{clock, lock};
+use crate::text::hex;
+
+/// The format of records and of the head file.
+pub const VERSION: u32 = 1;
+/// How many full files are kept beside the current one.
+pub const OLD_FILES: u32 = 8;
+/// The size at which a file is full, unless configured.
+pub const ROTATE_BYTES: u64 = 32 << 20;
+
+/// The head is rewritten in place, so it has one size.
+const HEAD_BYTES: usize = 192;
+
+/// What is recorded about a call. It holds no file contents, input, environment or error text.
+#[derive(Debug, Clone, Serialize)]
+pub struct Record<'a> {
+    /// The server's name.
+    pub program: &'a str,
+    /// Its `--name`.
+    pub instance: &'a str,
+    /// The caller's principal.
+    pub user: Option<&'a str>,
+    /// The caller's network address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<&'a str>,
+    /// Names the HTTP request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<&'a str>,
+    /// The tool called.
+    pub tool: &'a str,
+    /// The action asked for.
+    pub action: &'a str,
+    /// The grants asked for.
+    pub grants: &'a Grants,
+    /// `allow` or `deny`.
+    pub decision: &'a str,
+    /// A rule, the user or nobody.
+    pub decided_by: &'a str,
+    /// `started`, `ok`, `error`, `cancelled`, `denied` or `asking`.
+    pub outcome: &'a str,
+    /// The workdir selected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workdir: Option<&'a str>,
+    /// The paths affected.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub paths: &'a [String],
+    /// The argv run.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub command: &'a [String],
+    /// What the tool wants the owner to know, such as a hook that a command created.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    pub notes: &'a [String],
+}
+
+/// The part of a line that chains it.
+#[derive(Debug, Deserialize)]
+pub struct Link {
+    /// Counts records from 1, across files.
+    pub seq: u64,
+    /// The hash of the line before; empty in the first record.
+    pub prev: String,
+}
+
+/// Where the chain ends.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Head {
+    /// The format.
+    pub v: u32,
+    /// How many records rotation has dropped.
+    pub dropped: u64,
+    /// The number of the last record.
+    pub seq: u64,
+    /// The hash of its line.
+    pub hash: String,
+    /// The size of the current file after it.
+    pub size: u64,
+}
+
+/// The hash of a line, without its line feed.
+pub fn hash(line: &[u8]) -> String {
+    hex(&Sha256::digest(line))
+}
+
+/// The trail in one state directory.
+pub struct Trail {
+    dir: PathBuf,
+    current: PathBuf,
+    rotate_bytes: u64,
+    open: Mutex<Option<OpenFiles>>,
+}
+
+struct OpenFiles {
+    head: File,
+    log: File,
+    log_inode: u64,
+}
+
+impl Trail {
+    /// Opens nothing yet.
+    pub fn new(state_dir: &Path, rotate_bytes: u64) -> Self {
+        Self { dir: state_dir.into(), current: state_dir.join("audit.jsonl"), rotate_bytes, open: Mutex::default() }
+    }
+
+    /// The current file for age 0, and older ones up to [`OLD_FILES`].
+    pub fn file(&self, age: u32) -> PathBuf {
+        if age == 0 { self.current.clone() } else { self.dir.join(format!("audit.{age}.jsonl")) }
+    }
+
+    /// The file that holds the [`Head`].
+    pub fn head_file(&self) -> PathBuf {
+        self.dir.join("audit.head")
+    }
+
+    /// Adds a record.
+    pub fn append(&self, record: &Record) -> Result<()> {
+        let body = serde_json::to_string(record).expect("records have string keys");
+        let mut open = lock(&self.open);
+        let mut attempt = || loop {
+            let files = match open.take() {
+                Some(files) => files,
+                None => self.open_files()?,
+            };
+            let head = Flock::lock(files.head, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
+            // Another process may have rotated the file, or the user deleted it.
+            let Some(now) = fs::metadata(&self.current).ok().filter(|now| now.ino() == files.log_inode) else {
+                continue;
+            };
+            self.append_locked(&head, &files.log, now.len(), &body)?;
+            *open = Some(OpenFiles { head: head.unlock().map_err(|(_, errno)| errno)?, ..files });
+            return io::Result::Ok(());
+        };
+        attempt().context(|| format!("cannot write the audit trail {}", self.current.display()))
+    }
+
+    fn open_files(&self) -> io::Result<OpenFiles> {
+        create_private_dir(&self.dir).map_err(io::Error::other)?;
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).create(true).mode(0o600);
+        let head = options.open(self.head_file())?;
+        let log = options.append(true).open(&self.current)?;
+        Ok(OpenFiles { head, log_inode: log.metadata()?.ino(), log })
+    }
+
+    fn append_locked(&self, head_file: &File, mut log: &File, size: u64, body: &str) -> io::Result<()> {
+        let mut stored = [b' '; HEAD_BYTES];
+        head_file.read_at(&mut stored, 0)?;
+        let mut head: Head = serde_json::from_slice(&stored).unwrap_or_default();
+        let gap = if size == head.size { "" } else { catch_up(&mut head, log, size)? };
+        let (seq, time) = (head.seq + 1, clock::rfc3339(clock::now()));
+        let fields = &body[1..body.len() - 1];
+        let line =
+            format!("{gap}{{\"v\":{VERSION},\"seq\":{seq},\"time\":\"{time}\",{fields},\"prev\":\"{}\"}}\n", head.hash);
+        // A full disk must not leave half a line.
+        log.write_all(line.as_bytes()).inspect_err(|_| drop(log.set_len(size)))?;
+        head = Head { v: VERSION, seq, hash: hash(line.trim().as_bytes()), size: size + line.len() as u64, ..head };
+        if head.size >= self.rotate_bytes {
+            self.rotate(&mut head)?;
+        }
+        stored.fill(b' ');
+        serde_json::to_writer(&mut stored[..], &head)?;
+        head_file.write_all_at(&stored, 0)
+    }
+
+    fn rotate(&self, head: &mut Head) -> io::Result<()> {
+        if let Ok(oldest) = File::open(self.file(OLD_FILES)) {
+            let last = last_line(&oldest, oldest.metadata()?.len())?;
+            head.dropped = serde_json::from_slice(&last).map_or(head.dropped, |link: Link| link.seq);
+        }
+        for age in (0..OLD_FILES).rev().filter(|&age| self.file(age).exists()) {
+            fs::rename(self.file(age), self.file(age + 1))?;
+        }
+        head.size = 0;
+        Ok(())
+    }
+}
+
+/// Takes in a record whose writer was killed before it could move the head. Any other difference stays
+/// for verification to find. Returns what must precede the next line.
+fn catch_up(head: &mut Head, log: &File, size: u64) -> io::Result<&'static str> {
+    let last = last_line(log, size)?;
+    if let Some(link) = serde_json::from_slice::<Link>(&last).ok().filter(|link| link.seq > head.seq) {
+        (head.seq, head.hash) = (link.seq, hash(last.trim_ascii_end()));
+    }
+    Ok(if last.is_empty() || last.ends_with(b"\n") { "" } else { "\n" })
+}
+
+/// With its line feed, if it has one.
+fn last_line(file: &File, size: u64) -> io::Result<Vec<u8>> {
+    let mut length = 4096;
+    loop {
+        let mut tail = vec![0; length.min(size) as usize];
+        file.read_exact_at(&mut tail, size - length.min(size))?;
+        match memchr::memrchr(b'\n', &tail[..tail.len().saturating_sub(1)]) {
+            Some(end) => return Ok(tail.split_off(end + 1)),
+            None if length >= size => return Ok(tail),
+            None => length *= 4,
+        }
+    }
+}

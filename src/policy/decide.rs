@@ -1,0 +1,112 @@
+//! Decides a request from the rules.
+//!
+//! Invariant: a path denial wins wherever it stands; otherwise the first match decides, and no match means ask.
+//! Nothing here does I/O: the caller supplies the rules, the time and the way to resolve links.
+
+use std::path::{Path, PathBuf};
+
+use super::{AutoRule, Decision, Grants, Matcher, Request, Restrictions, Rule};
+use crate::error::{Context, Result};
+
+/// What settled a request.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Decider {
+    /// An automatic rule, by its origin.
+    Auto(String),
+    /// The rule that starts at this line.
+    Rule(usize),
+    /// No rule matched.
+    Default,
+}
+
+/// What the rules say about a request.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Verdict {
+    /// Allow, deny or ask.
+    pub decision: Decision,
+    /// Who says so.
+    pub by: Decider,
+    /// The denying rule's message.
+    pub message: Option<String>,
+    /// The closure of the request's grants.
+    pub grants: Grants,
+    /// What stays closed even if the request is allowed.
+    pub restrictions: Restrictions,
+}
+
+/// Judges `request`, whose grants have the closure `grants`, at the Unix second `now`.
+pub fn decide(
+    request: &Request,
+    grants: Grants,
+    (automatic, saved): (&[AutoRule], &[Rule]),
+    now: u64,
+    resolve: &dyn Fn(&Path) -> PathBuf,
+) -> Result<Verdict> {
+    let mut verdict = Verdict {
+        decision: Decision::Ask,
+        by: Decider::Default,
+        message: None,
+        grants,
+        restrictions: Default::default(),
+    };
+    let live = || saved.iter().filter(|rule| rule.is_live(now));
+    let in_rule = |rule: &Rule| format!("the rule at line {}", rule.lines.start());
+    let mut spellings = None;
+    for (rule, path) in live().filter_map(|rule| Some((rule, rule.path.as_deref()?))) {
+        let test = |action| Ok(rule.action.matches(action)? && dimensions_match(rule, request)?);
+        let tests: Result<_> = test("read").and_then(|hides| Ok((hides, test(&request.action)?)));
+        let (hides, denies) = tests.context(|| in_rule(rule))?;
+        if !hides && !denies {
+            continue;
+        }
+        let resolved = resolve(path);
+        let spellings: &Vec<_> = spellings.get_or_insert_with(|| {
+            request.paths.iter().flat_map(|path| [path.into(), resolve(path.as_ref())]).collect()
+        });
+        if spellings.iter().any(|asked: &PathBuf| asked.starts_with(path) || asked.starts_with(&resolved)) {
+            return Ok(verdict.settled_by(rule));
+        }
+        let Restrictions { hidden, denied } = &mut verdict.restrictions;
+        if hides { hidden } else { denied }.push(resolved);
+    }
+    if let Some(rule) = automatic.iter().find(|rule| rule.matches(request, &verdict.grants)) {
+        return Ok(Verdict { decision: rule.decision, by: Decider::Auto(rule.origin.clone()), ..verdict });
+    }
+    for rule in live().filter(|rule| rule.path.is_none()) {
+        if matches(rule, request, &verdict.grants).context(|| in_rule(rule))? {
+            return Ok(verdict.settled_by(rule));
+        }
+    }
+    Ok(verdict)
+}
+
+impl Verdict {
+    fn settled_by(self, rule: &Rule) -> Self {
+        Self { decision: rule.decision, by: Decider::Rule(*rule.lines.start()), message: rule.message.clone(), ..self }
+    }
+}
+
+fn matches(rule: &Rule, request: &Request, closure: &Grants) -> Result<bool> {
+    let grants_match = |own: &Grants| match rule.decision {
+        Decision::Deny => own.is_subset(closure),
+        Decision::Allow | Decision::Ask => closure.is_subset(own),
+    };
+    Ok(rule.action.matches(&request.action)?
+        && dimensions_match(rule, request)?
+        && rule.grants.as_ref().is_none_or(grants_match))
+}
+
+fn dimensions_match(rule: &Rule, request: &Request) -> Result<bool> {
+    let wider = if rule.decision == Decision::Deny { &request.denied_as[..] } else { &[] };
+    for (name, matcher) in &rule.dimensions {
+        let wider = wider.iter().filter(|(other, _)| other == name).map(|(_, value)| value.as_str());
+        if !any_matches(matcher, request.dimension(name).into_iter().chain(wider))? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn any_matches<'a>(matcher: &Matcher, mut values: impl Iterator<Item = &'a str>) -> Result<bool> {
+    values.try_fold(false, |found, value| Ok(found || matcher.matches(value)?))
+}

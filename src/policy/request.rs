@@ -1,0 +1,93 @@
+//! What a call asks leave for, in the terms that rules test and prompts show.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Decision, Grants, Matcher, RuleText};
+
+/// One permission check. Start from [`Request::new`].
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    /// The tool that was called. The server fills it in.
+    pub tool: String,
+    /// The class of operation, such as `read`.
+    pub action: String,
+    /// The sandbox privileges needed, without what they imply.
+    pub grants: Grants,
+    /// The facts that rules can test.
+    pub dimensions: Vec<Dimension>,
+    /// Further values of dimensions that only deny rules test, such as the workdirs that a wide grant reaches.
+    pub denied_as: Vec<(String, String)>,
+    /// The absolute paths affected.
+    pub paths: Vec<String>,
+    /// The argv to be run.
+    pub command: Vec<String>,
+    /// Why, in the caller's words or ours. It may have several lines.
+    pub reason: String,
+    /// Labelled texts for a prompt, such as `View stdin`. They are never matched or recorded.
+    pub details: Vec<(String, String)>,
+    /// What confines the call: `bubblewrap`, or a text containing `UNSANDBOXED`.
+    pub sandbox: Option<String>,
+}
+
+/// A named fact about a request, and the scopes that a new rule may give it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Dimension {
+    /// What follows `match.` in a rule.
+    pub name: String,
+    /// Its name in a prompt.
+    pub label: String,
+    /// The fact.
+    pub value: String,
+    /// Narrowest first. Without any, no rule can be saved for the request.
+    pub scopes: Vec<Scope>,
+}
+
+/// How far a new rule reaches in one dimension.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scope {
+    /// In words, such as `this workdir`.
+    pub label: String,
+    /// The value of the rule's `match.` key.
+    pub matcher: String,
+}
+
+impl Scope {
+    /// A scope with this matcher.
+    pub fn new(label: impl Into<String>, matcher: impl Into<String>) -> Self {
+        Self { label: label.into(), matcher: matcher.into() }
+    }
+}
+
+impl Dimension {
+    /// A dimension with two scopes: exactly `value`, called `this`, and anything, called `any`.
+    pub fn this_or_any(name: &str, label: &str, value: &str, this: &str, any: &str) -> Self {
+        let scopes = vec![Scope::new(this, Matcher::exactly(value)), Scope::new(any, Matcher::ANY)];
+        Self { name: name.into(), label: label.into(), value: value.into(), scopes }
+    }
+}
+
+impl Request {
+    /// A request for `action` that needs no grants.
+    pub fn new(action: &str) -> Self {
+        Self { action: action.into(), ..Self::default() }
+    }
+
+    /// The value of a dimension.
+    pub fn dimension(&self, name: &str) -> Option<&str> {
+        self.dimensions.iter().find(|dimension| dimension.name == name).map(|dimension| dimension.value.as_str())
+    }
+
+    /// The narrowest rule that would allow this request.
+    pub fn allowing_rule(&self) -> RuleText {
+        let mut rule = RuleText::new(Decision::Allow, &Matcher::exactly(&self.action));
+        for dimension in &self.dimensions {
+            let narrowest = dimension.scopes.first().map(|scope| scope.matcher.clone());
+            rule.set(
+                &format!("match.{}", dimension.name),
+                narrowest.unwrap_or_else(|| Matcher::exactly(&dimension.value)),
+            );
+        }
+        rule.set("sandbox-grants", self.grants.to_string());
+        rule
+    }
+}

@@ -1,0 +1,64 @@
+//! One profile's rules: the automatic ones, and its rule file as it is at each check.
+//!
+//! Invariant: an invalid rule file fails every check and is never overwritten.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use super::{AutoRule, Decider, Request, Rule, Verdict, Vocabulary, decide};
+use crate::config::paths;
+use crate::config::store::Watched;
+use crate::error::{Context, Result};
+use crate::sys::{clock, lock};
+
+/// The rules that a server goes by.
+pub struct Policy {
+    file: PathBuf,
+    vocabulary: &'static Vocabulary,
+    automatic: Vec<AutoRule>,
+    saved: Mutex<Watched<Result<Arc<[Rule]>>>>,
+}
+
+impl Policy {
+    /// Reads nothing yet.
+    pub fn new(file: PathBuf, vocabulary: &'static Vocabulary, automatic: Vec<AutoRule>) -> Self {
+        Self { file, vocabulary, automatic, saved: Mutex::default() }
+    }
+
+    /// The rule file.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// The words that the rules may use.
+    pub fn vocabulary(&self) -> &'static Vocabulary {
+        self.vocabulary
+    }
+
+    /// The automatic rules, in order.
+    pub fn automatic(&self) -> &[AutoRule] {
+        &self.automatic
+    }
+
+    /// The rules in the file now, expired ones included.
+    pub fn saved(&self) -> Result<Arc<[Rule]>> {
+        let parse = |text: &str| Rule::parse_all(text, &self.file, self.vocabulary).map(Arc::from);
+        lock(&self.saved).get(&self.file, parse)?.clone()
+    }
+
+    /// What the rules say about `request`. An error must count as a denial.
+    pub fn check(&self, request: &Request) -> Result<Verdict> {
+        let (saved, grants) = (self.saved()?, self.vocabulary.closure(&request.grants));
+        decide(request, grants, (&self.automatic, &saved), clock::now().as_secs(), &paths::resolve)
+            .context(|| self.file.display())
+    }
+
+    /// Names a decider for a denial or the audit trail.
+    pub fn describe(&self, by: &Decider) -> String {
+        match by {
+            Decider::Auto(origin) => format!("automatic rule {origin}"),
+            Decider::Rule(line) => format!("rule {}:{line}", self.file.display()),
+            Decider::Default => "nobody".into(),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The actions, grants and dimensions that a server's rules may name.
+
+use super::Grants;
+use crate::error::Result;
+use crate::text::{escape, names};
+
+/// A sandbox privilege.
+#[derive(Debug, Clone, Copy)]
+pub struct Grant {
+    /// As written in rules.
+    pub name: &'static str,
+    /// What it opens, in words for a prompt.
+    pub description: &'static str,
+    /// The grants that come with it.
+    pub implies: &'static [&'static str],
+}
+
+/// One server's words. A rule that uses another is invalid, since it could never match.
+#[derive(Debug, Clone, Copy)]
+pub struct Vocabulary {
+    /// Each action and what it covers. If empty, any name is an action.
+    pub actions: &'static [(&'static str, &'static str)],
+    /// The grants.
+    pub grants: &'static [Grant],
+    /// The dimensions beside `user`. If empty, any name is a dimension.
+    pub dimensions: &'static [&'static str],
+}
+
+/// For a server that has no sandbox and declares nothing.
+pub const OPEN: Vocabulary = Vocabulary { actions: &[], grants: &[], dimensions: &[] };
+
+const fn grant(name: &'static str, implies: &'static [&'static str], description: &'static str) -> Grant {
+    Grant { name, description, implies }
+}
+
+/// The words of mcp-fs.
+pub const FS: Vocabulary = Vocabulary {
+    actions: &[
+        ("inspect", "See names, sizes and modes of files"),
+        ("read", "Read the contents of files"),
+        ("write", "Create files and change their contents"),
+        ("manage", "Create, copy, move and delete files and directories, and change modes"),
+        ("exec", "Run a command"),
+        ("vcs-diff", "Show the changes in a working copy"),
+        ("vcs-status", "Show the status of a working copy"),
+        ("vcs-log", "Show the history of a working copy"),
+    ],
+    grants: &[
+        grant("workdir-read", &[], "Read the selected workdir"),
+        grant("workdir-write", &["workdir-read"], "Change the selected workdir"),
+        grant("all-workdirs-read", &["workdir-read"], "Read every workdir"),
+        grant("all-workdirs-write", &["all-workdirs-read", "workdir-write"], "Change every workdir"),
+        grant("homedir-read", &[], "Read the home directory"),
+        grant("homedir-write", &["homedir-read"], "Change the home directory"),
+        grant("world-read", &["homedir-read", "all-workdirs-read"], "Read the whole file system"),
+        grant("world-write", &["world-read", "homedir-write", "all-workdirs-write"], "Change the whole file system"),
+        grant("protected-write", &[], "Change hooks and settings that make programs run outside the sandbox"),
+        grant("shared-tmp", &[], "Read and change the host's /tmp and /var/tmp"),
+        grant("network", &[], "Reach any network address, this machine's included"),
+        grant("ssh-agent", &["network"], "Use the keys in the SSH agent"),
+        grant("host-proc", &[], "See the host's processes"),
+        grant("host-x11", &[], "Use the X display, with its keyboard and other windows"),
+        grant("long-running", &[], "Run for more than five minutes"),
+    ],
+    dimensions: &["workdir", "host", "subject"],
+};
+
+impl Vocabulary {
+    /// The words of the server that reads the profile `fs-code`, say.
+    pub fn of_profile(profile: &str) -> &'static Self {
+        if profile.starts_with("fs-") { &FS } else { &OPEN }
+    }
+
+    /// The grant of this name, in any letter case.
+    pub fn grant(&self, name: &str) -> Result<&'static Grant> {
+        let known = self.grants.iter().find(|grant| grant.name.eq_ignore_ascii_case(name));
+        known.ok_or_else(|| unknown("grant", name, self.grants.iter().map(|grant| grant.name)))
+    }
+
+    /// The set of these grants.
+    pub fn grants<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<Grants> {
+        names.into_iter().map(|name| Ok(self.grant(name.trim())?.name)).collect()
+    }
+
+    /// The set of the grants in a list with commas, which may be empty.
+    pub fn parse_grants(&self, list: &str) -> Result<Grants> {
+        self.grants(list.split(',').filter(|name| !name.trim().is_empty()))
+    }
+
+    /// `grants` and all that they imply.
+    pub fn closure(&self, grants: &Grants) -> Grants {
+        let mut closure = Grants::default();
+        let mut open: Vec<&str> = grants.iter().collect();
+        while let Some(name) = open.pop() {
+            if closure.insert(name) {
+                open.extend(self.grants.iter().filter(|grant| grant.name == name).flat_map(|grant| grant.implies));
+            }
+        }
+        closure
+    }
+
+    /// The proper spelling of an action.
+    pub fn action<'a>(&self, name: &'a str) -> Result<&'a str> {
+        let known = || self.actions.iter().map(|(action, _)| *action);
+        match known().find(|action| action.eq_ignore_ascii_case(name)) {
+            Some(action) => Ok(action),
+            None if self.actions.is_empty() => Ok(name),
+            None => Err(unknown("action", name, known())),
+        }
+    }
+
+    /// What an action covers, in words for a prompt.
+    pub fn describe_action(&self, name: &str) -> Option<&'static str> {
+        self.actions.iter().find(|(action, _)| *action == name).map(|(_, description)| *description)
+    }
+
+    /// Checks the name of a dimension.
+    pub fn dimension(&self, name: &str) -> Result<()> {
+        let known = || self.dimensions.iter().copied().chain(["user"]);
+        let well_formed = name.starts_with(|c: char| c.is_ascii_lowercase())
+            && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_' || c == '-');
+        if known().any(|known| known == name) || (self.dimensions.is_empty() && well_formed) {
+            return Ok(());
+        }
+        Err(unknown("dimension", name, known()))
+    }
+}
+
+fn unknown<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> crate::error::Error {
+    error!("unknown {kind} \"{}\"; {}", escape::shortened(name, 60), names::suggest(name, known))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wider_grants_imply_narrower_ones_and_nothing_else() {
+        let closure = |list| FS.closure(&FS.parse_grants(list).unwrap()).to_string();
+        assert_eq!(closure("world-read"), "all-workdirs-read,homedir-read,workdir-read,world-read");
+        assert_eq!(closure(" SSH-agent, workdir-write,"), "network,ssh-agent,workdir-read,workdir-write");
+        assert_eq!(closure(""), "");
+    }
+}
