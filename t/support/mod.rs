@@ -5,21 +5,26 @@
 
 #[macro_use]
 mod skip;
+#[macro_use]
+mod clients;
 
 mod home;
 mod places;
 mod process;
 mod reply;
 mod run;
+mod schema;
 mod session;
 mod snapshot;
 mod wait;
 
+pub use clients::{Client, Report, Visit, clients_installed, conformance, node};
 pub use home::Home;
-pub use places::{SYSTEM_PATH, built_program, cache_dir, repository};
+pub use places::{SYSTEM_PATH, built_program, cache_dir, programs, repository, servers};
 pub use process::Process;
 pub use reply::{Reply, assert_contains, assert_lacks};
 pub use run::{Finished, Run};
+pub use schema::assert_match_schema;
 pub use serde_json::{Value, json};
 pub use session::{Revision, Session};
 pub use skip::{installed, is_root, level, report_skip, report_unchecked};

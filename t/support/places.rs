@@ -18,6 +18,20 @@ pub fn built_program(name: &str) -> PathBuf {
     programs_dir().join(name)
 }
 
+/// The names of all our programs that this run has built, from Cargo.toml.
+pub fn programs() -> Vec<&'static str> {
+    let name = |table: &'static str| table.split_once("name = \"")?.1.split('"').next();
+    let declared = include_str!("../../Cargo.toml").split("[[bin]]").skip(1).filter_map(name);
+    let built: Vec<&str> = declared.filter(|name| built_program(name).is_file()).collect();
+    assert!(built.contains(&"mcp-fs"), "mcp-fs is not among the built programs: {built:?}");
+    built
+}
+
+/// Those of [`programs`] that are MCP servers.
+pub fn servers() -> Vec<&'static str> {
+    programs().into_iter().filter(|name| name.starts_with("mcp-")).collect()
+}
+
 pub(super) fn programs_dir() -> PathBuf {
     let test_binary = env::current_exe().unwrap();
     test_binary.ancestors().nth(2).unwrap().to_owned()

@@ -2,7 +2,7 @@
 //!
 //! Invariant: a message that nobody has asked for yet is kept, so replies can be taken in any order.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use nix::sys::signal::Signal;
 
-use super::{DEADLINE, Process, Reply, Value, json, wait_for, wait_until};
+use super::{DEADLINE, Process, Reply, Value, assert_match_schema, json, wait_for, wait_until};
 
 /// A revision of MCP.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,6 +49,7 @@ pub struct Session {
     revision: Revision,
     capabilities: Value,
     last_id: u64,
+    methods_by_id: HashMap<Value, String>,
     /// Every line taken from the server so far, as it was sent.
     pub transcript: Vec<String>,
 }
@@ -88,6 +89,7 @@ impl Session {
             revision,
             capabilities: json!({}),
             last_id: 0,
+            methods_by_id: HashMap::new(),
             transcript: Vec::new(),
         }
     }
@@ -178,6 +180,9 @@ impl Session {
     /// Sends any JSON as one line.
     #[track_caller]
     pub fn send(&mut self, message: &Value) {
+        if let Some(method) = message["method"].as_str() {
+            self.methods_by_id.insert(message["id"].clone(), method.to_owned());
+        }
         self.send_bytes(format!("{message}\n"));
     }
 
@@ -235,6 +240,14 @@ impl Session {
         self.unclaimed.push_back(serde_json::from_str(&line).unwrap_or_else(|_| panic!("not JSON: {line:?}")));
         self.transcript.push(line);
         Ok(())
+    }
+
+    /// Every message taken so far is valid in the session's revision. The test must begin with `need_clients!`.
+    #[track_caller]
+    pub fn assert_matches_schema(&self) {
+        let messages = self.transcript.iter().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let method_of = |message: &Value| self.methods_by_id.get(&message["id"]).map_or("", String::as_str);
+        assert_match_schema(self.revision, &messages.map(|message| (method_of(&message), message)).collect::<Vec<_>>());
     }
 
     /// Standard error so far; complete after [`Self::wait`].
