@@ -1,3 +1,41 @@
-//! Races our programs against their peers.
+//! Races our programs against their peers, and prints a Markdown table.
+//!
+//! Invariant: a ratio compares figures from one run, whose contestants took turns and gave the same answers.
+//! Arguments select rows by the start of their names, as in `make bench ROWS="read grep/large"`.
 
-fn main() {}
+#[macro_use]
+#[path = "../support/mod.rs"]
+pub mod support;
+
+pub mod measure;
+pub mod table;
+pub mod wire;
+
+mod commands;
+mod files;
+mod http;
+mod rules;
+mod servers;
+mod sizes;
+mod trees;
+
+use std::env;
+use std::process::ExitCode;
+
+use table::Table;
+
+/// Each asks the table which of its rows are wanted, and adds them.
+const SUITES: [fn(&mut Table); 5] = [files::run, commands::run, rules::run, http::run, sizes::run];
+
+fn main() -> ExitCode {
+    let (options, filters): (Vec<String>, Vec<String>) = env::args().skip(1).partition(|word| word.starts_with('-'));
+    // `cargo test --all-targets` runs this program too, without the option.
+    if !options.iter().any(|option| option == "--bench") {
+        return ExitCode::SUCCESS;
+    }
+    let mut table = Table::start(filters);
+    for suite in SUITES {
+        suite(&mut table);
+    }
+    table.finish()
+}

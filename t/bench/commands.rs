@@ -1,0 +1,46 @@
+//! Races `exec` of `true` against bare bubblewrap with the same mounts, and against srt.
+
+use std::process::Command;
+
+use crate::measure::{race, time_process};
+use crate::servers;
+use crate::support::{json, node};
+use crate::table::{Row, Table};
+use crate::trees::{Size, Tree};
+use crate::wire::Wire;
+
+pub fn run(table: &mut Table) {
+    if !table.wants("exec") {
+        return;
+    }
+    let tree = Tree::lay_out(Size::Small);
+    tree.home.sh("git init -q");
+    let mut server = Wire::open(&mut servers::ours(&tree.home, &tree.top));
+    let mut exec = || {
+        let (time, reply) = server.call("exec", json!({"argv": ["true"], "reason": "race"}));
+        assert_eq!(reply.object()["exit"], 0);
+        time
+    };
+    let mut bwrap = bare_bwrap(&tree);
+    let [ours, bare] = race(20, 5, [Box::new(&mut exec), Box::new(|| time_process(&mut bwrap).0)]);
+    table.add(Row::new("exec/bwrap", "`exec` of `true`", ours).beside("bare `bwrap`", bare).at_most(1.3));
+
+    let mut srt = srt(&tree);
+    let [ours, srt] = race(3, 3, [Box::new(&mut exec), Box::new(|| time_process(&mut srt).0)]);
+    table.add(Row::new("exec/srt", "`exec` of `true`", ours).beside("`srt`", srt).at_most(0.02));
+}
+
+fn bare_bwrap(tree: &Tree) -> Command {
+    tree.home.command("bwrap", &["--ro-bind", "/", "/", "true"])
+}
+
+fn srt(tree: &Tree) -> Command {
+    let settings = json!({
+        "network": {"allowedDomains": [], "deniedDomains": []},
+        "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
+    });
+    tree.home.write("srt.json", settings.to_string());
+    let mut command = node(&tree.home, &servers::installed("npm-peers/node_modules/.bin/srt"));
+    command.arg("-s").arg(tree.home.path("srt.json")).args(["-c", "true"]).current_dir(&tree.top);
+    command
+}
