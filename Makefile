@@ -1,0 +1,72 @@
+# Builds, tests and installs the programs. docs/testing.md describes the targets for developers.
+
+PREFIX  ?= /usr/local
+BINDIR  ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+
+# A Cargo profile, and further options for "cargo build", such as --no-default-features.
+PROFILE     ?= release
+CARGO_FLAGS ?=
+# The rows of "make bench" to run; all of them if empty.
+ROWS        ?=
+
+CARGO            ?= cargo
+CARGO_TARGET_DIR ?= target
+# rustup's folder, which a shell that is older than the installation does not have yet.
+PATH := $(PATH):$(HOME)/.cargo/bin
+export CARGO CARGO_TARGET_DIR PATH
+
+built    := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
+programs := $(shell awk -F'"' '/^\[/ { bin = /^\[\[bin\]\]/ } bin && /^name *=/ { print $$2 }' Cargo.toml)
+
+# What "--generate" can print, and where it belongs under DATADIR, for the program in the shell variable p.
+generated := man:man/man1/$$p.1 bash:bash-completion/completions/$$p zsh:zsh/site-functions/_$$p \
+	fish:fish/vendor_completions.d/$$p.fish
+
+.PHONY: all deps demo test bench install uninstall
+# "make -j deps test" must install before it builds.
+.NOTPARALLEL:
+
+all:
+	"$(CARGO)" build --locked --profile $(PROFILE) $(CARGO_FLAGS)
+	@touch "$(built)/.built"
+
+deps:
+	helpers/install-deps
+
+demo: all
+	@helpers/demo "$(built)"
+
+test:
+	@[ "$${PERL_ANYEVENT_MCP_TESTS:-0}" = 0 ] || helpers/install-tools clients
+	"$(CARGO)" test --locked --no-run
+	PATH="$$PATH:/usr/bin/core_perl" prove --timer t
+
+bench:
+	@helpers/install-tools peers
+	@"$(CARGO)" bench --locked --profile $(PROFILE) --bench race -- $(ROWS)
+
+# After "make", "sudo make install" needs no Cargo.
+$(built)/.built: Cargo.toml Cargo.lock $(shell find src bin helpers -name '*.rs')
+	$(MAKE) all
+
+# A program whose Cargo feature is off was not built, and is left out.
+install: $(built)/.built
+	@set -e; umask 022; for p in $(programs); do \
+		[ -e "$(built)/$$p" ] || continue; \
+		echo "installing $(DESTDIR)$(BINDIR)/$$p"; \
+		mkdir -p "$(DESTDIR)$(BINDIR)"; \
+		install -m 755 "$(built)/$$p" "$(DESTDIR)$(BINDIR)/$$p"; \
+		for each in $(generated); do \
+			file="$(DESTDIR)$(DATADIR)/$${each#*:}"; \
+			mkdir -p "$${file%/*}"; \
+			"$(built)/$$p" --generate "$${each%%:*}" >"$$file"; \
+		done; \
+	done
+
+uninstall:
+	@set -e; for p in $(programs); do \
+		echo "removing $(DESTDIR)$(BINDIR)/$$p"; \
+		rm -f "$(DESTDIR)$(BINDIR)/$$p"; \
+		for each in $(generated); do rm -f "$(DESTDIR)$(DATADIR)/$${each#*:}"; done; \
+	done
