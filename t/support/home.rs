@@ -192,6 +192,14 @@ impl Home {
         command
     }
 
+    /// The command for any of our servers on stdio.
+    pub fn server_command(&self, server: &str, options: &[&str]) -> Command {
+        if server == "mcp-fs" {
+            return self.fs_command(options);
+        }
+        self.command(server, &[options, &["--stdio"]].concat())
+    }
+
     /// A session with an mcp-fs on `project` that allows everything.
     #[track_caller]
     pub fn fs(&self) -> Session {

@@ -24,7 +24,7 @@ pub use places::{SYSTEM_PATH, built_program, cache_dir, programs, repository, se
 pub use process::Process;
 pub use reply::{Reply, assert_contains, assert_lacks};
 pub use run::{Finished, Run};
-pub use schema::assert_match_schema;
+pub use schema::{assert_match_schema, has_schemas};
 pub use serde_json::{Value, json};
 pub use session::{Revision, Session};
 pub use skip::{installed, is_root, level, report_skip, report_unchecked};

@@ -72,6 +72,16 @@ impl Process {
         }
     }
 
+    /// A count that rises whenever one of its threads runs: their context switches.
+    pub fn activity(&self) -> u64 {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id)).into_iter().flatten().flatten();
+        let switches = threads.flat_map(|thread| {
+            let status = format!("task/{}/status", thread.file_name().to_string_lossy());
+            ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"].map(|name| self.figure(&status, name))
+        });
+        switches.flatten().sum()
+    }
+
     /// A number from a `NAME: VALUE` file in its `/proc` directory, such as `VmHWM` (KiB) in `status`.
     pub fn figure(&self, file: &str, name: &str) -> Option<u64> {
         let text = fs::read_to_string(format!("/proc/{}/{file}", self.id)).ok()?;

@@ -5,13 +5,19 @@
 use super::clients::python;
 use super::{Home, Revision, Run, Value, json, report_unchecked, repository};
 
+const SCHEMAS: &str = "../shared/mcp-schema";
+
+/// Whether the schemas lie beside the checkout.
+pub fn has_schemas() -> bool {
+    repository().join(SCHEMAS).is_dir()
+}
+
 /// Each message is valid in this revision. It comes with the method of the request that it answers, if any.
 /// The test must begin with `need_clients!`.
 #[track_caller]
 pub fn assert_match_schema(revision: Revision, messages: &[(&str, Value)]) {
-    let file = format!("../shared/mcp-schema/{}.json", revision.name());
-    if !repository().join(&file).exists() {
-        return report_unchecked(&format!("messages were not validated, because {file} is absent"));
+    if !has_schemas() {
+        return report_unchecked(&format!("messages were not validated, because {SCHEMAS} is absent"));
     }
     assert!(!messages.is_empty(), "there is nothing to validate");
     let mut cases = Vec::new();
@@ -24,8 +30,9 @@ pub fn assert_match_schema(revision: Revision, messages: &[(&str, Value)]) {
             cases.push(json!([definition, message]));
         }
     }
+    let file = repository().join(format!("{SCHEMAS}/{}.json", revision.name()));
     let home = Home::create();
-    python(&home, "validate.py").arg(repository().join(file)).run_with_input(json!(cases).to_string()).assert_success();
+    python(&home, "validate.py").arg(file).run_with_input(json!(cases).to_string()).assert_success();
 }
 
 fn result_definition(method: &str, result: &Value) -> &'static str {
