@@ -64,7 +64,7 @@ sub report_one {
         # prove shows no reasons unless it is verbose; at level 1 a skip is unusual enough to be shown.
         diag "skipped $name: $why" if $ENV{PERL_ANYEVENT_MCP_TESTS};
     }
-    return Test::More->builder->skip($why, $name);
+    return Test::More->builder->skip("$name: $why");
 }
 
 # Passes each line of standard output to $on_line and appends standard error to $log. True if Cargo succeeded.
