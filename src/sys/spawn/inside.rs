@@ -1,14 +1,17 @@
-//! The system calls with which the first process of a sandbox prepares itself.
+//! The system calls of the first process of a sandbox.
 //!
-//! Invariant: these run before the process has a second thread or opens a file of its own.
+//! Invariant: descriptors are taken before the process has a second thread or opens a file of its own.
 
 use nix::NixPath;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
+use nix::unistd::Pid;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::process::ExitStatus;
 
 /// Moves the inherited `descriptors` to the numbers 0 to 3, closes every other one, and returns the fourth.
 /// Each must be above 2, or already in its place.
@@ -32,6 +35,14 @@ pub fn take_descriptors(descriptors: [RawFd; 4]) -> io::Result<OwnedFd> {
 pub fn leave_keyring() {
     // SAFETY: a null name asks for an anonymous keyring.
     unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0usize) };
+}
+
+/// Collects one child that has ended. Unlike nix's wrapper, this copes with real-time signals.
+pub fn reap() -> nix::Result<Option<(Pid, ExitStatus)>> {
+    let mut status = 0;
+    // SAFETY: the pointer is to a live integer.
+    let pid = Errno::result(unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG) })?;
+    Ok((pid != 0).then(|| (Pid::from_raw(pid), ExitStatus::from_raw(status))))
 }
 
 /// Whether something is mounted at `path`. Kernels before 5.8 cannot tell.
@@ -86,7 +97,8 @@ impl SocketFence {
         let attributes = [handled, 0, SCOPE_ABSTRACT_UNIX_SOCKET];
         // SAFETY: the array has the layout of landlock_ruleset_attr, and the descriptor is new.
         let rules = unsafe {
-            let made = libc::syscall(libc::SYS_landlock_create_ruleset, &raw const attributes, size_of::<[u64; 3]>(), 0);
+            let made =
+                libc::syscall(libc::SYS_landlock_create_ruleset, &raw const attributes, size_of::<[u64; 3]>(), 0);
             OwnedFd::from_raw_fd(Errno::result(made)? as RawFd)
         };
         let allow = |path: &Path, allowed| {

@@ -1,0 +1,187 @@
+//! Knows how Git lays out a repository, and which parts of one make it run programs.
+//!
+//! Invariant: what a file in a workdir says can narrow a sandbox, but widens it only if the other side agrees.
+
+mod config;
+mod index;
+
+pub use index::count_tracked;
+
+use config::Config;
+use std::fs::{self, File, OpenOptions};
+use std::io::Read;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+const LARGEST_FILE: u64 = 1 << 20;
+
+/// Submodules nested deeper than this, counting each part of their names, are not looked for.
+const DEEPEST_MODULE: usize = 16;
+
+/// The user's settings that decide what a commit or a diff holds. Anything else could be a credential.
+const CARRIED: [&str; 11] = [
+    "user.name",
+    "user.email",
+    "author.",
+    "committer.",
+    "init.defaultbranch",
+    "core.autocrlf",
+    "core.eol",
+    "filter.lfs.",
+    "pull.rebase",
+    "pull.ff",
+    "safe.directory",
+];
+
+/// The text of a small regular file. A FIFO or a device gives nothing.
+pub fn read_small(path: &Path) -> Option<String> {
+    Some(String::from_utf8_lossy(&read_limited(open_regular(path)?)?).into_owned())
+}
+
+/// The content of a small file that a sandbox is to get, unless where it really lies is hidden.
+pub fn read_to_share(path: &Path, is_hidden: &dyn Fn(&Path) -> bool) -> Option<Vec<u8>> {
+    let file = open_regular(path)?;
+    let real = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()?;
+    if is_hidden(&real) { None } else { read_limited(file) }
+}
+
+fn open_regular(path: &Path) -> Option<File> {
+    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path).ok()
+}
+
+fn read_limited(file: File) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(1024);
+    file.take(LARGEST_FILE).read_to_end(&mut bytes).ok().map(|_| bytes)
+}
+
+/// Where a one-line file such as `commondir` points.
+fn pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+    let text = read_small(file)?;
+    file.parent()?.join(text.strip_prefix(prefix)?.trim_end_matches(['\r', '\n'])).canonicalize().ok()
+}
+
+/// The Git directory that the `.git` in `top` is or names.
+pub fn directory_of(top: &Path) -> PathBuf {
+    let dot_git = top.join(".git");
+    pointer(&dot_git, "gitdir: ").unwrap_or(dot_git)
+}
+
+/// The Git directory that has the objects, hooks and configuration for `own`.
+pub fn common_directory(own: &Path) -> PathBuf {
+    pointer(&own.join("commondir"), "").unwrap_or_else(|| own.to_owned())
+}
+
+/// Whether Git would take `directory` for a Git directory.
+pub fn is_directory(directory: &Path) -> bool {
+    let has = |name| directory.join(name).exists();
+    has("HEAD") && (has("commondir") || (has("objects") && has("refs")))
+}
+
+/// The directory that holds the objects of a worktree or submodule, if it lies outside and names `workdir` back.
+pub fn outside_directory(workdir: &Path) -> Option<PathBuf> {
+    let dot_git = workdir.join(".git");
+    let own = pointer(&dot_git, "gitdir: ").filter(|own| !own.starts_with(workdir) && is_directory(own))?;
+    if let Some(common) = pointer(&own.join("commondir"), "") {
+        let agrees = own.parent()? == common.join("worktrees") && pointer(&own.join("gitdir"), "")? == dot_git;
+        return (agrees && is_directory(&common)).then_some(common);
+    }
+    let mut config = Config::default();
+    config.read(&own.join("config"), &own, &own);
+    (own.join(config.get("core.worktree")?).canonicalize().ok()? == workdir).then_some(own)
+}
+
+/// The `.git` files of the worktrees that belong to the Git directory `common`.
+pub fn worktree_links(common: &Path) -> Vec<PathBuf> {
+    let links = entries(&common.join("worktrees")).filter_map(|entry| pointer(&entry.path().join("gitdir"), ""));
+    links.filter(|link| link.ends_with(".git")).collect()
+}
+
+fn entries(directory: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(directory).into_iter().flatten().flatten()
+}
+
+/// The paths through which a repository makes Git run programs. They need not exist.
+#[derive(Debug, Default)]
+pub struct Controls {
+    /// Hooks, configuration and the files that say where these are.
+    pub paths: Vec<PathBuf>,
+    /// The Git directories: its own, its worktrees' and its submodules'.
+    pub directories: Vec<PathBuf>,
+}
+
+impl Controls {
+    /// Adds the repository whose work tree, or whose bare self, is `top`.
+    pub fn add_repository(&mut self, top: &Path, own: &Path, home: &Path) {
+        let common = common_directory(own);
+        if common != own {
+            self.add_directory(&common, top, home, 0);
+        }
+        self.add_directory(own, top, home, 0);
+    }
+
+    fn add_directory(&mut self, directory: &Path, top: &Path, home: &Path, depth: usize) {
+        let mut config = Config::default();
+        for name in ["config", "config.worktree"] {
+            config.read(&directory.join(name), home, directory);
+        }
+        let configured = config.get("core.hookspath").filter(|path| !path.is_empty());
+        for hooks in configured.map(|path| config::expand(path, top, home)).into_iter().chain([directory.join("hooks")])
+        {
+            let links = entries(&hooks).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+            self.paths.extend(links.map(|link| link.path()));
+            // Husky's hooks in `.husky/_` only call the scripts beside that directory.
+            self.paths.extend(hooks.parent().filter(|_| hooks.ends_with(".husky/_")).map(Path::to_owned));
+            self.paths.push(hooks);
+        }
+        self.paths.extend(config.files);
+        if self.directories.iter().any(|known| known == directory) {
+            return;
+        }
+        self.directories.push(directory.to_owned());
+        self.paths.push(directory.join("commondir"));
+        for worktree in entries(&directory.join("worktrees")).map(|entry| entry.path()) {
+            self.paths.extend(["commondir", "config.worktree", "gitdir"].map(|name| worktree.join(name)));
+            self.directories.push(worktree);
+        }
+        self.add_modules(&directory.join("modules"), home, depth);
+    }
+
+    fn add_modules(&mut self, parent: &Path, home: &Path, depth: usize) {
+        let is_real_directory = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
+        for module in entries(parent).filter(is_real_directory).filter(|_| depth < DEEPEST_MODULE) {
+            let module = module.path();
+            if module.join("config").is_file() {
+                self.add_directory(&module, &module, home, depth + 1);
+            } else {
+                self.add_modules(&module, home, depth + 1);
+            }
+        }
+    }
+}
+
+/// What a sandbox needs of the user's own Git set-up.
+#[derive(Debug, Default)]
+pub struct UserSetup {
+    /// A configuration file's text.
+    pub config: String,
+    /// The file of patterns that the user ignores everywhere.
+    pub excludes: PathBuf,
+}
+
+impl UserSetup {
+    /// Reads the set-up that applies in `workdir`. `excludes_at` is where the sandbox will have the patterns.
+    pub fn read(home: &Path, config_home: &Path, workdir: &Path, excludes_at: &str) -> Self {
+        let (mut config, git_dir) = (Config::default(), directory_of(workdir));
+        for file in ["/etc/gitconfig".into(), config_home.join("git/config"), home.join(".gitconfig")] {
+            config.read(&file, home, &git_dir);
+        }
+        let named = config.get("core.excludesfile").map(|path| config::expand(path, home, home));
+        let excludes = named.unwrap_or_else(|| config_home.join("git/ignore"));
+        let carried = config.entries.iter().filter(|(key, _)| CARRIED.iter().any(|start| key.starts_with(start)));
+        let own = [("include.path", "/etc/gitconfig"), ("core.excludesfile", excludes_at), ("gc.autodetach", "false")];
+        let all = own.into_iter().chain(carried.map(|(key, value)| (key.as_str(), value.as_str())));
+        Self { config: all.map(|(key, value)| config::render(key, value)).collect(), excludes }
+    }
+}

@@ -1,0 +1,102 @@
+//! Tells the file worker which paths are off limits.
+//!
+//! Invariant: this holds where mounts do not, as when a masked file was replaced from outside.
+//! Every path given is absolute and normalised, and an answer covers all that lies below it.
+
+use super::access::Level;
+use super::hidden::compile;
+use super::protected::Protector;
+use crate::error::{Context, Result};
+use globset::{GlobSet, GlobSetBuilder};
+use serde::{Deserialize, Serialize};
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+/// A [`Guard`] in a form that can be sent to a worker. Paths need not be UTF-8.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GuardSpec {
+    pub(super) hidden: Vec<OsString>,
+    pub(super) hidden_globs: Vec<String>,
+    pub(super) denied: Vec<OsString>,
+    /// Mount points, parents first.
+    pub(super) levels: Vec<(OsString, Level)>,
+    /// Nothing under the grant `protected-write`.
+    pub(super) protector: Option<Protector>,
+}
+
+/// Answers questions about paths, for one permit.
+#[derive(Debug)]
+pub struct Guard {
+    spec: GuardSpec,
+    globs: GlobSet,
+}
+
+impl Guard {
+    /// Compiles the patterns, if there are any.
+    pub fn new(spec: GuardSpec) -> Result<Self> {
+        let mut globs = GlobSetBuilder::new();
+        for pattern in &spec.hidden_globs {
+            globs.add(compile(pattern)?).add(compile(&format!("{pattern}/**"))?);
+        }
+        Ok(Self { globs: globs.build().context(|| "cannot compile the hide.* patterns")?, spec })
+    }
+
+    /// Whether `path` may be neither seen nor changed.
+    pub fn hides(&self, path: &Path) -> bool {
+        self.spec.hidden.iter().any(|top| holds(top, path)) || (!self.globs.is_empty() && self.globs.is_match(path))
+    }
+
+    /// Whether a rule denies the call's action on `path`.
+    pub fn denies(&self, path: &Path) -> bool {
+        self.spec.denied.iter().any(|top| holds(top, path))
+    }
+
+    /// Whether changing `path` needs `protected-write`, and the permit lacks it. This looks at the disk.
+    pub fn protects(&self, path: &Path) -> bool {
+        self.spec.protector.as_ref().is_some_and(|protector| protector.protects(path))
+    }
+
+    /// Whether the sandbox shows the host's `path`.
+    pub fn readable(&self, path: &Path) -> bool {
+        self.level(path) >= Level::Read
+    }
+
+    /// Whether a change to `path` reaches the host.
+    pub fn writable(&self, path: &Path) -> bool {
+        self.level(path) == Level::Write
+    }
+
+    fn level(&self, path: &Path) -> Level {
+        self.spec.levels.iter().rev().find(|(top, _)| holds(top, path)).map_or(Level::Closed, |(_, level)| *level)
+    }
+}
+
+/// `Path::starts_with` for normalised paths, which is many times faster on bytes.
+fn holds(top: &OsStr, path: &Path) -> bool {
+    let rest = path.as_os_str().as_bytes().strip_prefix(top.as_bytes());
+    rest.is_some_and(|rest| top.len() == 1 || matches!(rest.first(), None | Some(b'/')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_match_covers_its_subtree_and_no_neighbour() {
+        let (hidden, hidden_globs) = (vec!["/h/.ssh".into()], vec!["/w/**/*.pem".into()]);
+        let levels = vec![("/".into(), Level::Read), ("/w".into(), Level::Write), ("/w/x".into(), Level::Closed)];
+        let guard = Guard::new(GuardSpec { hidden, hidden_globs, levels, ..GuardSpec::default() }).unwrap();
+        for (path, hides, level) in [
+            ("/h/.ssh", true, Level::Read),
+            ("/h/.ssh/id", true, Level::Read),
+            ("/h/.ssh2", false, Level::Read),
+            ("/w/a.pem", true, Level::Write),
+            ("/w/x/a.pem/b", true, Level::Closed),
+            ("/w/xy", false, Level::Write),
+            ("/w2/a.pem", false, Level::Read),
+        ] {
+            assert_eq!((guard.hides(Path::new(path)), guard.level(Path::new(path))), (hides, level), "{path}");
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Lists the protected files that a command could reach, and afterwards says which have appeared.
+//!
+//! Invariant: nothing is created beforehand, and only a new `commondir` is touched afterwards.
+
+use super::{CLIENT_SETTINGS, MERCURIAL_CONTROLS, Protector, is_one_of};
+use crate::sandbox::git::{self, Controls};
+use crate::sandbox::place::{Kind, Place, Resolver};
+use crate::sandbox::tree::{Tree, Verdict};
+use crate::sys::lock;
+use crate::text::escape;
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::{self, Display};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+/// What is remembered of each writable tree, from one command to the next.
+pub type Trees = Arc<Mutex<HashMap<PathBuf, Tree>>>;
+
+/// Something that a command left behind, and that can make a program run outside.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Change {
+    /// A repository, hook or setting is new, or a link to one leads elsewhere.
+    Appeared(PathBuf),
+    /// A `commondir` appeared, and has been given this name.
+    MovedAside(PathBuf),
+    /// This list of rebase steps has new commands.
+    RebaseRuns(PathBuf),
+}
+
+impl Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self::Appeared(path) | Self::MovedAside(path) | Self::RebaseRuns(path)) = self;
+        let path = escape::shortened(&path.to_string_lossy(), 300);
+        match self {
+            Self::Appeared(_) => write!(f, "{path} is new"),
+            Self::MovedAside(_) => write!(f, "a new commondir was moved aside to {path}"),
+            Self::RebaseRuns(_) => write!(f, "{path} has new exec lines"),
+        }
+    }
+}
+
+/// The protected files before a command.
+pub struct Watch {
+    protector: Protector,
+    trees: Trees,
+    tops: Vec<PathBuf>,
+    before: Findings,
+}
+
+#[derive(Default)]
+struct Findings {
+    /// What must not change, by the name under which programs look for it.
+    files: BTreeMap<PathBuf, Place>,
+    /// The `.git` and `.hg` directories, most of whose content may change.
+    repositories: BTreeMap<PathBuf, Place>,
+    /// Each Git directory, with the commands that a rebase in it would run.
+    git_directories: BTreeMap<PathBuf, Vec<String>>,
+}
+
+impl Watch {
+    /// Searches the trees at `tops`.
+    pub fn begin(protector: &Protector, trees: &Trees, tops: Vec<PathBuf>, resolver: &mut Resolver) -> Self {
+        let (protector, trees) = (protector.clone(), Arc::clone(trees));
+        let mut watch = Self { protector, trees, tops, before: Findings::default() };
+        watch.before = watch.find(resolver);
+        watch
+    }
+
+    /// What the sandbox must keep read-only.
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        self.before.files.values()
+    }
+
+    /// Searches again, once no process of the command is left.
+    pub fn changes(self) -> Vec<Change> {
+        let mut changes: Vec<_> = self.before.git_directories.keys().filter_map(|dir| self.disarm(dir)).collect();
+        let after = self.find(&mut Resolver::default());
+        let is_new = |before: &BTreeMap<_, _>, path: &PathBuf, place: &Place| before.get(path) != Some(place);
+        let files = after.files.iter().filter(|(path, place)| is_new(&self.before.files, path, place));
+        let tops = after.repositories.iter().filter(|(path, place)| is_new(&self.before.repositories, path, place));
+        let mut appeared: Vec<_> = files.chain(tops).map(|(path, _)| path).collect();
+        appeared.sort();
+        appeared.dedup_by(|later, earlier| later.starts_with(earlier));
+        changes.extend(appeared.into_iter().cloned().map(Change::Appeared));
+        for (directory, commands) in &after.git_directories {
+            let known = self.before.git_directories.get(directory);
+            if commands.iter().any(|command| known.is_none_or(|known| !known.contains(command))) {
+                changes.push(Change::RebaseRuns(directory.join(REBASE_STEPS)));
+            }
+        }
+        changes
+    }
+
+    /// A `commondir` sends Git elsewhere for its configuration, and an empty one to mount over would break Git.
+    fn disarm(&self, git_directory: &Path) -> Option<Change> {
+        let file = git_directory.join("commondir");
+        if self.before.files.contains_key(&file) || file.symlink_metadata().is_err() {
+            return None;
+        }
+        let names = (1..).map(|number| git_directory.join(format!("commondir.untrusted-{number}")));
+        let aside = names.into_iter().find(|name| name.symlink_metadata().is_err())?;
+        fs::rename(file, &aside).ok().map(|()| Change::MovedAside(aside))
+    }
+
+    fn find(&self, resolver: &mut Resolver) -> Findings {
+        let home = Path::new(&self.protector.home);
+        let (mut controls, mut repositories) = (Controls::default(), Vec::new());
+        controls.paths.extend(self.protector.fixed.iter().map(PathBuf::from));
+        for path in self.search() {
+            let (name, parent) = (path.file_name().unwrap_or_default(), path.parent().unwrap_or(&path));
+            if is_one_of(name, &[".git"]) {
+                controls.add_repository(parent, &git::directory_of(parent), home);
+                if path.is_dir() { repositories.push(path) } else { controls.paths.push(path) }
+            } else if is_one_of(name, &[".hg"]) {
+                controls.paths.extend(MERCURIAL_CONTROLS.map(|name| path.join(name)));
+                repositories.push(path);
+            } else if name == "HEAD" {
+                if git::is_directory(parent) {
+                    controls.add_repository(parent, parent, home);
+                    repositories.push(path);
+                }
+            } else {
+                controls.paths.push(path);
+            }
+        }
+        let mut locate = |paths: Vec<PathBuf>| {
+            let places = paths.into_iter().map(|path| (resolver.resolve(&path), path));
+            let present = places.filter(|(place, path)| place.kind != Kind::Missing || path.is_symlink());
+            present.map(|(place, path)| (path, place)).collect()
+        };
+        let git_directories =
+            controls.directories.into_iter().map(|dir| (dir.clone(), rebase_commands(&dir))).collect();
+        Findings { files: locate(controls.paths), repositories: locate(repositories), git_directories }
+    }
+
+    fn search(&self) -> Vec<PathBuf> {
+        // Packages ship editor settings that nothing reads, and protecting those would stop their removal.
+        let is_packaged = |path: &Path| path.iter().any(|name| name == "node_modules");
+        let judge = |path: &Path| match path.file_name().unwrap_or_default() {
+            name if is_one_of(name, &[".git", ".hg"]) || (name == "HEAD" && !path.is_dir()) => Verdict::Take,
+            name if is_one_of(name, &CLIENT_SETTINGS) && !is_packaged(path) => Verdict::Take,
+            _ if ["/proc", "/sys", "/dev"].iter().any(|kernel| path == Path::new(kernel)) => Verdict::Skip,
+            _ => Verdict::Enter,
+        };
+        let mut trees = lock(&self.trees);
+        self.tops.iter().flat_map(|top| trees.entry(top.clone()).or_default().search(top, &judge)).collect()
+    }
+}
+
+const REBASE_STEPS: &str = "rebase-merge/git-rebase-todo";
+
+fn rebase_commands(git_directory: &Path) -> Vec<String> {
+    let steps = git::read_small(&git_directory.join(REBASE_STEPS)).unwrap_or_default();
+    steps.lines().filter(|line| matches!(line.split_whitespace().next(), Some("exec" | "x"))).map(Into::into).collect()
+}

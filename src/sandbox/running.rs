@@ -1,0 +1,155 @@
+//! Starts a worker or a command for a permit, and stands for it while it runs.
+//!
+//! Invariant: the permit's grants and the trusted settings alone decide what it can reach.
+
+use super::access::{Access, Level};
+use super::hints::Failure;
+use super::init::{Ending, Order};
+use super::launch::{Confined, Start};
+use super::place::{Identity, identity};
+use super::plan::Plan;
+use super::protected::{Change, Watch};
+use super::survey::{ForCommand, ForWorker, Survey};
+use super::trusted::Environment;
+use super::{GuardSpec, Sandbox, Workdir};
+use crate::error::{Error, Result};
+use crate::policy::Permit;
+use crate::sys::cancel::Cancel;
+use std::ffi::{OsStr, OsString};
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+/// A command to run.
+#[derive(Debug, Clone, Default)]
+pub struct Invocation {
+    /// The program and its arguments. It must not be empty.
+    pub argv: Vec<OsString>,
+    /// Where it starts, relative to the workdir or absolute.
+    pub cwd: PathBuf,
+    /// Variables on top of the configured ones.
+    pub environment: Vec<(String, String)>,
+    /// It only looks: nothing of the host's is writable, and `cwd` may not lead out of the workdir.
+    pub inspects: bool,
+}
+
+impl Sandbox {
+    /// Starts the file worker with these standard streams, and waits until it runs.
+    pub fn start_worker(
+        &self,
+        permit: &Permit,
+        workdir: &Workdir,
+        stdin: BorrowedFd<'_>,
+        stdout: BorrowedFd<'_>,
+    ) -> Result<Worker> {
+        let access = Access::new(permit.grants(), self.read_only);
+        let prepare = |abilities| {
+            let ForWorker { plan, guard, depends_on } =
+                Survey::new(self, permit, workdir, access)?.for_worker(abilities)?;
+            let mounted = depends_on.into_iter().map(|path| (identify(&path), path)).collect();
+            let order = Order { cwd: workdir.resolved.clone().into(), ..Order::default() };
+            Ok((Start { plan, order, network: false }, (guard, mounted)))
+        };
+        let (confined, (guard, mounted)) = self.launcher.start(prepare, &[stdin, stdout], &Cancel::default())?;
+        Ok(Worker { guard, confined, mounted })
+    }
+
+    /// Starts a command in a new sandbox, with these standard streams.
+    pub fn start<'a>(
+        &'a self,
+        permit: &'a Permit,
+        workdir: &Workdir,
+        invocation: &Invocation,
+        streams: [BorrowedFd<'_>; 3],
+        cancel: &Cancel,
+    ) -> Result<Running<'a>> {
+        if invocation.argv.is_empty() {
+            bail!("there is no command to run; name a program");
+        }
+        let access = Access::new(permit.grants(), self.read_only || invocation.inspects);
+        let prepare = |abilities| {
+            let ForCommand { plan, extras, watch } =
+                Survey::new(self, permit, workdir, access)?.for_command(abilities)?;
+            let provided = if self.is_isolated() { extras.variables } else { host_variables(access) };
+            let mut environment: Environment = provided.into_iter().map(|(name, value)| (name.into(), value)).collect();
+            environment.extend(self.trusted.environment.clone());
+            environment.extend(invocation.environment.iter().map(|(name, value)| (name.into(), value.into())));
+            let order = Order {
+                argv: invocation.argv.clone(),
+                environment: environment.into_iter().collect(),
+                cwd: workdir.resolved.join(&invocation.cwd).into(),
+                within: invocation.inspects.then(|| workdir.resolved.clone().into()),
+                mounts: Vec::new(),
+                sockets: self.is_isolated().then(|| extras.sockets.into_iter().map(Into::into).collect()),
+            };
+            Ok((Start { plan: plan.clone(), order, network: access.network }, (plan, watch)))
+        };
+        let (confined, (plan, watch)) = self.launcher.start(prepare, &streams, cancel)?;
+        Ok(Running { sandbox: self, permit, access, plan, watch, confined })
+    }
+}
+
+/// Without isolation, sockets are where the server has them.
+fn host_variables(access: Access) -> Vec<(&'static str, OsString)> {
+    let names = [("SSH_AUTH_SOCK", access.ssh_agent), ("DISPLAY", access.host_x11), ("XAUTHORITY", access.host_x11)];
+    names.into_iter().filter(|(_, granted)| *granted).filter_map(|(name, _)| Some((name, env::var_os(name)?))).collect()
+}
+
+fn identify(path: &Path) -> Option<Identity> {
+    fs::metadata(path).ok().as_ref().map(identity)
+}
+
+/// A running file worker. Dropping it ends the worker, without waiting.
+pub struct Worker {
+    /// What the worker must be told before its first operation.
+    pub guard: GuardSpec,
+    confined: Confined,
+    mounted: Vec<(Option<Identity>, PathBuf)>,
+}
+
+impl Worker {
+    /// Whether something that it mounts has been replaced, or has appeared. This takes one system call for each.
+    pub fn is_stale(&self) -> bool {
+        self.mounted.iter().any(|(known, path)| identify(path) != *known)
+    }
+
+    /// Why it ended, once its streams have closed.
+    pub fn failure(&self) -> Error {
+        error!("the file worker ended: {}", self.confined.last_words())
+    }
+}
+
+/// A running command. Dropping it kills all its processes.
+pub struct Running<'a> {
+    sandbox: &'a Sandbox,
+    permit: &'a Permit,
+    access: Access,
+    plan: Plan,
+    watch: Option<Watch>,
+    confined: Confined,
+}
+
+impl Running<'_> {
+    /// Becomes readable when the command and all its processes have ended.
+    pub fn ending_fd(&self) -> BorrowedFd<'_> {
+        self.confined.ending_fd()
+    }
+
+    /// Kills whatever still runs. Returns how the command ended, and what it left that could run outside.
+    pub fn end(&mut self) -> (Ending, Vec<Change>) {
+        (self.confined.end(), self.watch.take().map(Watch::changes).unwrap_or_default())
+    }
+
+    /// Says which grant or setting may be missing, given the end of a failed command's output.
+    pub fn hint(&self, output: &str) -> Option<String> {
+        let failure = Failure {
+            grants: self.permit.grants(),
+            access: self.access,
+            home: &self.sandbox.dirs.home,
+            search_path: &self.sandbox.trusted.environment[OsStr::new("PATH")],
+            was_visible: &|path| self.plan.level(path) != Level::Closed,
+            output,
+        };
+        self.sandbox.is_isolated().then(|| failure.hint())?
+    }
+}
