@@ -1,6 +1,7 @@
 //! Races `exec` of `true` against bare bubblewrap with the same mounts, and against srt.
 
 use std::process::Command;
+use std::time::Duration;
 
 use crate::measure::{race, time_process};
 use crate::servers;
@@ -16,11 +17,7 @@ pub fn run(table: &mut Table) {
     let tree = Tree::lay_out(Size::Small);
     tree.home.sh("git init -q");
     let mut server = Wire::open(&mut servers::ours(&tree.home, &tree.top));
-    let mut exec = || {
-        let (time, reply) = server.call("exec", json!({"argv": ["true"], "reason": "race"}));
-        assert_eq!(reply.object()["exit"], 0);
-        time
-    };
+    let mut exec = || exec_true(&mut server);
     let mut bwrap = bare_bwrap(&tree);
     let [ours, bare] = race(20, 5, [Box::new(&mut exec), Box::new(|| time_process(&mut bwrap).0)]);
     table.add(Row::new("exec/bwrap", "`exec` of `true`", ours).beside("bare `bwrap`", bare).at_most(1.3));
@@ -30,8 +27,32 @@ pub fn run(table: &mut Table) {
     table.add(Row::new("exec/srt", "`exec` of `true`", ours).beside("`srt`", srt).at_most(0.02));
 }
 
+fn exec_true(server: &mut Wire) -> Duration {
+    let (time, reply) = server.call("exec", json!({"argv": ["true"]}));
+    assert_eq!(reply.object()["exit"], 0);
+    time
+}
+
+/// Bubblewrap with the very arguments that mcp-fs gives it, less the files that mcp-fs generates, running `true`.
 fn bare_bwrap(tree: &Tree) -> Command {
-    tree.home.command("bwrap", &["--ro-bind", "/", "/", "true"])
+    let (home, record) = (&tree.home, tree.home.absolute("arguments"));
+    // Of our sandboxes, only a command's has devices.
+    let note = format!(r#"case " $* " in *' --dev '*) printf '%s\0' "$@" >'{record}' ;; esac"#);
+    let wrapper = home.script("recording-bwrap", &format!("#!/bin/sh\n{note}\nexec bwrap \"$@\"\n"));
+    exec_true(&mut Wire::open(servers::ours(home, &tree.top).args(["--bwrap", &wrapper])));
+
+    let recorded = home.read(record);
+    let mut words = recorded.split('\0').take_while(|word| *word != "--");
+    let mut command = home.command("bwrap", &[]);
+    while let Some(word) = words.next() {
+        if word == "--file" {
+            words.nth(1);
+        } else {
+            command.arg(word);
+        }
+    }
+    command.arg("true");
+    command
 }
 
 fn srt(tree: &Tree) -> Command {
