@@ -1,0 +1,44 @@
+//! The MCP client as a place to ask, whichever protocol generation it speaks.
+
+use crate::error::Result;
+use serde_json::{Value, json};
+
+/// In the `_meta` of a `cancel`: the form was shown to nobody.
+const UNASKED_KEY: &str = "anyevent-mcp/unasked";
+
+/// What became of a form that was sent to the client.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Elicited<T> {
+    /// The client returned this.
+    Answered(T),
+    /// It was declined or cancelled.
+    Dismissed,
+    /// The client says that it could not show it, for this reason.
+    Unasked(String),
+}
+
+/// A client that can show forms.
+pub trait Client {
+    /// Sends the parameters of an `elicitation/create` under the name `key`, and returns the result or the
+    /// client's refusal. An error ends the call, perhaps to go on when the client repeats it.
+    fn elicit(&self, key: &str, params: Value) -> Result<Result<Value, String>>;
+
+    /// Whether its revision has fields in which several choices can be picked.
+    fn has_multiple_choice(&self) -> bool;
+
+    /// As [`elicit`](Self::elicit), but a broker that found nobody to ask counts as a refusal.
+    fn ask(&self, key: &str, params: Value) -> Result<Elicited<Value>> {
+        Ok(match self.elicit(key, params)? {
+            Ok(result) if result["action"] == "cancel" && result["_meta"].get(UNASKED_KEY).is_some() => {
+                Elicited::Unasked("the broker has no way to ask".into())
+            }
+            Ok(result) => Elicited::Answered(result),
+            Err(refusal) => Elicited::Unasked(refusal),
+        })
+    }
+}
+
+/// The result with which a broker tells its child that it could not ask.
+pub fn unasked_result() -> Value {
+    json!({"action": "cancel", "_meta": {UNASKED_KEY: true}})
+}

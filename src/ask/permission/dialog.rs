@@ -1,0 +1,267 @@
+//! The two screens of a permission prompt, and what each button leads to.
+//!
+//! Invariant: closing either screen denies once, and scopes and grants appear in words.
+
+use super::reply::LIFETIMES;
+use super::{Prompt, Reply, Ruling};
+use crate::ask::form::{Bounds, Choice, Content, Field, Kind};
+use crate::ask::screen::{Button, Front, Pressed, Screen};
+use crate::error::Result;
+use crate::policy::Rule;
+use serde_json::{Value, json};
+
+/// More files than this are not offered one by one.
+const MAX_PATH_CHOICES: usize = 50;
+
+const UNSANDBOXED: &str = "UNSANDBOXED: this runs with all the privileges of your user, whatever the grants say.";
+
+/// Where a conversation stands.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Stage {
+    /// The "always" that leads to the rule editor. Without it, the four decisions are shown.
+    pub always: Option<Ruling>,
+    /// The denial reason so far.
+    pub message: String,
+}
+
+/// What a screen led to.
+pub(super) enum Step {
+    Next(Stage),
+    Done(Reply),
+}
+
+impl Stage {
+    pub(super) fn name(&self) -> &'static str {
+        if self.always.is_some() { "rule" } else { "choice" }
+    }
+
+    pub(super) fn selection(&self) -> Value {
+        match (self.always, self.message.as_str()) {
+            (Some(ruling), message) => json!({"decision": ruling, "message": message}),
+            (None, "") => json!({}),
+            (None, message) => json!({"message": message}),
+        }
+    }
+}
+
+impl Prompt {
+    /// Holds the conversation on `front`: all of it, or the one stage that a broker relays.
+    pub fn ask(&self, front: &mut dyn Front) -> Result<Reply> {
+        let mut stage = self.first_stage();
+        loop {
+            match self.step(&stage, front.show(&self.screen(&stage))?) {
+                Step::Done(reply) => return Ok(reply),
+                Step::Next(next) if self.stage.is_none() => stage = next,
+                Step::Next(Stage { always, message }) => {
+                    return Ok(Reply::new(always.unwrap_or(Ruling::Back)).with_message(&message));
+                }
+            }
+        }
+    }
+
+    /// Goes straight to the rule editor for `ruling`. Returns nothing if it is left without saving.
+    pub fn edit_rule(&self, ruling: Ruling, message: &str, front: &mut dyn Front) -> Result<Option<Reply>> {
+        let stage = Stage { always: Some(ruling), message: message.into() };
+        let pressed = front.show(&self.screen(&stage))?.filter(|pressed| pressed.button == ruling.id());
+        Ok(pressed.map(|pressed| self.rule_reply(ruling, message, &pressed.content)))
+    }
+
+    /// The reply that the rule editor gives if nothing is changed but that each scope is the narrowest.
+    pub fn narrowest_rule(&self, ruling: Ruling, message: &str) -> Reply {
+        let fields = self.rule_fields(ruling).into_iter().filter(|field| !field.name.starts_with("dim_"));
+        self.rule_reply(ruling, message, &fields.filter_map(|field| Some((field.name, field.default?))).collect())
+    }
+
+    /// The reply that allows this call alone.
+    pub fn allow_once(&self) -> Reply {
+        Reply { sandbox_grants: Some(self.sandbox_grants.clone()), ..Reply::new(Ruling::AllowOnce) }
+    }
+
+    pub(super) fn first_stage(&self) -> Stage {
+        let selected = |key| self.selection.as_ref().and_then(|selection| selection[key].as_str());
+        let always = selected("decision").and_then(Ruling::from_id).filter(|ruling| ruling.is_always());
+        let always = always.filter(|_| self.stage.as_deref() == Some("rule"));
+        Stage { always, message: selected("message").unwrap_or_default().into() }
+    }
+
+    /// What is shown at `stage`.
+    pub fn screen(&self, stage: &Stage) -> Screen {
+        let screen = match stage.always {
+            None => self.choice_screen(&stage.message),
+            Some(ruling) => self.rule_screen(ruling),
+        };
+        match self.is_unsandboxed() {
+            true => Screen { title: format!("{} (UNSANDBOXED)", screen.title), warning: Some(UNSANDBOXED.into()), ..screen },
+            false => screen,
+        }
+    }
+
+    pub(super) fn step(&self, stage: &Stage, pressed: Option<Pressed>) -> Step {
+        let Some(Pressed { button, content }) = pressed else { return Step::Done(Reply::new(Ruling::DenyOnce)) };
+        let typed = content.get("message").and_then(Value::as_str).unwrap_or_default();
+        let message = match stage.always {
+            None => typed.replace(char::is_control, " ").trim().to_owned(),
+            Some(_) => stage.message.clone(),
+        };
+        match Ruling::from_id(button).expect("each button is a ruling") {
+            Ruling::AllowOnce => Step::Done(self.allow_once()),
+            Ruling::DenyOnce => Step::Done(Reply::new(Ruling::DenyOnce).with_message(&message)),
+            Ruling::Back => Step::Next(Stage { always: None, message }),
+            always if stage.always.is_none() => Step::Next(Stage { always: Some(always), message }),
+            always => Step::Done(self.rule_reply(always, &message, &content)),
+        }
+    }
+
+    fn choice_screen(&self, message: &str) -> Screen {
+        let length = Bounds { min: None, max: Some(Rule::MAX_MESSAGE as u64) };
+        let reason = Field::new("message", "Denial reason (optional)", Kind::Text(length, None));
+        let buttons = [
+            (Ruling::DenyOnce, "_Deny once", 'n'),
+            (Ruling::DenyAlways, "Deny al_ways…", 'd'),
+            (Ruling::AllowAlways, "Allow _always…", 'a'),
+            (Ruling::AllowOnce, "Allow _once", 'y'),
+        ];
+        let offered = buttons.into_iter().filter(|(ruling, ..)| self.offers_rules() || !ruling.is_always());
+        Screen {
+            title: "MCP permission request".into(),
+            message: "Permission request".into(),
+            facts: self.all_facts(),
+            details: self.details.clone(),
+            note: self.once_only.clone(),
+            fields: vec![Field { default: (!message.is_empty()).then(|| message.into()), ..reason }],
+            fields_key: Some('m'),
+            buttons: offered.map(|(ruling, label, key)| button(ruling, label, key)).collect(),
+            default: Ruling::DenyOnce.id(),
+            ..Screen::default()
+        }
+    }
+
+    /// What the request is comes first, and the caller's own words last.
+    fn all_facts(&self) -> Vec<(String, Vec<String>)> {
+        let grants = if self.sandbox_grants.is_empty() { "none".into() } else { self.sandbox_grants.join(", ") };
+        let meanings: Vec<_> = self.sandbox_grants.iter().filter_map(|grant| self.describe_grant(grant)).collect();
+        let has_grants = !self.sandbox_grant_choices.is_empty() || !self.sandbox_grants.is_empty();
+        let mut facts = vec![
+            fact("Server", self.name.clone()),
+            fact("Broker alias", self.multibroker_alias.clone()),
+            fact("Tool", self.tool.clone()),
+            fact("Action", [self.action_in_words()]),
+            fact("Paths", self.paths.clone()),
+        ];
+        facts.extend(self.dimension_facts());
+        facts.extend(self.facts.iter().map(|(label, value)| fact(label, value.split('\n').map(Into::into))));
+        facts.push(fact("Required grants", has_grants.then_some(grants)));
+        facts.push(fact("Which allow it to", meanings.into_iter().map(Into::into)));
+        facts.push(fact("Sandbox", self.sandbox_implementation.clone()));
+        facts.push(fact("Reason", self.reason.split_terminator('\n').map(Into::into)));
+        facts.retain(|(_, items)| !items.is_empty());
+        facts
+    }
+
+    fn dimension_facts(&self) -> impl Iterator<Item = (String, Vec<String>)> {
+        self.dimensions.iter().map(|(name, offer)| fact(&label(name, &offer.label), [offer.value.clone()]))
+    }
+
+    fn action_in_words(&self) -> String {
+        in_words(&self.action, self.action_description.as_deref())
+    }
+
+    fn describe_grant(&self, grant: &str) -> Option<&str> {
+        self.sandbox_grant_descriptions.get(grant)?.as_deref()
+    }
+
+    fn rule_screen(&self, ruling: Ruling) -> Screen {
+        let verb = if ruling.allows() { "Allow" } else { "Deny" };
+        let mut facts = vec![fact("Action", [self.action_in_words()])];
+        facts.extend(self.dimension_facts());
+        if !ruling.allows() && !self.sandbox_grants.is_empty() {
+            facts.push(fact("With the grants", [self.sandbox_grants.join(", ")]));
+        }
+        let unmatched = self.details.iter().map(|(label, _)| label.strip_prefix("View ").unwrap_or(label));
+        let unmatched: Vec<_> = self.paths.first().map(|_| "paths").into_iter().chain(unmatched).collect();
+        Screen {
+            title: "Create MCP permission rule".into(),
+            message: format!("{verb} future requests like this one"),
+            facts,
+            note: (ruling.allows() && !unmatched.is_empty())
+                .then(|| format!("The rule also allows requests with other {}.", unmatched.join(" or another "))),
+            fields: self.rule_fields(ruling),
+            buttons: vec![button(Ruling::Back, "_Back", 'b'), button(ruling, "_Save rule", 's')],
+            // Holding Enter through the questions must not end in a rule.
+            default: Ruling::Back.id(),
+            ..Screen::default()
+        }
+    }
+
+    fn rule_fields(&self, ruling: Ruling) -> Vec<Field> {
+        let mut fields = Vec::new();
+        for (name, offer) in self.dimensions.iter().filter(|(_, offer)| offer.choices.len() > 1) {
+            let choices = offer.choices.iter().map(|scope| Choice::new(&scope.matcher, &scope.label));
+            let default = offer.choices.iter().find(|scope| Some(&scope.matcher) == offer.default.as_ref());
+            let title = format!("{} scope", label(name, &offer.label));
+            let field = Field::new(format!("dim_{name}"), title, Kind::One(choices.collect()));
+            fields.push(field.preset(default.unwrap_or(&offer.choices[0]).matcher.as_str()));
+        }
+        let mut paths: Vec<_> = self.paths.iter().filter(|path| is_savable(path)).take(MAX_PATH_CHOICES).collect();
+        paths.dedup();
+        if let Some(first) = paths.first().filter(|_| !ruling.allows()) {
+            let each = paths.iter().map(|path| Choice::new(*path, format!("only {path}")));
+            let field = Field::new("path", "File scope", Kind::One(each.chain([Choice::new("", "all files")]).collect()));
+            fields.push(Field { default: Some(first.as_str().into()), ..field });
+        }
+        let lifetimes = LIFETIMES.map(|(value, words)| Choice::new(value, words));
+        fields.push(Field::new("lifetime", "Rule lifetime", Kind::One(lifetimes.into())).preset(LIFETIMES[0].0));
+        let others = self.sandbox_grant_choices.iter().filter(|grant| !self.sandbox_grants.contains(grant));
+        let grants = self.sandbox_grants.iter().chain(others);
+        let grants: Vec<_> = grants.map(|grant| Choice::new(grant, in_words(grant, self.describe_grant(grant)))).collect();
+        if ruling.allows() && !grants.is_empty() {
+            let field = Field::new("sandbox_grants", "Sandbox grants", Kind::Many(grants, Bounds::default()));
+            fields.push(field.preset(self.sandbox_grants.clone()));
+        }
+        fields
+    }
+
+    /// A dimension that `content` does not mention gets its first scope.
+    fn rule_reply(&self, ruling: Ruling, message: &str, content: &Content) -> Reply {
+        let text = |name: &str| content.get(name).and_then(Value::as_str);
+        let ticked = content.get("sandbox_grants").and_then(Value::as_array).into_iter().flatten();
+        let ticked: Vec<String> = ticked.filter_map(|grant| Some(grant.as_str()?.into())).collect();
+        let mut reply = Reply::new(ruling).with_message(if ruling.allows() { "" } else { message });
+        reply.sandbox_grants = ruling.allows().then_some(ticked);
+        reply.lifetime = text("lifetime").map(Into::into);
+        let mut rule = self.rule_start(&reply);
+        for (name, offer) in &self.dimensions {
+            let matcher = text(&format!("dim_{name}")).or(offer.choices.first().map(|scope| &*scope.matcher));
+            rule.set(&format!("match.{name}"), matcher.unwrap_or_default());
+        }
+        if let Some(path) = text("path").filter(|path| !path.is_empty()) {
+            rule.set("path", path);
+        }
+        if let Ok(Some(expires)) = reply.expiry() {
+            rule.set("expires", expires.to_string());
+        }
+        Reply { rule: Some(rule.0.into_iter().map(|(key, value)| (key, value.into())).collect()), ..reply }
+    }
+}
+
+fn button(ruling: Ruling, label: &'static str, key: char) -> Button {
+    Button { id: ruling.id(), label, key: Some(key), submits: ruling != Ruling::Back }
+}
+
+fn fact(label: &str, items: impl IntoIterator<Item = String>) -> (String, Vec<String>) {
+    (label.into(), items.into_iter().collect())
+}
+
+fn label(name: &str, label: &str) -> String {
+    let mut chars = if label.is_empty() { name } else { label }.chars();
+    chars.next().into_iter().flat_map(char::to_uppercase).chain(chars).collect()
+}
+
+fn in_words(name: &str, description: Option<&str>) -> String {
+    description.map_or(name.into(), |description| format!("{name} — {description}"))
+}
+
+/// Whether a line of a rule file can hold this path.
+fn is_savable(path: &str) -> bool {
+    path.trim() == path && !path.contains(char::is_control)
+}

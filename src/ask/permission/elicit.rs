@@ -1,0 +1,125 @@
+//! A permission prompt as MCP elicitation: sent by a server, or taken over by a broker.
+//!
+//! Invariant: only an explicit, offered `decision` allows anything. No default is filled in for it or for a scope.
+
+use super::dialog::Step;
+use super::reply::{invalid, plain};
+use super::{Prompt, Reply, Ruling, Stage, VERSION};
+use crate::ask::client::{Client, Elicited};
+use crate::ask::form::{Bounds, Choice, Content, Field, Form, Kind, Response, check_all};
+use crate::ask::screen::{Pressed, Screen};
+use crate::error::Result;
+use crate::text::escape;
+use serde_json::{Value, json};
+
+/// Marks a form as a permission prompt.
+const META_KEY: &str = "anyevent-mcp/permission";
+
+const MAX_ROUNDS: usize = 32;
+const GRANTS: &str = "sandbox_grants";
+
+impl Prompt {
+    /// Holds the conversation in the client's forms.
+    pub fn elicit(&self, client: &dyn Client) -> Result<Elicited<Reply>> {
+        let (prompt, mut stage) = (self.bounded(), Stage::default());
+        for _ in 0..MAX_ROUNDS {
+            let screen = prompt.screen(&stage);
+            let result = match client.ask("permission", prompt.params(&stage, &screen, client.has_multiple_choice()))? {
+                Elicited::Answered(result) => result,
+                Elicited::Unasked(cause) => return Ok(Elicited::Unasked(cause)),
+                Elicited::Dismissed => return Ok(Elicited::Dismissed),
+            };
+            let Response::Accept { mut content } = Response::parse(&result).map_err(|why| invalid(why.message()))? else {
+                return Ok(Elicited::Dismissed);
+            };
+            if let Some(Value::String(list)) = content.get(GRANTS) {
+                content[GRANTS] = list.split(',').map(str::trim).filter(|grant| !grant.is_empty()).collect();
+            }
+            match prompt.step(&stage, Some(pressed(&screen, &content).map_err(|why| invalid(why.message()))?)) {
+                Step::Next(next) => stage = next,
+                Step::Done(mut reply) => {
+                    if let Some(fewer) = content.get(GRANTS).filter(|_| reply.decision == Ruling::AllowOnce) {
+                        reply.sandbox_grants = serde_json::from_value(fewer.clone()).ok();
+                    }
+                    return Ok(Elicited::Answered(reply));
+                }
+            }
+        }
+        bail!("no decision was reached in {MAX_ROUNDS} forms")
+    }
+
+    fn params(&self, stage: &Stage, screen: &Screen, has_multiple_choice: bool) -> Value {
+        let mut message = screen.summary() + &screen.details_inline();
+        let mut fields = vec![decision_field(screen)];
+        for field in &screen.fields {
+            let mut field = Field { required: false, ..field.clone() };
+            match &mut field.kind {
+                Kind::Many(choices, _) if !has_multiple_choice => {
+                    message += &format!("{}:\n", field.title);
+                    message.extend(choices.iter().map(|choice| format!("    {}\n", escape::line(&choice.title))));
+                    field.description = "Names from the list above, separated by commas".into();
+                    field.default = Some(self.sandbox_grants.join(",").into());
+                    field.kind = Kind::Text(Bounds::default(), None);
+                }
+                Kind::One(choices) | Kind::Many(choices, _) => {
+                    choices.iter_mut().for_each(|choice| choice.title = escape::line(&choice.title));
+                }
+                _ => {}
+            }
+            fields.push(field);
+        }
+        let mut params = Form { message: message.trim_end().into(), fields }.params();
+        params["_meta"][META_KEY] =
+            json!({"version": VERSION, "request": self, "stage": stage.name(), "selection": stage.selection()});
+        params
+    }
+}
+
+fn decision_field(screen: &Screen) -> Field {
+    let choices = screen.buttons.iter().map(|button| Choice::new(button.id, button.text())).collect();
+    let default = screen.buttons.iter().find(|button| button.submits).map(|button| button.id);
+    Field::new("decision", "Decision", Kind::One(choices)).preset(default)
+}
+
+fn pressed(screen: &Screen, content: &Content) -> Result<Pressed> {
+    let decision = Field { title: "decision".into(), ..decision_field(screen) }.check(content.get("decision"))?;
+    let button = screen.buttons.iter().find(|button| decision.as_ref().is_some_and(|id| id == button.id));
+    let button = button.expect("the field is required and offers the buttons");
+    let fields = screen.fields.iter().filter(|_| button.submits);
+    let fields: Vec<_> =
+        fields.map(|field| Field { required: field.required && field.name != "lifetime", ..field.clone() }).collect();
+    Ok(Pressed { button: button.id, content: check_all(&fields, content)? })
+}
+
+/// One stage of another server's permission prompt, to be answered here.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Relayed(pub Prompt);
+
+impl Relayed {
+    /// The prompt that the parameters of an elicitation carry, unless they are an ordinary form.
+    pub fn parse(params: &Value) -> Result<Option<Self>> {
+        let meta = &params["_meta"][META_KEY];
+        if meta["version"] != VERSION || !meta["request"].is_object() {
+            return Ok(None);
+        }
+        let stage = Some(meta["stage"].as_str().unwrap_or("choice").into());
+        Ok(Some(Self(Prompt { stage, selection: meta.get("selection").cloned(), ..Prompt::parse(&meta["request"])? })))
+    }
+
+    /// A helper's reply as the answer to the elicitation. The server that asked checks it.
+    pub fn response(reply: &Reply) -> Response {
+        let mut content = Content::from_iter([("decision".into(), reply.decision.id().into())]);
+        let mut set = |key: &str, value: Option<String>| content.extend(value.map(|value| (key.into(), value.into())));
+        set(GRANTS, reply.sandbox_grants.as_ref().map(|grants| grants.join(",")));
+        set("message", reply.message.clone());
+        set("lifetime", reply.lifetime());
+        for (key, value) in reply.rule.iter().flatten() {
+            match key.strip_prefix("match.") {
+                Some(name) => set(&format!("dim_{name}"), Some(plain(value))),
+                None if key == "path" => set(key, Some(plain(value))),
+                None => {}
+            }
+        }
+        Response::Accept { content }
+    }
+}
