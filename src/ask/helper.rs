@@ -40,7 +40,7 @@ impl Helper {
             let (socket, theirs) = UnixStream::pair()?;
             socket.set_nonblocking(true)?;
             command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
-            io::Result::Ok((spawn::spawn(command, Orphan::Killed)?, socket))
+            io::Result::Ok((spawn::spawn(command, Orphan::Terminated)?, socket))
         };
         let (child, socket) = start().context(|| format!("cannot start the helper {name}"))?;
         let unsent = io::Cursor::new(format!("{request}\n").into_bytes());

@@ -53,7 +53,7 @@ pub fn decide(
     let in_rule = |rule: &Rule| format!("the rule at line {}", rule.lines.start());
     let mut spellings = None;
     for (rule, path) in live().filter_map(|rule| Some((rule, rule.path.as_deref()?))) {
-        let test = |action| Ok(rule.action.matches(action)? && dimensions_match(rule, request)?);
+        let test = |action| Ok(rule.action.matches(action)? && failed_dimension(rule, request)?.is_none());
         let tests: Result<_> = test("read").and_then(|hides| Ok((hides, test(&request.action)?)));
         let (hides, denies) = tests.context(|| in_rule(rule))?;
         if !hides && !denies {
@@ -73,7 +73,7 @@ pub fn decide(
         return Ok(Verdict { decision: rule.decision, by: Decider::Auto(rule.origin.clone()), ..verdict });
     }
     for rule in live().filter(|rule| rule.path.is_none()) {
-        if matches(rule, request, &verdict.grants).context(|| in_rule(rule))? {
+        if mismatch(rule, request, &verdict.grants).context(|| in_rule(rule))?.is_none() {
             return Ok(verdict.settled_by(rule));
         }
     }
@@ -86,25 +86,41 @@ impl Verdict {
     }
 }
 
-fn matches(rule: &Rule, request: &Request, closure: &Grants) -> Result<bool> {
+/// The part of a rule that a request fails.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mismatch<'a> {
+    /// Its action.
+    Action,
+    /// The dimension of this name.
+    Dimension(&'a str),
+    /// Its grants.
+    Grants,
+}
+
+/// Why `rule` does not match `request`, whose grants have this closure. A rule's `path` is not looked at.
+pub fn mismatch<'a>(rule: &'a Rule, request: &Request, closure: &Grants) -> Result<Option<Mismatch<'a>>> {
     let grants_match = |own: &Grants| match rule.decision {
         Decision::Deny => own.is_subset(closure),
         Decision::Allow | Decision::Ask => closure.is_subset(own),
     };
-    Ok(rule.action.matches(&request.action)?
-        && dimensions_match(rule, request)?
-        && rule.grants.as_ref().is_none_or(grants_match))
+    if !rule.action.matches(&request.action)? {
+        return Ok(Some(Mismatch::Action));
+    }
+    if let Some(name) = failed_dimension(rule, request)? {
+        return Ok(Some(Mismatch::Dimension(name)));
+    }
+    Ok((rule.path.is_none() && !rule.grants.as_ref().is_none_or(grants_match)).then_some(Mismatch::Grants))
 }
 
-fn dimensions_match(rule: &Rule, request: &Request) -> Result<bool> {
+fn failed_dimension<'a>(rule: &'a Rule, request: &Request) -> Result<Option<&'a str>> {
     let wider = if rule.decision == Decision::Deny { &request.denied_as[..] } else { &[] };
     for (name, matcher) in &rule.dimensions {
         let wider = wider.iter().filter(|(other, _)| other == name).map(|(_, value)| value.as_str());
         if !any_matches(matcher, request.dimension(name).into_iter().chain(wider))? {
-            return Ok(false);
+            return Ok(Some(name));
         }
     }
-    Ok(true)
+    Ok(None)
 }
 
 fn any_matches<'a>(matcher: &Matcher, mut values: impl Iterator<Item = &'a str>) -> Result<bool> {

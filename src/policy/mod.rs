@@ -3,15 +3,17 @@
 pub mod audit;
 mod auto;
 mod decide;
+pub mod edit;
 mod grants;
 mod permit;
 mod request;
+pub mod review;
 mod rule;
 mod store;
 pub mod vocabulary;
 
 pub use auto::AutoRule;
-pub use decide::{Decider, Verdict, decide};
+pub use decide::{Decider, Mismatch, Verdict, decide, mismatch};
 pub use grants::Grants;
 pub use permit::{Permit, Restrictions};
 pub use request::{Dimension, Request, Scope};

@@ -23,6 +23,8 @@ pub struct Request {
     pub command: Vec<String>,
     /// Why, in the caller's words or ours. It may have several lines.
     pub reason: String,
+    /// Short labelled values for a prompt, such as a command's directory. They are never matched or recorded.
+    pub facts: Vec<(String, String)>,
     /// Labelled texts for a prompt, such as `View stdin`. They are never matched or recorded.
     pub details: Vec<(String, String)>,
     /// What confines the call: `bubblewrap`, or a text containing `UNSANDBOXED`.

@@ -48,8 +48,13 @@ impl Policy {
 
     /// What the rules say about `request`. An error must count as a denial.
     pub fn check(&self, request: &Request) -> Result<Verdict> {
-        let (saved, grants) = (self.saved()?, self.vocabulary.closure(&request.grants));
-        decide(request, grants, (&self.automatic, &saved), clock::now().as_secs(), &paths::resolve)
+        self.check_against(&self.saved()?, request)
+    }
+
+    /// As [`check`](Self::check), with `saved` in place of the file's rules.
+    pub(super) fn check_against(&self, saved: &[Rule], request: &Request) -> Result<Verdict> {
+        let grants = self.vocabulary.closure(&request.grants);
+        decide(request, grants, (&self.automatic, saved), clock::now().as_secs(), &paths::resolve)
             .context(|| self.file.display())
     }
 

@@ -1,5 +1,7 @@
 //! The actions, grants and dimensions that a server's rules may name.
 
+use std::path::Path;
+
 use super::Grants;
 use crate::error::Result;
 use crate::text::{escape, names};
@@ -69,6 +71,14 @@ impl Vocabulary {
     /// The words of the server that reads the profile `fs-code`, say.
     pub fn of_profile(profile: &str) -> &'static Self {
         if profile.starts_with("fs-") { &FS } else { &OPEN }
+    }
+
+    /// The words of whoever reads `file`. One that is named after no profile may use the grants of mcp-fs.
+    pub fn of_file(file: &Path) -> &'static Self {
+        match Self::of_profile(&file.file_stem().unwrap_or_default().to_string_lossy()) {
+            known if !known.actions.is_empty() => known,
+            _ => &Self { grants: FS.grants, ..OPEN },
+        }
     }
 
     /// The grant of this name, in any letter case.

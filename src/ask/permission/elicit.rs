@@ -91,29 +91,27 @@ fn pressed(screen: &Screen, content: &Content) -> Result<Pressed> {
     Ok(Pressed { button: button.id, content: check_all(&fields, content)? })
 }
 
-/// One stage of another server's permission prompt, to be answered here.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Relayed(pub Prompt);
-
-impl Relayed {
-    /// The prompt that the parameters of an elicitation carry, unless they are an ordinary form.
-    pub fn parse(params: &Value) -> Result<Option<Self>> {
+impl Prompt {
+    /// The stage of another server's prompt that an elicitation carries, unless it is an ordinary form.
+    pub fn relayed(params: &Value) -> Result<Option<Self>> {
         let meta = &params["_meta"][META_KEY];
         if meta["version"] != VERSION || !meta["request"].is_object() {
             return Ok(None);
         }
         let stage = Some(meta["stage"].as_str().unwrap_or("choice").into());
-        Ok(Some(Self(Prompt { stage, selection: meta.get("selection").cloned(), ..Prompt::parse(&meta["request"])? })))
+        Ok(Some(Self { stage, selection: meta.get("selection").cloned(), ..Self::parse(&meta["request"])? }))
     }
+}
 
-    /// A helper's reply as the answer to the elicitation. The server that asked checks it.
-    pub fn response(reply: &Reply) -> Response {
-        let mut content = Content::from_iter([("decision".into(), reply.decision.id().into())]);
+impl Reply {
+    /// This reply as the answer to a relayed stage. The server that asked checks it.
+    pub fn relay(&self) -> Response {
+        let mut content = Content::from_iter([("decision".into(), self.decision.id().into())]);
         let mut set = |key: &str, value: Option<String>| content.extend(value.map(|value| (key.into(), value.into())));
-        set(GRANTS, reply.sandbox_grants.as_ref().map(|grants| grants.join(",")));
-        set("message", reply.message.clone());
-        set("lifetime", reply.lifetime());
-        for (key, value) in reply.rule.iter().flatten() {
+        set(GRANTS, self.sandbox_grants.as_ref().map(|grants| grants.join(",")));
+        set("message", self.message.clone());
+        set("lifetime", self.lifetime());
+        for (key, value) in self.rule.iter().flatten() {
             match key.strip_prefix("match.") {
                 Some(name) => set(&format!("dim_{name}"), Some(plain(value))),
                 None if key == "path" => set(key, Some(plain(value))),

@@ -7,7 +7,6 @@ mod elicit;
 mod reply;
 
 pub use dialog::Stage;
-pub use elicit::Relayed;
 pub use reply::{Answer, Reply, Ruling};
 
 use super::screen::bounded;
@@ -118,6 +117,7 @@ impl Prompt {
             sandbox_grant_descriptions: descriptions,
             sandbox_implementation: request.sandbox.clone(),
             dimensions: request.dimensions.iter().map(offer).collect(),
+            facts: request.facts.clone(),
             details: request.details.clone(),
             once_only,
             ..Self::default()
@@ -147,6 +147,11 @@ impl Prompt {
             Some((_, offer)) => offer.value.clone(),
             None => self.paths.join(" "),
         }
+    }
+
+    /// Whether a broker relays one stage of it.
+    pub fn is_relayed(&self) -> bool {
+        self.stage.is_some()
     }
 
     /// Whether the answer may be a rule.

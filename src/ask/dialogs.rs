@@ -1,0 +1,99 @@
+//! Shows the entries of one process to its owner, one after another, on a thread that outlives their calls.
+//!
+//! Invariant: a dialog opens only if its entry is still open and the rules still leave it to a person, and it closes
+//! as soon as either ends.
+
+use super::Mode;
+use super::helper::Helper;
+use super::queue::{Queue, Subject};
+use crate::error::{Context, Result};
+use crate::policy::{Decision, Policy};
+use crate::sys::{clock, lock};
+use std::collections::VecDeque;
+use std::os::fd::AsFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+/// The dialogs that are open or wait for their turn. The queue's own limit bounds them.
+pub(super) struct Dialogs {
+    pub mode: Mode,
+    pub queue: Queue,
+    pub policy: Arc<Policy>,
+    /// The first is being shown. The thread runs while there is any.
+    pub waiting: Mutex<VecDeque<Arc<Dialog>>>,
+}
+
+pub(super) struct Dialog {
+    pub id: String,
+    subject: Arc<Subject>,
+    /// Why it ended without an answer.
+    pub trouble: OnceLock<String>,
+}
+
+impl Dialogs {
+    /// The dialog of the entry `id`, which joins the line unless it is in it.
+    pub fn request(self: &Arc<Self>, id: &str, subject: &Arc<Subject>) -> Result<Arc<Dialog>> {
+        let mut waiting = lock(&self.waiting);
+        if let Some(dialog) = waiting.iter().find(|dialog| dialog.id == id) {
+            return Ok(Arc::clone(dialog));
+        }
+        if waiting.is_empty() {
+            let dialogs = Arc::clone(self);
+            let thread = std::thread::Builder::new().name("dialogs".into());
+            thread.spawn(move || dialogs.show_all()).context(|| "cannot start a thread")?;
+        }
+        let dialog = Arc::new(Dialog { id: id.into(), subject: Arc::clone(subject), trouble: OnceLock::new() });
+        waiting.push_back(Arc::clone(&dialog));
+        Ok(dialog)
+    }
+
+    /// Whether the rules have an answer by now. An invalid rule file counts, since it denies.
+    pub fn rules_decide(&self, subject: &Subject) -> bool {
+        let Subject::Permission { request, .. } = subject else { return false };
+        !self.policy.check(request).is_ok_and(|verdict| verdict.decision == Decision::Ask)
+    }
+
+    fn show_all(&self) {
+        let mut next = lock(&self.waiting).front().cloned();
+        while let Some(dialog) = next {
+            let shown = catch_unwind(AssertUnwindSafe(|| self.show(&dialog)));
+            let mut waiting = lock(&self.waiting);
+            if let Err(trouble) = shown.unwrap_or_else(|_| Err(error!("internal error in the dialog"))) {
+                dialog.trouble.get_or_init(|| trouble.to_string());
+            }
+            waiting.pop_front();
+            next = waiting.front().cloned();
+            self.queue.ring();
+        }
+    }
+
+    fn show(&self, Dialog { id, subject, .. }: &Dialog) -> Result<()> {
+        let Ok(entry) = self.queue.entry(id) else { return Ok(()) };
+        let deadline = Instant::now() + Duration::from_secs(entry.expires).saturating_sub(clock::now());
+        let mut running = None;
+        let output = loop {
+            let bell = self.queue.listen()?;
+            if !self.queue.is_open(id)? {
+                return Ok(());
+            }
+            if self.rules_decide(subject) {
+                return self.queue.withdraw(id).map(drop);
+            }
+            let helper = match &mut running {
+                Some(helper) => helper,
+                None => {
+                    let command = self.mode.helper(subject).expect("only a mode with a helper has dialogs");
+                    running.insert(Helper::start(command, &subject.helper_input())?)
+                }
+            };
+            if let Some(output) = helper.wait(bell.as_fd(), deadline)? {
+                break output;
+            }
+        };
+        match self.queue.settle(id, &output, None, Some(&self.policy)) {
+            Err(trouble) if self.queue.is_open(id)? => Err(trouble),
+            _ => Ok(()),
+        }
+    }
+}
