@@ -70,7 +70,8 @@ impl Asker {
     /// Takes the answer that was given to an identical call after that had ended.
     pub fn collect(&self, key: &Key) -> Result<Option<Settled>> {
         // Once a rule is saved, it alone decides: it may have been deleted since.
-        let made_rule = |settled: &Settled| matches!(&settled.conclusion, Conclusion::Permission(it) if it.rule.is_some());
+        let made_rule =
+            |settled: &Settled| matches!(&settled.conclusion, Conclusion::Permission(it) if it.rule.is_some());
         Ok(self.dialogs.queue.collect(key)?.filter(|settled| !made_rule(settled)))
     }
 

@@ -57,7 +57,9 @@ impl Helper {
             let is_sending = self.send();
             self.receive()?;
             match status.map(|status| (status, status.code())) {
-                Some((_, Some(0))) => return serde_json::from_slice(&self.output).map(Some).context(|| "Invalid helper JSON"),
+                Some((_, Some(0))) => {
+                    return serde_json::from_slice(&self.output).map(Some).context(|| "Invalid helper JSON");
+                }
                 Some((_, Some(code))) => bail!("Helper exited with status {code}"),
                 Some((status, None)) => bail!("Helper ended with {status}"),
                 None => {}
@@ -65,7 +67,11 @@ impl Helper {
             let mut events = PollFlags::empty();
             events.set(PollFlags::POLLOUT, is_sending);
             events.set(PollFlags::POLLIN, self.is_output_open);
-            let watched = [(interrupt, PollFlags::POLLIN), (self.child.exit_fd(), PollFlags::POLLIN), (self.socket.as_fd(), events)];
+            let watched = [
+                (interrupt, PollFlags::POLLIN),
+                (self.child.exit_fd(), PollFlags::POLLIN),
+                (self.socket.as_fd(), events),
+            ];
             match waiter.wait(&watched[..if events.is_empty() { 2 } else { 3 }], Some(deadline)).context(failed)? {
                 Woken::Ready(1) => return Ok(None),
                 Woken::Ready(_) => {}
@@ -112,5 +118,6 @@ impl Drop for Helper {
 
 /// The other side: reads the request on standard input.
 pub fn read_request() -> Result<Value> {
-    serde_json::from_reader(io::stdin().lock().take(MAX_REQUEST_BYTES)).context(|| "standard input must hold one JSON request")
+    serde_json::from_reader(io::stdin().lock().take(MAX_REQUEST_BYTES))
+        .context(|| "standard input must hold one JSON request")
 }

@@ -49,7 +49,8 @@ impl Interface {
                     Ok(done)
                 }
                 Err(no_window) => {
-                    let mut terminal = Terminal::open().map_err(|no_terminal| error!("{no_window}, and {no_terminal}"))?;
+                    let mut terminal =
+                        Terminal::open().map_err(|no_terminal| error!("{no_window}, and {no_terminal}"))?;
                     let done = in_terminal(&mut terminal);
                     *self = Self::Terminal(Some(terminal));
                     done

@@ -67,7 +67,9 @@ impl Terminal {
             match self.field(field, &screen.buttons)? {
                 Entered::Value(Some(value)) => drop(content.insert(field.name.clone(), value)),
                 Entered::Value(None) => drop(content.remove(&field.name)),
-                Entered::Left(button) => return Ok(Some(button.map(|button| Pressed { button, content: Content::new() }))),
+                Entered::Left(button) => {
+                    return Ok(Some(button.map(|button| Pressed { button, content: Content::new() })));
+                }
             }
         }
         Ok(None)

@@ -82,7 +82,17 @@ fn changed(text: &str, file: &Path, change: Change) -> Result<String> {
         Change::SwapWithNext(index) => index,
     };
     let (mark, text) = text.split_at(text.len() - text.trim_start_matches('\u{FEFF}').len());
-    let ended = [text, if text.ends_with('\n') { "" } else if text.contains("\r\n") { "\r\n" } else { "\n" }].concat();
+    let ended = [
+        text,
+        if text.ends_with('\n') {
+            ""
+        } else if text.contains("\r\n") {
+            "\r\n"
+        } else {
+            "\n"
+        },
+    ]
+    .concat();
     let lines: Vec<_> = ended.split_inclusive('\n').collect();
     let with_comment = |span: Range<usize>| {
         span.start - lines[..span.start].iter().rev().take_while(|line| is_comment(line)).count()..span.end
@@ -119,7 +129,10 @@ mod tests {
             after(Change::SwapWithNext(0)).unwrap(),
             "\u{FEFF}# top\r\n\r\n[rule]\r\n; inside\r\nb=2\r\n\r\n# one\r\n[rule]\r\na=1\r\n"
         );
-        assert_eq!(after(Change::Delete(1)).unwrap(), "\u{FEFF}# top\r\n\r\n# one\r\n[rule]\r\na=1\r\n\r\n; inside\r\n");
+        assert_eq!(
+            after(Change::Delete(1)).unwrap(),
+            "\u{FEFF}# top\r\n\r\n# one\r\n[rule]\r\na=1\r\n\r\n; inside\r\n"
+        );
         assert_eq!(after(Change::SwapWithNext(1)).unwrap_err().message(), "there is no rule 3");
     }
 }

@@ -85,7 +85,8 @@ impl Rule {
         };
         // A denial also tests the values that a request reaches through a wide grant.
         let sees_as_much = denies || !later_denies || self.dimensions.is_empty();
-        let dimension = |(name, own): (&String, &Matcher)| later.dimensions.get(name).is_some_and(|it| includes(own, it));
+        let dimension =
+            |(name, own): (&String, &Matcher)| later.dimensions.get(name).is_some_and(|it| includes(own, it));
         grants && sees_as_much && includes(&self.action, &later.action) && self.dimensions.iter().all(dimension)
     }
 }

@@ -12,7 +12,8 @@ use std::fs::File;
 
 /// Waits for our turn on the controlling terminal and opens it. The turn ends when the file is closed.
 pub fn open() -> Result<File> {
-    let terminal = File::options().read(true).write(true).open("/dev/tty").map_err(|_| error!("there is no terminal"))?;
+    let terminal =
+        File::options().read(true).write(true).open("/dev/tty").map_err(|_| error!("there is no terminal"))?;
     ensure_free(&terminal)?;
     wait_for_turn(&terminal)?;
     ensure_free(&terminal)?;

@@ -25,7 +25,12 @@ impl Field {
             None if self.required => bail!("{} is required", title()),
             None => Ok(None),
             Some(value) => self.kind.accept(value).map(Some).ok_or_else(|| {
-                error!("{} must be {}, not {}", title(), self.kind.expected(), escape::shortened(&value.to_string(), 80))
+                error!(
+                    "{} must be {}, not {}",
+                    title(),
+                    self.kind.expected(),
+                    escape::shortened(&value.to_string(), 80)
+                )
             }),
         }
     }
@@ -77,7 +82,9 @@ impl Kind {
             escape::shortened(&choices.iter().map(|choice| &*choice.value).collect::<Vec<_>>().join(", "), 300)
         };
         match self {
-            Self::Text(length, format) => with(format.map_or("text", |format| format.hint()), length.words(), " characters"),
+            Self::Text(length, format) => {
+                with(format.map_or("text", |format| format.hint()), length.words(), " characters")
+            }
             Self::Integer(range) => with("a whole number", range.words(), ""),
             Self::Number(range) => with("a number", range.words(), ""),
             Self::Boolean => "yes or no".into(),

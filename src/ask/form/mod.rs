@@ -87,7 +87,14 @@ impl Choice {
 impl Field {
     /// An optional field with no description and no default.
     pub fn new(name: impl Into<String>, title: impl Into<String>, kind: Kind) -> Self {
-        Self { name: name.into(), title: title.into(), description: String::new(), required: false, default: None, kind }
+        Self {
+            name: name.into(),
+            title: title.into(),
+            description: String::new(),
+            required: false,
+            default: None,
+            kind,
+        }
     }
 
     /// The same field, required and holding `default` at first.

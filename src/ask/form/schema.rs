@@ -95,12 +95,16 @@ impl Kind {
                 Some(choices) => Self::One(choices),
                 None => Self::Text(count("minLength", "maxLength")?, format(schema)?),
             },
-            Some("integer" | "number") if schema.get("enum").is_some() => bail!("only strings can be offered as choices"),
+            Some("integer" | "number") if schema.get("enum").is_some() => {
+                bail!("only strings can be offered as choices")
+            }
             Some("integer") => Self::Integer(range()?),
             Some("number") => Self::Number(range()?),
             Some("boolean") => Self::Boolean,
             Some("array") => {
-                let Some(choices) = choices(&schema["items"])? else { bail!("an array needs items.enum or items.anyOf") };
+                let Some(choices) = choices(&schema["items"])? else {
+                    bail!("an array needs items.enum or items.anyOf")
+                };
                 let count = count("minItems", "maxItems")?;
                 if count.min.is_some_and(|min| min > choices.len() as u64) {
                     bail!("minItems exceeds the number of choices");
@@ -128,7 +132,11 @@ fn choices(schema: &Value) -> Result<Option<Vec<Choice>>> {
     let choices = if let Some(values) = optional(schema, "enum", "an array of strings", strings)? {
         let names = |names| strings(names).filter(|names| names.len() == values.len());
         let titles = optional(schema, "enumNames", "as many strings as enum has", names)?;
-        values.iter().zip(titles.as_ref().unwrap_or(&values)).map(|(value, title)| Choice::new(*value, *title)).collect()
+        values
+            .iter()
+            .zip(titles.as_ref().unwrap_or(&values))
+            .map(|(value, title)| Choice::new(*value, *title))
+            .collect()
     } else {
         let key = if schema.get("oneOf").is_some() { "oneOf" } else { "anyOf" };
         let Some(choices) = optional(schema, key, "an array of {const, title}", titled)? else { return Ok(None) };

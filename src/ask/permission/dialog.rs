@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 /// More files than this are not offered one by one.
 const MAX_PATH_CHOICES: usize = 50;
 
-const UNSANDBOXED: &str = "UNSANDBOXED: this runs with all the privileges of your user, whatever the grants say.";
+const UNSANDBOXED: &str = "UNSANDBOXED: this runs with all your privileges, whatever the grants say.";
 
 /// Where a conversation stands.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -91,7 +91,9 @@ impl Prompt {
             Some(ruling) => self.rule_screen(ruling),
         };
         match self.is_unsandboxed() {
-            true => Screen { title: format!("{} (UNSANDBOXED)", screen.title), warning: Some(UNSANDBOXED.into()), ..screen },
+            true => {
+                Screen { title: format!("{} (UNSANDBOXED)", screen.title), warning: Some(UNSANDBOXED.into()), ..screen }
+            }
             false => screen,
         }
     }
@@ -151,7 +153,7 @@ impl Prompt {
         facts.extend(self.dimension_facts());
         facts.extend(self.facts.iter().map(|(label, value)| fact(label, value.split('\n').map(Into::into))));
         facts.push(fact("Required grants", has_grants.then_some(grants)));
-        facts.push(fact("Which allow it to", meanings.into_iter().map(Into::into)));
+        facts.push(fact("Access", meanings.into_iter().map(Into::into)));
         facts.push(fact("Sandbox", self.sandbox_implementation.clone()));
         facts.push(fact("Reason", self.reason.split_terminator('\n').map(Into::into)));
         facts.retain(|(_, items)| !items.is_empty());
@@ -206,14 +208,16 @@ impl Prompt {
         paths.dedup();
         if let Some(first) = paths.first().filter(|_| !ruling.allows()) {
             let each = paths.iter().map(|path| Choice::new(*path, format!("only {path}")));
-            let field = Field::new("path", "File scope", Kind::One(each.chain([Choice::new("", "all files")]).collect()));
+            let field =
+                Field::new("path", "File scope", Kind::One(each.chain([Choice::new("", "all files")]).collect()));
             fields.push(Field { default: Some(first.as_str().into()), ..field });
         }
         let lifetimes = LIFETIMES.map(|(value, words)| Choice::new(value, words));
         fields.push(Field::new("lifetime", "Rule lifetime", Kind::One(lifetimes.into())).preset(LIFETIMES[0].0));
         let others = self.sandbox_grant_choices.iter().filter(|grant| !self.sandbox_grants.contains(grant));
         let grants = self.sandbox_grants.iter().chain(others);
-        let grants: Vec<_> = grants.map(|grant| Choice::new(grant, in_words(grant, self.describe_grant(grant)))).collect();
+        let grants: Vec<_> =
+            grants.map(|grant| Choice::new(grant, in_words(grant, self.describe_grant(grant)))).collect();
         if ruling.allows() && !grants.is_empty() {
             let field = Field::new("sandbox_grants", "Sandbox grants", Kind::Many(grants, Bounds::default()));
             fields.push(field.preset(self.sandbox_grants.clone()));

@@ -29,7 +29,8 @@ impl Prompt {
                 Elicited::Unasked(cause) => return Ok(Elicited::Unasked(cause)),
                 Elicited::Dismissed => return Ok(Elicited::Dismissed),
             };
-            let Response::Accept { mut content } = Response::parse(&result).map_err(|why| invalid(why.message()))? else {
+            let Response::Accept { mut content } = Response::parse(&result).map_err(|why| invalid(why.message()))?
+            else {
                 return Ok(Elicited::Dismissed);
             };
             if let Some(Value::String(list)) = content.get(GRANTS) {

@@ -90,8 +90,9 @@ impl Prompt {
         });
         let offer = |dimension: &crate::policy::Dimension| {
             let scopes = dimension.scopes.iter().filter(|_| once_only.is_none());
-            let choices: Vec<_> =
-                scopes.map(|scope| OfferedScope { label: scope.label.clone(), matcher: scope.matcher.clone() }).collect();
+            let choices: Vec<_> = scopes
+                .map(|scope| OfferedScope { label: scope.label.clone(), matcher: scope.matcher.clone() })
+                .collect();
             // A wide denial is no reason to suggest a wide allowance.
             let mut allowances = saved.iter().rev().filter(|rule| rule.decision == Decision::Allow);
             let latest = allowances.find_map(|rule| rule.dimensions.get(&dimension.name)).map(Matcher::source);

@@ -123,7 +123,9 @@ impl Reply {
             Some(lifetime) if LIFETIMES.iter().all(|(offered, _)| *offered != lifetime) => {
                 bail!("lifetime must be indefinite, 900 or 57600")
             }
-            lifetime => Ok(lifetime.and_then(|text| text.parse::<u64>().ok()).map(|seconds| clock::now().as_secs() + seconds)),
+            lifetime => {
+                Ok(lifetime.and_then(|text| text.parse::<u64>().ok()).map(|seconds| clock::now().as_secs() + seconds))
+            }
         }
     }
 }
@@ -149,7 +151,10 @@ impl Prompt {
             bail!("the grant {grant} was not offered");
         }
         let message = reply.message.clone().filter(|message| !ruling.allows() && !message.is_empty());
-        if message.as_ref().is_some_and(|text| text.chars().count() > Rule::MAX_MESSAGE || text.contains(char::is_control)) {
+        if message
+            .as_ref()
+            .is_some_and(|text| text.chars().count() > Rule::MAX_MESSAGE || text.contains(char::is_control))
+        {
             bail!("message must be one line of at most {} characters", Rule::MAX_MESSAGE);
         }
         let rule = ruling.is_always().then(|| self.check_rule(reply).context(|| "rule")).transpose()?;

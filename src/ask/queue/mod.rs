@@ -163,7 +163,10 @@ impl Queue {
         let id = ids.find(|id| locked.names.iter().all(|name| name.id != *id)).expect("the supply is endless");
         let created = clock::now().as_secs();
         let entry = Entry { id, created, expires: created + LIFETIME.as_secs(), ..draft.clone() };
-        locked.write(&Name { expires: entry.expires, id: entry.id.clone(), key: key.0.clone(), is_answer: false }, &entry)?;
+        locked.write(
+            &Name { expires: entry.expires, id: entry.id.clone(), key: key.0.clone(), is_answer: false },
+            &entry,
+        )?;
         Ok(Err(entry.id))
     }
 
@@ -194,7 +197,11 @@ impl Queue {
                 }
             }
             names.sort_by_key(|(modified, _)| *modified);
-            std::io::Result::Ok(Locked { queue: self, names: names.into_iter().map(|(_, name)| name).collect(), _lock: lock })
+            std::io::Result::Ok(Locked {
+                queue: self,
+                names: names.into_iter().map(|(_, name)| name).collect(),
+                _lock: lock,
+            })
         };
         attempt().context(|| format!("cannot use the pending queue {}", self.dir.display()))
     }

@@ -67,9 +67,11 @@ impl Subject {
     /// The same with no more of each detail than is ever shown.
     pub(in crate::ask) fn bounded(&self) -> Self {
         match self {
-            Self::Permission { prompt, request, rule_file } => {
-                Self::Permission { prompt: prompt.bounded().into(), request: request.clone(), rule_file: rule_file.clone() }
-            }
+            Self::Permission { prompt, request, rule_file } => Self::Permission {
+                prompt: prompt.bounded().into(),
+                request: request.clone(),
+                rule_file: rule_file.clone(),
+            },
             Self::Relayed { prompt } => Self::Relayed { prompt: prompt.bounded().into() },
             Self::Question { .. } => self.clone(),
         }

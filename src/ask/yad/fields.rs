@@ -2,7 +2,7 @@
 //!
 //! Invariant: a choice is told by its position, never by its text, and what was entered survives a failed check.
 
-use super::{ITEM_END, markup, unescaped_later, wrap};
+use super::{ITEM_END, markup, unescaped_later, without_mnemonic, wrap};
 use crate::ask::form::{Content, Field, Format, Kind};
 use crate::error::Result;
 use crate::text::escape;
@@ -12,6 +12,9 @@ const LABEL_CHARS: usize = 36;
 const ITEM_CHARS: usize = 84;
 const NOTE_COLUMNS: usize = 110;
 const NOTE_LINES: usize = 12;
+
+/// Small print, with a gap that ties it to the field above.
+const NOTE: (&str, &str) = ("<span size='small' alpha='70%'>", "</span>\n<span size='3000'> </span>");
 
 /// Text that may be longer than this gets a box of several lines.
 const LINE_CHARS: u64 = 2048;
@@ -30,7 +33,9 @@ pub(super) struct Row {
 }
 
 enum Widget {
-    Label { lines: usize },
+    Label {
+        lines: usize,
+    },
     Entry,
     Area,
     Check,
@@ -50,7 +55,7 @@ impl<'a> Rows<'a> {
     /// In pixels, roughly.
     pub fn height(&self) -> usize {
         let height = |row: &Row| match row.widget {
-            Widget::Label { lines } => 6 + 17 * lines,
+            Widget::Label { lines } => 10 + 17 * lines,
             Widget::Entry | Widget::Menu(..) => 40,
             Widget::Area => 110,
             Widget::Check => 26,
@@ -111,15 +116,15 @@ impl Row {
         Self { declaration: format!("{}:{yad_type}", unescaped_later(label)), value, widget }
     }
 
-    /// Escaped text on a row of its own, inside the markup element `element`.
-    fn label(text: &str, element: &str) -> Self {
+    /// Escaped text on a row of its own, between two pieces of markup.
+    fn label(text: &str, (before, after): (&str, &str)) -> Self {
         let lines: Vec<_> = text.lines().flat_map(|line| wrap(line, NOTE_COLUMNS)).collect();
         let mut shown = lines[..lines.len().min(NOTE_LINES)].join("\n");
         if lines.len() > NOTE_LINES {
             shown += &format!(" [{} more lines]", lines.len() - NOTE_LINES);
         }
         let widget = Widget::Label { lines: lines.len().min(NOTE_LINES) };
-        Self::new(&format!("<{element}>{}</{element}>", markup(&shown)), "LBL", String::new(), widget)
+        Self::new(&format!("{before}{}{after}", markup(&shown)), "LBL", String::new(), widget)
     }
 }
 
@@ -128,9 +133,9 @@ fn rows_of(field: &Field) -> Vec<Row> {
     let title = escape::line(&field.title) + if needs_mark { " *" } else { "" };
     let is_long = title.chars().count() > LABEL_CHARS;
     let has_own_row = is_long || matches!(field.kind, Kind::Many(..));
-    let mut rows: Vec<_> = has_own_row.then(|| Row::label(&title, "span")).into_iter().collect();
+    let mut rows: Vec<_> = has_own_row.then(|| Row::label(&title, ("", ""))).into_iter().collect();
     let label = if has_own_row { " ".into() } else { markup(&title) };
-    let beside = label.replace('_', "__");
+    let beside = without_mnemonic(&label);
     let typed = match &field.default {
         Some(Value::String(text)) => escape::block(text),
         other => other.as_ref().map(Value::to_string).unwrap_or_default(),
@@ -140,8 +145,12 @@ fn rows_of(field: &Field) -> Vec<Row> {
             rows.push(Row::new(&label, "TXT", unescaped_later(&typed), Widget::Area));
         }
         Kind::Text(_, Some(Format::Date)) => rows.push(Row::new(&beside, "DT", typed, Widget::Entry)),
-        Kind::Text(..) | Kind::Integer(_) | Kind::Number(_) => rows.push(Row::new(&beside, "TEXT", typed, Widget::Entry)),
-        Kind::Boolean => rows.push(menu(field, &beside, vec![("Yes".into(), true.into()), ("No".into(), false.into())])),
+        Kind::Text(..) | Kind::Integer(_) | Kind::Number(_) => {
+            rows.push(Row::new(&beside, "TEXT", typed, Widget::Entry))
+        }
+        Kind::Boolean => {
+            rows.push(menu(field, &beside, vec![("Yes".into(), true.into()), ("No".into(), false.into())]))
+        }
         Kind::One(choices) => {
             let items = choices.iter().map(|choice| (choice.title.clone(), choice.value.as_str().into()));
             rows.push(menu(field, &beside, items.collect()));
@@ -152,10 +161,11 @@ fn rows_of(field: &Field) -> Vec<Row> {
             Row::new(&escape::shortened(&choice.title, ITEM_CHARS + 16), "CHK", ticked.to_string(), Widget::Check)
         })),
     }
-    let is_generous = matches!(field.kind, Kind::Text(length, None) if length.min.is_none() && length.max >= Some(LINE_CHARS));
+    let is_generous =
+        matches!(field.kind, Kind::Text(length, None) if length.min.is_none() && length.max >= Some(LINE_CHARS));
     let description = Some(escape::block(&field.description)).filter(|text| !text.trim().is_empty());
     let notes: Vec<_> = description.into_iter().chain(field.kind.hint().filter(|_| !is_generous)).collect();
-    rows.extend((!notes.is_empty()).then(|| Row::label(&notes.join(" — "), "small")));
+    rows.extend((!notes.is_empty()).then(|| Row::label(&notes.join(" — "), NOTE)));
     rows
 }
 

@@ -7,12 +7,14 @@ use crate::ask::screen::{Screen, count};
 use crate::text::escape;
 
 const COLUMNS: usize = 96;
-const FACT_COLUMNS: usize = 76;
+const FACT_COLUMNS: usize = 78;
 const LABEL_COLUMNS: usize = 18;
 const PREVIEW_COLUMNS: usize = 100;
 const MESSAGE_LINES: usize = 16;
 const FACT_LINES: usize = 4;
 const PREVIEW_LINES: usize = 10;
+/// The preview shrinks to keep the whole text within this.
+const USUAL_LINES: usize = 26;
 const MAX_FACTS: usize = 24;
 const LINE_HEIGHT: usize = 18;
 const RED: &str = "#e01b24";
@@ -72,9 +74,11 @@ impl Lines {
         let width = labels.iter().map(|label| label.chars().count()).max().unwrap_or(0).min(LABEL_COLUMNS);
         for (label, (_, items)) in labels.iter().zip(facts).take(MAX_FACTS) {
             let items: Vec<_> = items.iter().map(|item| escape::line(item)).collect();
-            for (index, line) in self.fit(items.iter().map(String::as_str), FACT_COLUMNS, FACT_LINES).iter().enumerate() {
+            for (index, line) in self.fit(items.iter().map(String::as_str), FACT_COLUMNS, FACT_LINES).iter().enumerate()
+            {
                 let label = format!("{:width$}", if index == 0 { label.as_str() } else { "" });
-                self.markup.push(format!("<span font_family='monospace' alpha='65%'>{}  </span>{line}", markup(&label)));
+                self.markup
+                    .push(format!("<span font_family='monospace' alpha='65%'>{}  </span>{line}", markup(&label)));
             }
         }
         if facts.len() > MAX_FACTS {
@@ -86,24 +90,29 @@ impl Lines {
 
     /// The first lines of a detail, coloured if they are a diff.
     fn preview(&mut self, detail: &str) {
+        let room = USUAL_LINES.saturating_sub(self.markup.len()).clamp(2, PREVIEW_LINES);
         let is_diff = detail.lines().take(4).any(|line| line.starts_with("@@ "));
         let start = if is_diff { detail.lines().take_while(|line| !line.starts_with("@@ ")).count() } else { 0 };
-        let is_file_name = |(index, line): &(usize, &str)| *index < start && (line.starts_with("--- ") || line.starts_with("+++ "));
+        let is_file_name =
+            |(index, line): &(usize, &str)| *index < start && (line.starts_with("--- ") || line.starts_with("+++ "));
         let mut lines = detail.split_terminator('\n').enumerate().filter(|line| !is_file_name(line));
-        for (_, line) in lines.by_ref().take(PREVIEW_LINES) {
+        for (_, line) in lines.by_ref().take(room) {
             let colour = match line.chars().next() {
                 Some('+') if is_diff => format!(" foreground='{GREEN}'"),
                 Some('-') if is_diff => format!(" foreground='{RED}'"),
                 _ => String::new(),
             };
-            let shown = escape::block(&line.chars().take(2 * PREVIEW_COLUMNS).collect::<String>()).replace('\t', "    ");
+            let shown =
+                escape::block(&line.chars().take(2 * PREVIEW_COLUMNS).collect::<String>()).replace('\t', "    ");
             let fitting = wrap(&shown, PREVIEW_COLUMNS);
             let more = if fitting.len() > 1 || line.chars().nth(2 * PREVIEW_COLUMNS).is_some() { "[…]" } else { "" };
             self.markup.push(format!("<small><tt>│ <span{colour}>{}</span>{more}</tt></small>", markup(fitting[0])));
         }
         match lines.count() {
             0 => {}
-            more => self.markup.push(format!("<small><tt>│ </tt><i>{} not shown here</i></small>", count(more, "more line"))),
+            more => self
+                .markup
+                .push(format!("<small><tt>│ </tt><i>{} not shown here</i></small>", count(more, "more line"))),
         }
         self.markup.push(String::new());
     }

@@ -31,7 +31,8 @@ const VIEW: &str = "view-detail-";
 const WIDTH: usize = 760;
 
 /// A taller window scrolls its fields, to fit a small laptop.
-const MAX_HEIGHT: usize = 720;
+const MAX_HEIGHT: usize = 740;
+const LEAST_TO_SCROLL: usize = 100;
 
 /// The graphical front end.
 pub struct Yad;
@@ -62,7 +63,7 @@ fn show_once(screen: &Screen, rows: &Rows, problem: Option<&str>) -> Result<Opti
     window.option("text", &unescaped_later(&header.markup));
     let mut values = String::new();
     for (number, (label, detail)) in header.details.iter().enumerate() {
-        let label = markup(&escape::shortened(label, 60)).replace('_', "__");
+        let label = without_mnemonic(&markup(&escape::shortened(label, 60)));
         window.option("field", &format!("{label}…  <small>({})</small>:FBTN", screen::size(detail)));
         values += &format!("echo {VIEW}{number}\n");
     }
@@ -76,7 +77,7 @@ fn show_once(screen: &Screen, rows: &Rows, problem: Option<&str>) -> Result<Opti
         window.option("focus-field", &(header.details.len() + first_input + 1).to_string());
     }
     let height = header.height + 40 * header.details.len() + rows.height() + 80;
-    if height > MAX_HEIGHT || rows.has_text_area() {
+    if (height > MAX_HEIGHT && rows.height() > LEAST_TO_SCROLL) || rows.has_text_area() {
         window.command.arg("--scroll");
         window.option("height", &height.min(MAX_HEIGHT).to_string());
     }
@@ -111,7 +112,8 @@ pub(super) fn pick(
     let cells: String = (1..).zip(rows).map(line).collect();
     loop {
         let Some((code, printed)) = window.copy().run(&cells, &[])? else { return Ok(None) };
-        let row = printed.split(VALUE_END).next().and_then(|number| number.trim().parse::<usize>().ok()?.checked_sub(1));
+        let row =
+            printed.split(VALUE_END).next().and_then(|number| number.trim().parse::<usize>().ok()?.checked_sub(1));
         match (0..buttons.len()).find(|&index| code == 2 * index as i32 + 2) {
             Some(button) => return Ok(Some((button, row.filter(|&row| row < rows.len())))),
             // A double click on a row closes the window with this status.
@@ -155,6 +157,8 @@ impl Window {
         // The user's YAD_OPTIONS could change what a status means. CHARSET keeps GLib from refusing our
         // arguments when a client has stripped the locale from the environment.
         self.command.env_remove("YAD_OPTIONS").env("CHARSET", "UTF-8");
+        // A scroll bar that hides would hide that there are more fields.
+        self.command.env("GTK_OVERLAY_SCROLLING", "0");
         let input = private_file(input).context(|| "cannot prepare YAD's input")?;
         self.command.stdin(input).stdout(output).stderr(Stdio::null());
         spawn::spawn(self.command, Orphan::Killed).context(|| "YAD cannot start")
@@ -170,7 +174,11 @@ impl Window {
         let mut printed = String::new();
         for line in BufReader::new(yad.stdout.take().expect("piped above")).lines() {
             let line = line.context(|| "cannot read YAD's answer")?;
-            match line.strip_prefix(VIEW).and_then(|number| number.parse().ok()).filter(|&at: &usize| at < details.len()) {
+            match line
+                .strip_prefix(VIEW)
+                .and_then(|number| number.parse().ok())
+                .filter(|&at: &usize| at < details.len())
+            {
                 Some(at) => viewers[at] = Some(view(&details[at])?),
                 None => printed += &(line + "\n"),
             }
@@ -223,6 +231,11 @@ fn markup(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
+/// An underscore in a label marks a shortcut, and GTK 3 does not honour a doubled one. An underlined blank looks the same.
+fn without_mnemonic(markup: &str) -> String {
+    markup.replace('_', "<u>\u{A0}\u{A0}</u>")
+}
+
 /// Breaks an escaped line into lines that fit `columns`, at a blank where there is one. GTK would rather widen
 /// the window past the screen than break a long word.
 fn wrap(line: &str, columns: usize) -> Vec<&str> {
@@ -231,8 +244,13 @@ fn wrap(line: &str, columns: usize) -> Vec<&str> {
     loop {
         let mut used = 0;
         let overflows = |&(_, c): &(usize, char)| {
-            used += if c > '\u{10FF}' || "MW@\t".contains(c) { 2 } else { 1 };
-            used > columns
+            used += match c {
+                '\u{1100}'.. | '\t' => 8,
+                'm' | 'w' | 'M' | 'W' | '@' | '%' => 7,
+                _ if c.is_uppercase() => 5,
+                _ => 4,
+            };
+            used > 4 * columns
         };
         let Some((limit, _)) = rest.char_indices().find(overflows) else { break };
         let cut = rest[..limit].rfind(' ').filter(|&blank| blank > limit / 2).map_or(limit, |blank| blank + 1);
@@ -249,7 +267,7 @@ mod tests {
 
     #[test]
     fn wrapping_loses_nothing() {
-        assert_eq!(wrap("one two three", 8), ["one two ", "three"]);
+        assert_eq!(wrap("the last one", 10), ["the last ", "one"]);
         assert_eq!(wrap("abcdefghij", 4), ["abcd", "efgh", "ij"]);
         assert_eq!(wrap("請求書", 4), ["請求", "書"]);
         assert_eq!(wrap("", 4), [""]);
