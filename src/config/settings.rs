@@ -80,17 +80,22 @@ impl Setting {
 #[derive(Debug, Clone, Default)]
 pub struct Settings {
     values: BTreeMap<String, Setting>,
-    own_keys: &'static [Key],
+    own_keys: &'static [&'static [Key]],
 }
 
 impl Settings {
     /// Reads `[global]` and the named sections of `file`. `own_keys` are known beside those of our programs.
-    pub fn load(file: &Path, sections: &[(Layer, &str)], own_keys: &'static [Key]) -> Result<Self> {
+    pub fn load(file: &Path, sections: &[(Layer, &str)], own_keys: &'static [&'static [Key]]) -> Result<Self> {
         Self::parse(&store::read(file)?, file, sections, own_keys)
     }
 
     /// As [`load`](Self::load), from text.
-    pub fn parse(text: &str, file: &Path, sections: &[(Layer, &str)], own_keys: &'static [Key]) -> Result<Self> {
+    pub fn parse(
+        text: &str,
+        file: &Path,
+        sections: &[(Layer, &str)],
+        own_keys: &'static [&'static [Key]],
+    ) -> Result<Self> {
         let mut settings = Self { values: BTreeMap::new(), own_keys };
         for section in ini::parse(text, file)? {
             let Some((layer, name)) = Layer::of_section(&section, file)? else { continue };
@@ -109,7 +114,7 @@ impl Settings {
     }
 
     fn insert(&mut self, typed: &str, value: &str, origin: String, layer: Layer) -> Result<()> {
-        let known = || keys::ALL.iter().copied().flatten().chain(self.own_keys);
+        let known = || keys::ALL.iter().chain(self.own_keys).copied().flatten();
         let Some((row, key)) = known().find_map(|row| Some((row, row.canonical(typed)?))) else {
             let family = |name: &'static str| name.split('.').next().unwrap_or(name);
             let near = names::nearest(typed.split('.').next().unwrap_or(typed), known().map(|row| family(row.name)));

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::{Revision, wire};
+
 /// The successful result of a tool call.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Output {
@@ -27,5 +29,26 @@ impl Output {
     /// An object result. `value` must serialise as a JSON object.
     pub fn object(value: &impl Serialize) -> Self {
         Self::Object(serde_json::to_string(value).expect("results have string keys"))
+    }
+
+    /// The result object of `tools/call`.
+    pub fn to_result(&self, revision: Revision) -> String {
+        let item = |text: &String| ["{\"type\":\"text\",\"text\":", &wire::string(text), "}"].concat();
+        match self {
+            Self::Text(texts) => {
+                ["{\"content\":[", &texts.iter().map(item).collect::<Vec<_>>().join(","), "]}"].concat()
+            }
+            Self::Object(json) if revision == Revision::V2025_03 => ["{\"content\":[", &item(json), "]}"].concat(),
+            Self::Object(json) => ["{\"content\":[", &item(json), "],\"structuredContent\":", json, "}"].concat(),
+            Self::Image { mime_type, data } => {
+                let (mime_type, data) = (wire::string(mime_type), wire::string(data));
+                format!(r#"{{"content":[{{"type":"image","mimeType":{mime_type},"data":{data}}}]}}"#)
+            }
+        }
+    }
+
+    /// The result object of a `tools/call` that failed.
+    pub fn failure(text: &str) -> String {
+        format!(r#"{{"content":[{{"type":"text","text":{}}}],"isError":true}}"#, wire::string(text))
     }
 }

@@ -1,1 +1,25 @@
-//! Tools, dispatch and transports.
+//! Tools, the path that every call takes, and the transports.
+//!
+//! Invariant: a transport only moves messages, and dispatch cannot tell transports apart.
+
+mod app;
+pub mod asking;
+mod authorize;
+mod call;
+mod dispatch;
+mod filter;
+pub mod listener;
+pub mod log;
+mod session;
+pub mod stdio;
+pub mod tool;
+
+pub use app::{App, Start, Startup};
+pub use authorize::{Preview, Previewer};
+pub use call::{Call, Caller, Outlet};
+pub use dispatch::{Server, Service};
+pub use filter::ToolFilter;
+pub use session::{Admitted, Job, Reply, Session};
+pub use tool::{Between, Hints, List, Run, Text, Tools};
+
+pub use crate::{choice, record, tool};

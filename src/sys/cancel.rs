@@ -31,6 +31,11 @@ impl Cancel {
         self.0.cancelled.load(Ordering::SeqCst)
     }
 
+    /// Whether `other` is a clone of this flag.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Runs `hook` on cancellation, or now if that has happened. It must not block or use this flag's hooks.
     #[must_use = "the hook is removed when the guard is dropped"]
     pub fn on_cancel(&self, hook: impl FnOnce() + Send + 'static) -> HookGuard {

@@ -5,6 +5,7 @@ pub mod cancel;
 pub mod clock;
 pub mod fs;
 pub mod random;
+pub mod signals;
 pub mod spawn;
 pub mod terminal;
 

@@ -1,0 +1,284 @@
+//! The JSON-RPC envelope.
+//!
+//! Invariant: parameters and results stay as they were written; only the envelope is judged.
+
+use std::borrow::Cow;
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// The error codes of JSON-RPC and MCP.
+pub mod code {
+    /// The message is not JSON.
+    pub const PARSE_ERROR: i64 = -32700;
+    /// The envelope is wrong.
+    pub const INVALID_REQUEST: i64 = -32600;
+    /// There is no such method.
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    /// The parameters are wrong, or there is no such tool.
+    pub const INVALID_PARAMS: i64 = -32602;
+    /// The fault is the server's.
+    pub const INTERNAL_ERROR: i64 = -32603;
+    /// An HTTP header disagrees with the body.
+    pub const HEADER_MISMATCH: i64 = -32020;
+    /// The request needs a capability that the client did not declare.
+    pub const MISSING_CAPABILITY: i64 = -32021;
+    /// The server does not speak the revision.
+    pub const UNSUPPORTED_REVISION: i64 = -32022;
+}
+
+/// More messages than this in a batch are refused.
+const MAX_BATCH: usize = 1024;
+
+/// A request's ID, as JSON text, so that `1` and `"1"` differ and no number is rounded.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Id(Box<str>);
+
+impl Id {
+    /// The ID that `raw` spells, if it is a string or a number.
+    pub fn parse(raw: &RawValue) -> Option<Self> {
+        match raw.get().as_bytes().first()? {
+            b'"' => Some(Self(serde_json::from_str::<Value>(raw.get()).ok()?.to_string().into())),
+            b'-' | b'0'..=b'9' => Some(Self(raw.get().into())),
+            _ => None,
+        }
+    }
+}
+
+impl From<u64> for Id {
+    fn from(number: u64) -> Self {
+        Self(number.to_string().into())
+    }
+}
+
+impl Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// The `error` member of a response.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RpcError {
+    /// One of [`code`], or the other side's own.
+    pub code: i64,
+    /// The cause.
+    pub message: String,
+    /// Further facts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data: Option<Value>,
+}
+
+impl RpcError {
+    /// An error without data.
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None }
+    }
+}
+
+impl Display for RpcError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (error {})", self.message, self.code)
+    }
+}
+
+/// A message that wants a response.
+#[derive(Debug, Clone)]
+pub struct Request {
+    /// Comes back with the response.
+    pub id: Id,
+    /// Such as `tools/call`.
+    pub method: String,
+    /// As written; `{}` if there were none.
+    pub params: Box<RawValue>,
+}
+
+/// One message.
+#[derive(Debug, Clone)]
+pub enum Message {
+    /// Wants a response.
+    Request(Request),
+    /// Wants none.
+    Notification {
+        /// Such as `notifications/cancelled`.
+        method: String,
+        /// As written; `{}` if there were none.
+        params: Box<RawValue>,
+    },
+    /// Answers a request.
+    Response {
+        /// Missing in an error about a message whose ID could not be read.
+        id: Option<Id>,
+        /// The result as written, or the error.
+        outcome: Result<Box<RawValue>, RpcError>,
+    },
+}
+
+/// Why something is not a message, and whom to tell.
+#[derive(Debug, Clone)]
+pub struct Invalid {
+    /// Its ID, if that could be read.
+    pub id: Option<Id>,
+    /// What to answer.
+    pub error: RpcError,
+}
+
+impl Invalid {
+    /// A wrong envelope.
+    pub fn request(id: Option<Id>, why: impl Display) -> Self {
+        Self { id, error: RpcError::new(code::INVALID_REQUEST, format!("Invalid request: {why}")) }
+    }
+
+    fn json(error: &serde_json::Error) -> Self {
+        match error.is_data() {
+            true => Self::request(None, error),
+            false => Self { id: None, error: RpcError::new(code::PARSE_ERROR, format!("Invalid JSON: {error}")) },
+        }
+    }
+}
+
+/// What one line or HTTP body holds.
+#[derive(Debug, Clone)]
+pub enum Packet {
+    /// A message.
+    One(Result<Message, Invalid>),
+    /// An array of them, which only revision 2025-03-26 allows.
+    Batch(Vec<Result<Message, Invalid>>),
+}
+
+impl Packet {
+    /// Reads a line or body. A byte order mark and surrounding blanks are skipped.
+    pub fn parse(bytes: &[u8]) -> Self {
+        let bytes = bytes.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(bytes).trim_ascii();
+        if !bytes.starts_with(b"[") {
+            return Self::One(Message::parse(bytes));
+        }
+        match serde_json::from_slice::<Vec<&RawValue>>(bytes) {
+            Err(error) => Self::One(Err(Invalid::json(&error))),
+            Ok(items) if (1..=MAX_BATCH).contains(&items.len()) => {
+                Self::Batch(items.iter().map(|item| Message::parse(item.get().as_bytes())).collect())
+            }
+            Ok(_) => Self::One(Err(Invalid::request(None, format!("a batch holds 1 to {MAX_BATCH} messages")))),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a> {
+    #[serde(borrow)]
+    jsonrpc: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "even_null")]
+    id: Option<&'a RawValue>,
+    method: Option<&'a RawValue>,
+    params: Option<&'a RawValue>,
+    #[serde(default, deserialize_with = "even_null")]
+    result: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
+    Deserialize::deserialize(deserializer).map(Some)
+}
+
+impl Message {
+    fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
+        if !bytes.starts_with(b"{") {
+            serde_json::from_slice::<&RawValue>(bytes).map_err(|error| Invalid::json(&error))?;
+            return Err(Invalid::request(None, "a message is a JSON object"));
+        }
+        let envelope: Envelope = serde_json::from_slice(bytes).map_err(|error| Invalid::json(&error))?;
+        let id = envelope.id.and_then(Id::parse);
+        if envelope.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
+            return Err(Invalid::request(id, "jsonrpc must be \"2.0\""));
+        }
+        let Some(method) = envelope.method else {
+            let outcome = match (envelope.result, envelope.error.map(|error| serde_json::from_str(error.get()))) {
+                (Some(result), None) => Ok(result.to_owned()),
+                (_, Some(Ok(error))) => Err(error),
+                _ => return Err(Invalid::request(id, "a message needs a method, a result or an error")),
+            };
+            return Ok(Self::Response { id, outcome });
+        };
+        let Ok(method) = serde_json::from_str(method.get()) else {
+            return Err(Invalid::request(id, "method must be a string"));
+        };
+        let params =
+            envelope.params.map_or_else(|| RawValue::from_string("{}".into()).expect("JSON"), RawValue::to_owned);
+        match (id, envelope.id) {
+            (Some(id), _) => Ok(Self::Request(Request { id, method, params })),
+            (None, None) => Ok(Self::Notification { method, params }),
+            (None, Some(_)) => Err(Invalid::request(None, "id must be a string or a number")),
+        }
+    }
+}
+
+/// Spells messages. Each is one line that ends in a line feed.
+pub mod wire {
+    use super::{Cow, Display, Id, RpcError};
+
+    /// A request. `params` is a JSON object.
+    pub fn request(id: &Id, method: &str, params: impl Display) -> String {
+        line(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":{},\"params\":{params}}}\n", string(method)))
+    }
+
+    /// A notification. `params` is a JSON object.
+    pub fn notification(method: &str, params: impl Display) -> String {
+        line(format!("{{\"jsonrpc\":\"2.0\",\"method\":{},\"params\":{params}}}\n", string(method)))
+    }
+
+    /// A successful response. `result` is a JSON object.
+    pub fn result(id: &Id, result: &str) -> String {
+        line(["{\"jsonrpc\":\"2.0\",\"id\":", &id.0, ",\"result\":", result, "}\n"].concat())
+    }
+
+    /// A failed response.
+    pub fn error(id: Option<&Id>, error: &RpcError) -> String {
+        let id = id.map_or(Cow::from(""), |id| format!("\"id\":{id},").into());
+        line(format!("{{\"jsonrpc\":\"2.0\",{id}\"error\":{}}}\n", serde_json::to_string(error).expect("plain data")))
+    }
+
+    /// `text` as a JSON string.
+    pub fn string(text: &str) -> String {
+        serde_json::to_string(text).expect("plain data")
+    }
+
+    /// Relayed JSON may have line breaks between its values, and clients split at three more characters.
+    fn line(mut json: String) -> String {
+        let body = &json.as_bytes()[..json.len() - 1];
+        if memchr::memchr2(b'\n', b'\r', body).is_some() {
+            json = json.trim_end().replace(['\n', '\r'], " ") + "\n";
+        }
+        if !json.is_ascii() {
+            for (character, escaped) in [("\u{85}", r"\u0085"), ("\u{2028}", r"\u2028"), ("\u{2029}", r"\u2029")] {
+                if json.contains(character) {
+                    json = json.replace(character, escaped);
+                }
+            }
+        }
+        json
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ids_keep_their_type_and_every_digit() {
+        for (sent, kept) in
+            [("1", "1"), (r#""\u0031""#, r#""1""#), ("123456789012345678901234", "123456789012345678901234")]
+        {
+            let line = format!(r#"{{"jsonrpc":"2.0","id":{sent},"method":"m"}}"#);
+            let Packet::One(Ok(Message::Request(request))) = Packet::parse(line.as_bytes()) else { panic!("{line}") };
+            assert_eq!(request.id.to_string(), kept);
+        }
+    }
+
+    #[test]
+    fn a_message_is_one_line_for_every_client() {
+        let line = wire::result(&Id::from(1), "{\r\n\"a\":\"\u{2028}\u{85}é\"}");
+        assert_eq!(line, "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{  \"a\":\"\\u2028\\u0085é\"}}\n");
+    }
+}

@@ -1,0 +1,237 @@
+//! From a program's declaration to a running server: options, settings, rules and the choice of transport.
+//!
+//! Invariant: whatever can be wrong with the configuration is found before the first message is read.
+
+use std::env;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use super::asking::{self, Asking};
+use super::dispatch::Tool;
+use super::log::Log;
+use super::tool::{Definition, Runner};
+use super::{Hints, Server, Service, ToolFilter, Tools, listener, stdio};
+use crate::config::manual::{Item, Topic};
+use crate::config::options::{self, Args, Opt, Program};
+use crate::config::{Dirs, Layer, Settings, keys};
+use crate::error::Result;
+use crate::policy::audit::{self, Trail};
+use crate::policy::{AutoRule, Policy, Vocabulary};
+use crate::protocol::Output;
+use crate::text::budget::MAX_BYTES_LIMIT;
+use crate::text::{escape, names};
+
+const OPTIONS: &[Opt] = &[
+    Opt::flag("stdio", "Serve on standard input and output, for a client that starts this program."),
+    Opt::value("name", "NAME", "The instance, which selects settings, rule file, tokens and port. Default: default."),
+    Opt::value("set", "KEY=VALUE", "Override a setting. Repeatable.").short('s'),
+    Opt::value("custom-instructions", "TEXT", "Tell the model what this instance is for.").sets("custom_instructions"),
+    Opt::value("auto-allow", "SPEC", "Allow TOOL[,ACTION[,GRANT]] without asking. A field may be *. Repeatable."),
+    Opt::value("auto-deny", "SPEC", "Deny TOOL[,ACTION[,GRANT]]. The first of these options that matches decides."),
+    Opt::value("allow-tools", "GLOBS", "Offer only the tools that match. Separate globs by commas. Repeatable."),
+    Opt::value("deny-tools", "GLOBS", "Never offer the tools that match. Repeatable."),
+    Opt::flag("quiet", "Log warnings only."),
+    Opt::flag("tool-help", "Describe the tools and their arguments, and exit."),
+];
+
+const ENVIRONMENT: &[(&str, &str)] = &[
+    ("XDG_CONFIG_HOME", "Holds anyevent-mcp/, with global.ini and the rules. Default ~/.config."),
+    ("XDG_STATE_HOME", "Holds anyevent-mcp/, with the audit trail. Default ~/.local/state."),
+    ("PERL_ANYEVENT_LOG", "filter=warn acts as --quiet, and log=file=PATH appends the log to a file."),
+    ("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL", "The value stdio acts as --stdio."),
+];
+
+const META_TOOL: &str = "meta-instructions";
+
+/// A server program whose state is `S`.
+pub struct App<S = ()> {
+    /// Its command line, without the options that every server has.
+    pub program: Program,
+    /// Its rule file is `rules/PROFILE-NAME.ini`.
+    pub profile: &'static str,
+    /// The words that its rules may use.
+    pub vocabulary: &'static Vocabulary,
+    /// A few sentences that every model reads. May be empty.
+    pub short_instructions: &'static str,
+    /// The rest, offered by the tool `meta-instructions`. May be empty.
+    pub full_instructions: &'static str,
+    /// Its tools.
+    pub tools: Tools<S>,
+}
+
+/// The command line and configuration, checked.
+pub struct Startup<'a> {
+    /// The command line.
+    pub args: &'a Args,
+    /// The name under which the program was started.
+    pub program: String,
+    /// Its `--name`.
+    pub instance: String,
+    /// Such as `fs-code`.
+    pub profile: String,
+    /// Where configuration and state are.
+    pub dirs: Dirs,
+    /// The settings in force.
+    pub settings: Settings,
+}
+
+/// What a program makes of its [`Startup`].
+pub enum Start<S> {
+    /// Serve, with this state.
+    Serve(S),
+    /// The work is done already.
+    Exit(ExitCode),
+}
+
+impl<S: Service> App<S> {
+    /// A server without tools or instructions, whose rules may name any action.
+    pub fn new(program: Program) -> Self {
+        Self {
+            program,
+            profile: program.name.strip_prefix("mcp-").unwrap_or(program.name),
+            vocabulary: &crate::policy::vocabulary::OPEN,
+            short_instructions: "",
+            full_instructions: "",
+            tools: Tools::default(),
+        }
+    }
+
+    /// Runs the program. `start` makes its state.
+    pub fn main(self, start: impl FnOnce(&Startup) -> Result<Start<S>>) -> ExitCode {
+        let shared = [OPTIONS, asking::OPTIONS, listener::OPTIONS];
+        self.program.main_with_topics(&shared, &|| self.topics(), |args| {
+            if args.has("tool-help") {
+                return options::print(&self.tool_topic().plain()).map(|()| ExitCode::SUCCESS);
+            }
+            let startup = self.startup(args)?;
+            if let Some(status) = listener::instead_of_serving(&startup)? {
+                return Ok(status);
+            }
+            let server = match start(&startup)? {
+                Start::Serve(state) => Arc::new(self.server(&startup, Arc::new(state))?),
+                Start::Exit(status) => return Ok(status),
+            };
+            let rules = server.policy.file().display();
+            server.log.activity(format_args!("Permission rules: {rules}; asking: {}", server.asking.describe()));
+            let under_broker = env::var_os("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL").is_some_and(|it| it == "stdio");
+            if args.has("stdio") || under_broker {
+                stdio::serve(server)?
+            } else {
+                listener::serve(server, &startup)?
+            }
+            Ok(ExitCode::SUCCESS)
+        })
+    }
+
+    fn tool_topic(&self) -> Topic {
+        let meta = self.meta_tool("Returns the server's instructions in full.".into());
+        let definitions = self.tools.declared.iter().map(|(definition, _)| definition).chain(&meta);
+        Topic { title: "Tools", items: definitions.map(Definition::manual).collect() }
+    }
+
+    fn topics(&self) -> Vec<Topic> {
+        let Vocabulary { actions, grants, .. } = self.vocabulary;
+        let grants = grants.iter().map(|grant| {
+            let implied = grant.implies.join(", ");
+            let implied = if implied.is_empty() { implied } else { format!(" Implies {implied}.") };
+            Item::new(grant.name, format!("{}.{implied}", grant.description))
+        });
+        let items = |pairs: &[(&str, &str)]| pairs.iter().map(|(term, text)| Item::new(*term, *text)).collect();
+        vec![
+            self.tool_topic(),
+            Topic { title: "Actions", items: items(actions) },
+            Topic { title: "Grants", items: grants.collect() },
+            Topic::of_settings(keys::SERVER.iter().chain(keys::LISTENER)),
+            Topic { title: "Environment", items: items(&[ENVIRONMENT, asking::ENVIRONMENT].concat()) },
+        ]
+    }
+
+    fn startup<'a>(&self, args: &'a Args) -> Result<Startup<'a>> {
+        let invoked = env::args_os().next().unwrap_or_default();
+        let invoked = Path::new(&invoked).file_name().and_then(|name| name.to_str()).unwrap_or(self.program.name);
+        let program = invoked.strip_suffix(".pl").or(invoked.strip_suffix(".perl")).unwrap_or(invoked);
+        let instance = args.value("name").unwrap_or("default");
+        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        if !instance.starts_with(is_word) || !instance.chars().all(|c| is_word(c) || "-.@+".contains(c)) {
+            bail!("--name takes letters, digits and _, then also - . @ +; not \"{}\"", escape::line(instance));
+        }
+        let dirs = Dirs::from_env()?;
+        let sections = [(Layer::Program, program), (Layer::Instance, instance)];
+        let mut settings = Settings::load(&dirs.global_ini(), &sections, self.program.settings)?;
+        args.override_settings(&mut settings)?;
+        let profile = format!("{}-{instance}", self.profile);
+        Ok(Startup { args, program: program.into(), instance: instance.into(), profile, dirs, settings })
+    }
+
+    fn server(&self, startup: &Startup, state: Arc<S>) -> Result<Server> {
+        let Startup { args, program, instance, profile, dirs, settings } = startup;
+        let automatic = AutoRule::all(args, settings, self.vocabulary)?;
+        let filter = ToolFilter::new(args.values("allow-tools"), args.values("deny-tools"))?;
+        if state.declares_all_tools() {
+            self.check_tool_names(&automatic, &filter)?;
+        }
+        let custom = settings.text("custom_instructions").unwrap_or_default();
+        let bind = |(definition, run): &(Definition, Runner<S>)| {
+            let (run, state) = (*run, Arc::clone(&state));
+            Tool { definition: definition.clone(), run: Box::new(move |arguments, call| run(arguments, &state, call)) }
+        };
+        let mut tools: Vec<_> = self.tools.declared.iter().map(bind).collect();
+        let full = paragraphs(&[custom, self.full_instructions]);
+        let meta = self.meta_tool(paragraphs(&["Server instructions. Call for full text if truncated.", &full]));
+        tools.extend(meta.map(|definition| Tool { definition, run: Box::new(move |_, _| Ok(Output::text(&full))) }));
+        tools.retain(|tool| state.offers(&tool.definition) && filter.passes(tool.definition.name));
+        let rotate_bytes = settings.number("audit_rotate_bytes", 4096..=1 << 40)?.unwrap_or(audit::ROTATE_BYTES);
+        Ok(Server {
+            program: program.clone(),
+            instance: instance.clone(),
+            profile: profile.clone(),
+            policy: Arc::new(Policy::new(dirs.rule_file(profile), self.vocabulary, automatic)),
+            asking: Asking::new(startup)?,
+            log: Log::new(program, instance, args.has("quiet"))?,
+            filter,
+            audit: settings.flag("audit")?.unwrap_or(true).then(|| Trail::new(&dirs.state, rotate_bytes)),
+            max_result_bytes: settings.number("max_result_bytes", 1024..=MAX_BYTES_LIMIT)?.unwrap_or(48000) as usize,
+            call_wait: Duration::from_secs(settings.number("call_wait", 1..=86400)?.unwrap_or(50)),
+            instructions: self.instructions(custom),
+            tools,
+            shared_arguments: self.tools.shared.iter().map(|field| field.name).collect(),
+            service: state,
+            warmed_up: Once::new(),
+        })
+    }
+
+    /// A misspelt denial would leave its tool open. Configured rules are exempt, as other programs share them.
+    fn check_tool_names(&self, automatic: &[AutoRule], filter: &ToolFilter) -> Result<()> {
+        let known: Vec<_> = self.tools.declared.iter().map(|(tool, _)| tool.name).chain([META_TOOL]).collect();
+        let unknown = |origin: &str, name: &str| {
+            error!("{origin}: there is no tool {}; {}", escape::line(name), names::suggest(name, known.iter().copied()))
+        };
+        for (rule, tool) in automatic.iter().filter_map(|rule| Some((rule, rule.tool.as_ref()?))) {
+            let meant_for_another =
+                !rule.origin.starts_with("--") && names::nearest(tool, known.iter().copied()).is_none();
+            if !meant_for_another && !known.iter().any(|name| name.replace('_', "-") == *tool) {
+                return Err(unknown(&rule.origin, tool));
+            }
+        }
+        filter.idle_glob(&known).map_or(Ok(()), |glob| Err(unknown("--allow-tools or --deny-tools", glob)))
+    }
+
+    fn meta_tool(&self, description: String) -> Option<Definition> {
+        let definition = Definition { name: META_TOOL, description, hints: Hints::READS, fields: Vec::new() };
+        (!self.full_instructions.is_empty()).then_some(definition)
+    }
+
+    fn instructions(&self, custom: &str) -> String {
+        let first = paragraphs(&[custom, self.short_instructions]);
+        if first.is_empty() || self.full_instructions.is_empty() {
+            return paragraphs(&[&first, self.full_instructions]);
+        }
+        paragraphs(&[&first, "Full instructions: meta-instructions tool description."])
+    }
+}
+
+fn paragraphs(parts: &[&str]) -> String {
+    parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}

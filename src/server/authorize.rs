@@ -1,0 +1,138 @@
+//! The middle of the call path: rules, then a person, then the permit, with the audit trail around it.
+//!
+//! Invariant: every check is recorded, and a call that may change something is recorded before it gets its permit.
+
+use std::mem;
+
+use super::Call;
+use crate::error::{Context, Error, Result};
+use crate::policy::audit::Record;
+use crate::policy::{Decision, Dimension, Permit, Request, Verdict};
+use crate::sys::lock;
+
+/// What a change would do, for a local prompt.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Preview {
+    /// Labelled texts. They may hold old contents, and so never go to the client.
+    pub details: Vec<(String, String)>,
+    /// Differs if what the change starts from differs.
+    pub fingerprint: String,
+}
+
+/// Makes a preview. It is called only if a person is asked, and its error is no more for the client than its details.
+pub type Previewer<'a> = &'a dyn Fn(&Verdict) -> Result<Preview>;
+
+/// How a check came out.
+pub(super) struct Ruling {
+    /// `the user`, `nobody` or a rule.
+    pub by: String,
+    /// The permit, or what to tell the model.
+    pub outcome: Result<Permit>,
+}
+
+/// An allowed request, kept until the call's outcome is known.
+pub(super) struct Checked {
+    request: Request,
+    by: String,
+}
+
+impl Ruling {
+    /// A denial that names its decider after `why`.
+    pub fn denial(by: String, why: Option<&str>) -> Self {
+        let text = match why {
+            Some(why) => format!("Permission denied: {why} (decided by {by})"),
+            None => format!("Permission denied by {by}"),
+        };
+        Self { by, outcome: Err(Error::new(text)) }
+    }
+}
+
+impl Call<'_> {
+    /// Gets leave for `request` from the rules or a person. The error is the denial, worded for the model.
+    pub fn authorize(&self, request: Request) -> Result<Permit> {
+        self.authorize_with(request, None)
+    }
+
+    /// As [`authorize`](Self::authorize), with a way to show the change.
+    pub fn authorize_with(&self, mut request: Request, preview: Option<Previewer>) -> Result<Permit> {
+        request.tool = self.tool_name().into();
+        if let Some(user) = &self.caller.user {
+            request.dimensions.push(Dimension::this_or_any("user", "User", user, "this user", "all users"));
+        }
+        let ruling = match self.ruling_of_rules(&request) {
+            Ok(ruling) => ruling,
+            Err(undecided) => self.server.asking.decide(self, &request, undecided, preview),
+        };
+        let checked = Checked { request, by: ruling.by };
+        let permit = ruling.outcome.inspect_err(|_| {
+            if lock(&self.state).input_required.is_none() {
+                self.record_or_warn(&checked, "deny", "denied", &[]);
+            }
+        })?;
+        if self.cancel.is_cancelled() {
+            self.record_or_warn(&checked, "allow", "cancelled", &[]);
+            bail!("the call was cancelled");
+        }
+        if self.tool.is_none_or(|tool| !tool.hints.read_only) {
+            self.record(&checked, "allow", "started", &[]).context(|| "nothing was done")?;
+        }
+        lock(&self.state).checks.push(checked);
+        Ok(permit)
+    }
+
+    /// What the rules decide, or else their verdict that a person must.
+    pub(super) fn ruling_of_rules(&self, request: &Request) -> Result<Ruling, Box<Verdict>> {
+        let policy = &self.server.policy;
+        let verdict = match policy.check(request) {
+            Ok(verdict) => verdict,
+            Err(fault) => {
+                let why = format!("{fault}. Every call is denied until the owner mends the rule file");
+                return Ok(Ruling::denial("an invalid rule file".into(), Some(&why)));
+            }
+        };
+        let by = policy.describe(&verdict.by);
+        match verdict.decision {
+            Decision::Allow => Ok(Ruling { by, outcome: Ok(Permit::new(verdict.grants, verdict.restrictions)) }),
+            Decision::Deny => Ok(Ruling::denial(by, verdict.message.as_deref().filter(|message| !message.is_empty()))),
+            Decision::Ask => Err(Box::new(verdict)),
+        }
+    }
+
+    /// Records how the allowed requests of this call ended.
+    pub(super) fn record_outcome(&self, outcome: &str) {
+        let (checks, notes) = {
+            let mut state = lock(&self.state);
+            (mem::take(&mut state.checks), mem::take(&mut state.notes))
+        };
+        for checked in &checks {
+            self.record_or_warn(checked, "allow", outcome, &notes);
+        }
+    }
+
+    fn record_or_warn(&self, checked: &Checked, decision: &str, outcome: &str, notes: &[String]) {
+        if let Err(error) = self.record(checked, decision, outcome, notes) {
+            self.server.log.warn(error);
+        }
+    }
+
+    fn record(&self, Checked { request, by }: &Checked, decision: &str, outcome: &str, notes: &[String]) -> Result<()> {
+        let Some(trail) = &self.server.audit else { return Ok(()) };
+        trail.append(&Record {
+            program: &self.server.program,
+            instance: &self.server.instance,
+            user: self.caller.user.as_deref(),
+            address: self.caller.address.as_deref(),
+            request_id: self.caller.request_id.as_deref(),
+            tool: &request.tool,
+            action: &request.action,
+            grants: &request.grants,
+            decision,
+            decided_by: by,
+            outcome,
+            workdir: request.dimension("workdir"),
+            paths: &request.paths,
+            command: &request.command,
+            notes,
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! One request while it is being answered: who sent it, its limits, and the ways back to the client.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
+
+use super::authorize::Checked;
+use super::tool::Definition;
+use super::{Server, Session};
+use crate::error::{Error, Result};
+use crate::protocol::{ClientFacts, Params, Request, meta, wire};
+use crate::sys::cancel::Cancel;
+use crate::sys::lock;
+use crate::text::budget::Budget;
+
+/// Who sent a message, as far as the transport knows.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Caller {
+    /// A managed user's principal, such as `global:alice`.
+    pub user: Option<String>,
+    /// The peer's network address.
+    pub address: Option<String>,
+    /// Names the HTTP request.
+    pub request_id: Option<String>,
+}
+
+/// Where messages to the client go while a request is open.
+pub trait Outlet: Sync {
+    /// Sends one line, and says whether it could.
+    fn send(&self, line: &str) -> bool;
+}
+
+/// An open request.
+pub struct Call<'a> {
+    /// The server that answers it.
+    pub server: &'a Server,
+    /// The connection that it came on.
+    pub session: &'a Session,
+    /// Who sent it.
+    pub caller: &'a Caller,
+    /// What the client said about itself.
+    pub client: &'a ClientFacts,
+    /// As it was sent.
+    pub request: &'a Request,
+    /// The usual members of its parameters.
+    pub params: &'a Params<'a>,
+    pub(super) outlet: &'a dyn Outlet,
+    pub(super) cancel: &'a Cancel,
+    pub(super) tool: Option<&'a Definition>,
+    pub(super) shared: Map<String, Value>,
+    pub(super) state: Mutex<CallState>,
+}
+
+pub(super) struct CallState {
+    pub deadline: Instant,
+    pub tool_keeps_budget: bool,
+    pub progress: Option<f64>,
+    pub input_required: Option<String>,
+    pub checks: Vec<Checked>,
+    pub notes: Vec<String>,
+    pub log_after_reply: Vec<String>,
+}
+
+impl CallState {
+    pub fn new(call_wait: Duration) -> Mutex<Self> {
+        Mutex::new(Self {
+            deadline: Instant::now() + call_wait,
+            tool_keeps_budget: false,
+            progress: None,
+            input_required: None,
+            checks: Vec::new(),
+            notes: Vec::new(),
+            log_after_reply: Vec::new(),
+        })
+    }
+}
+
+impl Call<'_> {
+    /// The tool that was called.
+    pub fn tool_name(&self) -> &str {
+        self.params.name.as_deref().unwrap_or_default()
+    }
+
+    /// The value of a string argument that [`Tools::share`](super::Tools::share) added.
+    pub fn shared(&self, name: &str) -> Option<&str> {
+        self.shared.get(name)?.as_str()
+    }
+
+    /// The tool's arguments in one spelling, with defaults and without `reason`. Two identical calls have equal ones.
+    pub fn decoded_arguments(&self) -> Result<Map<String, Value>> {
+        let mut arguments = match self.tool {
+            Some(tool) => tool.decode(self.params.arguments)?,
+            None => self.params.arguments.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default(),
+        };
+        arguments.shift_remove("reason");
+        Ok(arguments)
+    }
+
+    /// Set when the result is no longer wanted.
+    pub fn cancel(&self) -> &Cancel {
+        self.cancel
+    }
+
+    /// When the setting `call_wait` runs out.
+    pub fn deadline(&self) -> Instant {
+        lock(&self.state).deadline
+    }
+
+    /// Moves the deadline, for time that the client knows it is waiting.
+    pub fn extend_deadline(&self, by: Duration) {
+        lock(&self.state).deadline += by;
+    }
+
+    /// The room for the result. A tool that asks must keep to it; any other tool's text is cut to fit.
+    pub fn budget(&self, max_bytes: Option<u64>) -> Budget {
+        lock(&self.state).tool_keeps_budget = true;
+        max_bytes.map_or(Budget::of_result(self.server.max_result_bytes), |bytes| Budget::of_content(bytes as usize))
+    }
+
+    /// Adds a remark to this call's audit record.
+    pub fn note(&self, remark: impl Into<String>) {
+        lock(&self.state).notes.push(remark.into());
+    }
+
+    /// Whether the client asked for progress reports.
+    pub fn wants_progress(&self) -> bool {
+        self.params.meta(meta::PROGRESS_TOKEN).is_some()
+    }
+
+    /// Reports progress, if the client asked for that and `done` has grown.
+    pub fn progress(&self, done: f64, total: Option<f64>, message: &str) {
+        let Some(token) = self.params.meta(meta::PROGRESS_TOKEN) else { return };
+        {
+            let last = &mut lock(&self.state).progress;
+            if last.is_some_and(|last| done <= last) {
+                return;
+            }
+            *last = Some(done);
+        }
+        let mut params = json!({"progressToken": token, "progress": done});
+        if let Some(total) = total {
+            params["total"] = total.into();
+        }
+        if !message.is_empty() {
+            params["message"] = message.into();
+        }
+        self.notify("notifications/progress", &params);
+    }
+
+    /// Sends a notification that belongs to this request.
+    pub fn notify(&self, method: &str, params: &Value) {
+        if !self.cancel.is_cancelled() {
+            self.outlet.send(&wire::notification(method, params));
+        }
+    }
+
+    /// Sends a request to a client of a 2025 revision and waits for its result.
+    pub fn ask_client(&self, method: &str, params: &Value, timeout: Duration) -> Result<Box<RawValue>> {
+        self.session.ask_client(method, params, timeout, self.outlet, self.cancel)
+    }
+
+    /// Ends the call by asking a 2026 client for input. Return the error; the client then calls again with
+    /// `request_state` and its answers, under the keys of `input_requests`.
+    pub fn input_required(&self, request_state: &str, input_requests: Value) -> Error {
+        let result =
+            json!({"resultType": "input_required", "requestState": request_state, "inputRequests": input_requests});
+        lock(&self.state).input_required = Some(result.to_string());
+        error!("waiting for the client's answer")
+    }
+}

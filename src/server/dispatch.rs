@@ -1,0 +1,226 @@
+//! Answers one request: the protocol's own methods, and the call path of a tool.
+//!
+//! Invariant: a tool that fails or panics costs its call and nothing else, and no result outgrows a message.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::Call;
+use super::asking::Asking;
+use super::filter::ToolFilter;
+use super::log::{self, Log};
+use super::tool::Definition;
+use crate::error::Result;
+use crate::policy::Policy;
+use crate::policy::audit::Trail;
+use crate::protocol::{MAX_MESSAGE_BYTES, Output, Revision, RpcError, code, meta, wire};
+use crate::sys::lock;
+use crate::text::budget::Budget;
+use crate::text::{escape, names};
+
+/// The state of a server, and what it does beside its declared tools. Every method has a default.
+pub trait Service: Send + Sync + 'static {
+    /// Whether a declared tool is available in this process.
+    fn offers(&self, _tool: &Definition) -> bool {
+        true
+    }
+
+    /// Whether a tool name that is not declared must be a mistake.
+    fn declares_all_tools(&self) -> bool {
+        true
+    }
+
+    /// Runs once, on a thread of its own, after the first list of tools was sent.
+    fn warm_up(&self) {}
+
+    /// The capabilities object for this client.
+    fn capabilities(&self, _call: &Call) -> Value {
+        json!({"tools": {}})
+    }
+
+    /// Whether [`answer`](Self::answer) may take a while over a method that is otherwise answered at once.
+    fn may_wait(&self, _method: &str) -> bool {
+        false
+    }
+
+    /// Gets the first say on every request. A result is a JSON object; `None` leaves the request to dispatch.
+    fn answer(&self, _call: &Call) -> Option<Result<String, RpcError>> {
+        None
+    }
+}
+
+impl Service for () {}
+
+pub(super) struct Tool {
+    pub definition: Definition,
+    pub run: Box<dyn Fn(Value, &Call) -> Result<Output> + Send + Sync>,
+}
+
+/// Everything that the sessions of a process share.
+pub struct Server {
+    /// The name under which it was started.
+    pub program: String,
+    /// Its `--name`.
+    pub instance: String,
+    /// Such as `fs-code`.
+    pub profile: String,
+    /// Its rules.
+    pub policy: Arc<Policy>,
+    /// How it asks.
+    pub asking: Asking,
+    /// Its log.
+    pub log: Log,
+    /// Which tools may be listed and called.
+    pub filter: ToolFilter,
+    pub(super) audit: Option<Trail>,
+    pub(super) max_result_bytes: usize,
+    pub(super) call_wait: Duration,
+    pub(super) instructions: String,
+    pub(super) tools: Vec<Tool>,
+    pub(super) shared_arguments: Vec<&'static str>,
+    pub(super) service: Arc<dyn Service>,
+    pub(super) warmed_up: Once,
+}
+
+impl Server {
+    /// The declared tools that are on offer.
+    pub fn tools(&self) -> impl Iterator<Item = &Definition> {
+        self.tools.iter().map(|tool| &tool.definition)
+    }
+
+    pub(super) fn may_wait(&self, method: &str) -> bool {
+        !matches!(method, "initialize" | "server/discover" | "ping" | "tools/list") || self.service.may_wait(method)
+    }
+
+    /// The result object.
+    pub(super) fn answer<'a>(&'a self, call: &mut Call<'a>) -> Result<String, RpcError> {
+        let answer = catch_unwind(AssertUnwindSafe(|| self.service.answer(call).unwrap_or_else(|| self.route(call))));
+        let outcome = match &answer {
+            _ if call.cancel.is_cancelled() => "cancelled",
+            Ok(Ok(result)) if !result.ends_with(r#""isError":true}"#) => "ok",
+            _ => "error",
+        };
+        call.record_outcome(outcome);
+        let asks = lock(&call.state).input_required.take();
+        let bug = "internal error: this is a bug, and the server's log has details; the call may have had its effect";
+        let result = match answer {
+            _ if asks.is_some() => return Ok(self.stamp(asks.unwrap_or_default(), "")),
+            Ok(answer) => answer?,
+            Err(_) if call.tool.is_some() => Output::failure(bug),
+            Err(_) => return Err(RpcError::new(code::INTERNAL_ERROR, bug)),
+        };
+        Ok(if call.client.revision.is_stateless() { self.stamp(result, r#""resultType":"complete","#) } else { result })
+    }
+
+    /// Adds what every result of a 2026 revision has.
+    fn stamp(&self, result: String, result_type: &str) -> String {
+        let members = result[1..].trim_start();
+        let comma = if members.starts_with('}') { "" } else { "," };
+        let start = format!(r#"{{{result_type}"_meta":{{"{}":{}}}{comma}"#, meta::SERVER_INFO, self.info());
+        [&start, members].concat()
+    }
+
+    fn info(&self) -> String {
+        format!(r#"{{"name":{},"version":"{}"}}"#, wire::string(&self.program), env!("CARGO_PKG_VERSION"))
+    }
+
+    fn route<'a>(&'a self, call: &mut Call<'a>) -> Result<String, RpcError> {
+        let revision = call.client.revision;
+        // A restart can change the tools, and a client could not tell.
+        let caching = if revision.is_stateless() { r#","ttlMs":0,"cacheScope":"private""# } else { "" };
+        let about = || {
+            let (capabilities, instructions) = (self.service.capabilities(call), wire::string(&self.instructions));
+            format!(r#""capabilities":{capabilities},"instructions":{instructions}"#)
+        };
+        Ok(match (call.request.method.as_str(), revision.is_stateless()) {
+            ("tools/call", _) => return self.call_tool(call),
+            ("tools/list", _) => {
+                let tools: Vec<_> = self.tools().map(Definition::listing).collect();
+                format!(r#"{{"tools":{}{caching}}}"#, serde_json::to_string(&tools).expect("plain data"))
+            }
+            ("initialize", false) => {
+                format!(r#"{{"protocolVersion":"{}","serverInfo":{},{}}}"#, revision.name(), self.info(), about())
+            }
+            ("server/discover", true) => {
+                format!(r#"{{"supportedVersions":{},{}{caching}}}"#, json!(Revision::ALL.map(Revision::name)), about())
+            }
+            ("ping", false) => "{}".into(),
+            (method, _) => {
+                let why =
+                    format!("Method not found in revision {}: {}", revision.name(), escape::shortened(method, 80));
+                return Err(RpcError::new(code::METHOD_NOT_FOUND, why));
+            }
+        })
+    }
+
+    fn call_tool<'a>(&'a self, call: &mut Call<'a>) -> Result<String, RpcError> {
+        let name = call.tool_name();
+        let Some(tool) = self.tools.iter().find(|tool| tool.definition.name == name) else {
+            let hint = names::suggest(name, self.tools().map(|tool| tool.name));
+            let why = format!("Unknown tool \"{}\"; {hint}", escape::shortened(name, 80));
+            return Err(RpcError::new(code::INVALID_PARAMS, why));
+        };
+        call.tool = Some(&tool.definition);
+        let result = self.run_tool(tool, call).and_then(|output| {
+            let result = output.to_result(call.client.revision);
+            if result.len() > MAX_MESSAGE_BYTES - 4096 {
+                bail!("the result is larger than a message may be; ask for less");
+            }
+            Ok(result)
+        });
+        Ok(result.unwrap_or_else(|error| {
+            let mut state = lock(&call.state);
+            if state.input_required.is_none() {
+                let first_line = escape::shortened(error.message().lines().next().unwrap_or_default(), 240);
+                state.log_after_reply.push(format!("{} failed: {first_line}", tool.definition.name));
+            }
+            Output::failure(&self.fit(vec![error.to_string()]).concat())
+        }))
+    }
+
+    fn run_tool(&self, Tool { definition, run }: &Tool, call: &mut Call) -> Result<Output> {
+        let mut arguments = definition.decode(call.params.arguments)?;
+        if self.log.shows_activity() {
+            let line = log::describe_call(definition.name, &arguments);
+            // A read is over in a moment, and its reply should not wait for the log.
+            if definition.hints.read_only {
+                lock(&call.state).log_after_reply.push(line)
+            } else {
+                self.log.activity(line)
+            }
+        }
+        call.shared = self.shared_arguments.iter().filter_map(|name| arguments.swap_remove_entry(*name)).collect();
+        Ok(match run(arguments.into(), call)? {
+            output if lock(&call.state).tool_keeps_budget => output,
+            Output::Text(texts) => Output::Text(self.fit(texts)),
+            Output::Object(json) if json.len() > self.max_result_bytes => Output::Text(self.fit(vec![json])),
+            output => output,
+        })
+    }
+
+    /// Cuts texts to the result budget.
+    fn fit(&self, mut texts: Vec<String>) -> Vec<String> {
+        let mut budget = Budget::of_result(self.max_result_bytes).reserve(256);
+        let whole = texts.iter().take_while(|text| budget.take(text)).count();
+        if let Some(text) = texts.get_mut(whole) {
+            let kept = budget.take_start(text).len();
+            text.replace_range(kept.., "\n[Cut here. Ask for less, or have the owner raise max_result_bytes.]");
+            texts.truncate(whole + 1);
+        }
+        texts
+    }
+
+    pub(super) fn after_reply(&self, call: &Call) {
+        lock(&call.state).log_after_reply.iter().for_each(|line| self.log.activity(line));
+        if call.request.method == "tools/list" {
+            self.warmed_up.call_once(|| {
+                let service = Arc::clone(&self.service);
+                // Without the thread, the first call does this work.
+                std::thread::Builder::new().name("warm-up".into()).spawn(move || service.warm_up()).ok();
+            });
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! One client's connection: what it said about itself, and the requests that are open in both directions.
+//!
+//! Invariant: a request ends once. After its cancellation nothing is sent for it.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::call::CallState;
+use super::{Call, Caller, Outlet, Server};
+use crate::error::Result;
+use crate::protocol::{ClientFacts, Id, Invalid, Message, Packet, Params, Request, Revision, RpcError, code, wire};
+use crate::sys::cancel::Cancel;
+use crate::sys::lock;
+
+/// Counts sessions and requests to clients, so that no number is used twice in a process.
+static SERIAL: AtomicU64 = AtomicU64::new(1);
+
+/// A line for the client.
+#[derive(Debug, Clone)]
+pub struct Reply {
+    /// Ends in a line feed.
+    pub line: String,
+    /// The code, if it is a JSON-RPC error.
+    pub error_code: Option<i64>,
+}
+
+impl Reply {
+    /// A JSON-RPC error.
+    pub fn error(id: Option<&Id>, error: &RpcError) -> Self {
+        Self { line: wire::error(id, error), error_code: Some(error.code) }
+    }
+}
+
+/// A request that was taken in and can be cancelled from now on.
+pub struct Job {
+    request: Request,
+    /// Stops it.
+    pub cancel: Cancel,
+}
+
+/// What is left to do about a packet.
+pub enum Admitted {
+    /// It wants no reply.
+    Nothing,
+    /// Send this.
+    Reply(Reply),
+    /// Pass it to [`Session::run`].
+    Job(Job),
+    /// The same, for each message of a batch.
+    Batch(Vec<Admitted>),
+}
+
+impl Admitted {
+    /// The memory that it holds while it waits.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Nothing | Self::Reply(_) => 0,
+            Self::Job(job) => job.request.params.get().len(),
+            Self::Batch(parts) => parts.iter().map(Self::size).sum(),
+        }
+    }
+}
+
+/// The client's response, or nothing if none will come.
+type ClientAnswer = Option<Result<Box<RawValue>, RpcError>>;
+
+/// The state of one connection. It is cheap to make.
+pub struct Session {
+    server: Arc<Server>,
+    /// Tells this session from every other of the process.
+    pub serial: u64,
+    handshake: Mutex<Option<Arc<ClientFacts>>>,
+    open: Mutex<HashMap<Id, Cancel>>,
+    asked: Mutex<HashMap<Id, SyncSender<ClientAnswer>>>,
+    input_has_ended: AtomicBool,
+}
+
+impl Session {
+    /// A session with a client that has said nothing yet, or whose handshake is known from elsewhere.
+    pub fn new(server: Arc<Server>, handshake: Option<ClientFacts>) -> Self {
+        Self {
+            server,
+            serial: SERIAL.fetch_add(1, Ordering::Relaxed),
+            handshake: Mutex::new(handshake.map(Arc::new)),
+            open: Mutex::default(),
+            asked: Mutex::default(),
+            input_has_ended: AtomicBool::new(false),
+        }
+    }
+
+    /// What the client said in `initialize`.
+    pub fn handshake(&self) -> Option<Arc<ClientFacts>> {
+        lock(&self.handshake).clone()
+    }
+
+    /// Takes in a packet without waiting for anything. Packets must be admitted in the order of their arrival.
+    pub fn admit(&self, packet: Packet) -> Admitted {
+        match packet {
+            Packet::One(message) => self.admit_one(message),
+            Packet::Batch(messages) if self.handshake().is_some_and(|client| client.revision == Revision::V2025_03) => {
+                Admitted::Batch(messages.into_iter().map(|message| self.admit_one(message)).collect())
+            }
+            Packet::Batch(_) => self.admit_one(Err(Invalid::request(None, "only revision 2025-03-26 has batches"))),
+        }
+    }
+
+    fn admit_one(&self, message: Result<Message, Invalid>) -> Admitted {
+        match message {
+            Err(invalid) => return Admitted::Reply(Reply::error(invalid.id.as_ref(), &invalid.error)),
+            Ok(Message::Request(request)) => {
+                let cancel = Cancel::default();
+                let mut open = lock(&self.open);
+                if open.contains_key(&request.id) {
+                    let error = Invalid::request(None, "this id is still in use").error;
+                    return Admitted::Reply(Reply::error(Some(&request.id), &error));
+                }
+                open.insert(request.id.clone(), cancel.clone());
+                return Admitted::Job(Job { request, cancel });
+            }
+            Ok(Message::Notification { method, params }) if method == "notifications/cancelled" => {
+                #[derive(Deserialize)]
+                struct Cancelled<'a> {
+                    #[serde(borrow, rename = "requestId")]
+                    id: &'a RawValue,
+                }
+                let id = serde_json::from_str(params.get()).ok().and_then(|named: Cancelled| Id::parse(named.id));
+                if let Some(cancel) = id.and_then(|id| lock(&self.open).remove(&id)) {
+                    cancel.cancel();
+                }
+            }
+            Ok(Message::Notification { .. }) => {}
+            Ok(Message::Response { id, outcome }) => {
+                if let Some(waiting) = id.and_then(|id| lock(&self.asked).remove(&id)) {
+                    waiting.try_send(Some(outcome)).ok();
+                }
+            }
+        }
+        Admitted::Nothing
+    }
+
+    /// Whether running this may take a while. Anything else should run before the next packet is admitted.
+    pub fn may_wait(&self, admitted: &Admitted) -> bool {
+        match admitted {
+            Admitted::Nothing | Admitted::Reply(_) => false,
+            Admitted::Job(job) => self.server.may_wait(&job.request.method),
+            Admitted::Batch(_) => true,
+        }
+    }
+
+    /// Does the work and passes the reply, if there is one, to `deliver`. Earlier messages go to `outlet`.
+    pub fn run(&self, admitted: Admitted, caller: &Caller, outlet: &dyn Outlet, deliver: &mut dyn FnMut(Reply)) {
+        match admitted {
+            Admitted::Nothing => {}
+            Admitted::Reply(reply) => deliver(reply),
+            Admitted::Job(job) => self.run_job(&job, caller, outlet, deliver),
+            Admitted::Batch(parts) => {
+                let mut lines = Vec::new();
+                for part in parts {
+                    self.run(part, caller, outlet, &mut |reply| lines.push(reply.line.trim_end().to_owned()));
+                }
+                if !lines.is_empty() {
+                    deliver(Reply { line: format!("[{}]\n", lines.join(",")), error_code: None });
+                }
+            }
+        }
+    }
+
+    /// Turns every job of `admitted` into this error.
+    pub fn refuse(&self, admitted: Admitted, error: &RpcError) -> Admitted {
+        match admitted {
+            Admitted::Job(job) if self.close(&job) => Admitted::Reply(Reply::error(Some(&job.request.id), error)),
+            Admitted::Job(_) => Admitted::Nothing,
+            Admitted::Batch(parts) => Admitted::Batch(parts.into_iter().map(|part| self.refuse(part, error)).collect()),
+            other => other,
+        }
+    }
+
+    fn run_job(&self, job: &Job, caller: &Caller, outlet: &dyn Outlet, deliver: &mut dyn FnMut(Reply)) {
+        let Job { request, cancel } = job;
+        let mut finish = |outcome: Result<String, RpcError>| {
+            if self.close(job) {
+                deliver(match outcome {
+                    Ok(result) => Reply { line: wire::result(&request.id, &result), error_code: None },
+                    Err(error) => Reply::error(Some(&request.id), &error),
+                });
+            }
+        };
+        let understood =
+            Params::parse(&request.params).and_then(|params| Ok((self.client_of(request, &params)?, params)));
+        let (client, params) = match understood {
+            Ok(understood) if !cancel.is_cancelled() => understood,
+            Ok(_) => return,
+            Err(error) => return finish(Err(error)),
+        };
+        let mut call = Call {
+            server: &self.server,
+            session: self,
+            caller,
+            client: &client,
+            request,
+            params: &params,
+            outlet,
+            cancel,
+            tool: None,
+            shared: Default::default(),
+            state: CallState::new(self.server.call_wait),
+        };
+        finish(self.server.answer(&mut call));
+        self.server.after_reply(&call);
+    }
+
+    /// Says whether the job was still wanted. A cancelled job's ID may belong to a new one by now.
+    fn close(&self, job: &Job) -> bool {
+        let mut open = lock(&self.open);
+        let is_ours = open.get(&job.request.id).is_some_and(|cancel| cancel.is_same(&job.cancel));
+        is_ours && open.remove(&job.request.id).is_some() && !job.cancel.is_cancelled()
+    }
+
+    fn client_of(&self, request: &Request, params: &Params) -> Result<Arc<ClientFacts>, RpcError> {
+        if let Some(stateless) = ClientFacts::of_request(params)? {
+            return Ok(Arc::new(stateless));
+        }
+        match (request.method.as_str(), self.handshake()) {
+            ("initialize", _) => {
+                Ok(lock(&self.handshake).insert(ClientFacts::of_handshake(&request.params)?.into()).clone())
+            }
+            (_, Some(client)) => Ok(client),
+            ("ping", None) => Ok(ClientFacts::unknown(Revision::V2025_11).into()),
+            (_, None) => Err(RpcError::new(
+                code::INVALID_PARAMS,
+                "Send initialize first, or put the protocol version and client capabilities into _meta",
+            )),
+        }
+    }
+
+    pub(super) fn ask_client(
+        &self,
+        method: &str,
+        params: &Value,
+        timeout: Duration,
+        outlet: &dyn Outlet,
+        cancel: &Cancel,
+    ) -> Result<Box<RawValue>> {
+        let id = Id::from(SERIAL.fetch_add(1, Ordering::Relaxed));
+        let (sender, answer) = mpsc::sync_channel(1);
+        lock(&self.asked).insert(id.clone(), sender.clone());
+        let _hook = cancel.on_cancel(move || drop(sender.try_send(None)));
+        let was_sent = !self.input_has_ended.load(Ordering::SeqCst) && outlet.send(&wire::request(&id, method, params));
+        let answer = if was_sent { answer.recv_timeout(timeout) } else { Ok(None) };
+        if lock(&self.asked).remove(&id).is_some() && was_sent {
+            outlet.send(&wire::notification("notifications/cancelled", format_args!("{{\"requestId\":{id}}}")));
+        }
+        match answer {
+            Ok(Some(outcome)) => outcome.map_err(|error| error!("the client answered {method} with: {error}")),
+            Err(RecvTimeoutError::Timeout) => bail!("the client did not answer {method} in {} s", timeout.as_secs()),
+            _ => bail!("the client went away before it answered {method}"),
+        }
+    }
+
+    /// Tells calls that wait for the client that it will send nothing more.
+    pub fn end_input(&self) {
+        self.input_has_ended.store(true, Ordering::SeqCst);
+        lock(&self.asked).drain().for_each(|(_, waiting)| drop(waiting.try_send(None)));
+    }
+
+    /// Cancels every open request.
+    pub fn cancel_all(&self) {
+        let open = std::mem::take(&mut *lock(&self.open));
+        open.values().for_each(Cancel::cancel);
+    }
+}

@@ -1,0 +1,227 @@
+//! The shapes of arguments. One shape yields the schema, the check of what arrives, and the manual's entry.
+//!
+//! Invariant: a value of the wrong JSON type is converted only where it has one reading.
+
+use serde_json::{Map, Value, json};
+
+use crate::config::manual::Item;
+use crate::error::Result;
+use crate::text::{escape, names};
+
+/// Larger whole numbers are rounded on their way through a client.
+pub const MAX_WHOLE: u64 = (1 << 53) - 1;
+
+/// What an argument may be.
+#[derive(Debug, Clone)]
+pub enum Shape {
+    /// A string.
+    Text,
+    /// True or false.
+    Flag,
+    /// A whole number between these, inclusive.
+    Whole(u64, u64),
+    /// Any number.
+    Number,
+    /// One of these strings.
+    Choice(&'static [&'static str]),
+    /// An array.
+    List(Box<Shape>),
+    /// An object with these fields.
+    Record(Vec<Field>),
+    /// An object with any keys, whose values are strings.
+    Dictionary,
+    /// Any object.
+    Object,
+}
+
+/// A named argument.
+#[derive(Debug, Clone)]
+pub struct Field {
+    /// Its key.
+    pub name: &'static str,
+    /// For the model. May be empty.
+    pub help: String,
+    /// What it may be.
+    pub shape: Shape,
+    /// Whether it may be missing and then has no value.
+    pub is_optional: bool,
+    /// Whether an empty string or array is a value, and not a model's filler.
+    pub keeps_empty: bool,
+    /// Its value when it is missing.
+    pub default: Option<Value>,
+}
+
+impl Shape {
+    /// The JSON Schema, in the small dialect that every client takes.
+    pub fn schema(&self) -> Value {
+        match self {
+            Self::Text => json!({"type": "string"}),
+            Self::Flag => json!({"type": "boolean"}),
+            Self::Whole(min, MAX_WHOLE) => json!({"type": "integer", "minimum": min}),
+            Self::Whole(min, max) => json!({"type": "integer", "minimum": min, "maximum": max}),
+            Self::Number => json!({"type": "number"}),
+            Self::Choice(names) => json!({"type": "string", "enum": names}),
+            Self::List(item) => json!({"type": "array", "items": item.schema()}),
+            Self::Dictionary => json!({"type": "object", "additionalProperties": {"type": "string"}}),
+            Self::Object => json!({"type": "object"}),
+            Self::Record(fields) => record_schema(fields),
+        }
+    }
+
+    /// What is accepted, in words.
+    fn wanted(&self) -> String {
+        match self {
+            Self::Text => "a string".into(),
+            Self::Flag => "true or false".into(),
+            Self::Whole(min, MAX_WHOLE) => format!("an integer of at least {min}"),
+            Self::Whole(min, max) => format!("an integer from {min} to {max}"),
+            Self::Number => "a number".into(),
+            Self::Choice(names) => format!("one of {}", names.join(", ")),
+            Self::List(item) => format!("an array, each item {}", item.wanted()),
+            Self::Record(fields) => {
+                format!("an object with {}", fields.iter().map(|field| field.name).collect::<Vec<_>>().join(", "))
+            }
+            Self::Dictionary => "an object whose values are strings".into(),
+            Self::Object => "an object".into(),
+        }
+    }
+
+    /// `value` in exactly this shape, with defaults filled in and filler dropped. `place` names it in errors.
+    pub fn conform(&self, value: Value, place: &dyn Fn() -> String) -> Result<Value> {
+        let refuse = |value: &Value| {
+            error!("{} must be {}, not {}", place(), self.wanted(), escape::shortened(&value.to_string(), 80))
+        };
+        match (self, self.unquote(value)) {
+            (Self::Text, value @ Value::String(_))
+            | (Self::Flag, value @ Value::Bool(_))
+            | (Self::Number, value @ Value::Number(_))
+            | (Self::Object, value @ Value::Object(_)) => Ok(value),
+            // The digits of a fraction, as in 1.10, are lost by now.
+            (Self::Text, Value::Number(number)) if !number.is_f64() => Ok(number.to_string().into()),
+            (Self::Whole(min, max), value) => {
+                let number = value.as_f64().filter(|number| number.fract() == 0.0);
+                let number = number.filter(|number| (*min as f64..=*max as f64).contains(number));
+                number.map(|number| (number as u64).into()).ok_or_else(|| refuse(&value))
+            }
+            (Self::Choice(names), value) => {
+                let typed = value.as_str().unwrap_or_default().trim();
+                let name = names.iter().find(|name| name.eq_ignore_ascii_case(typed));
+                name.map(|name| (*name).into()).ok_or_else(|| refuse(&value))
+            }
+            (Self::List(item), Value::Array(values)) => {
+                let conform = |(index, value)| item.conform(value, &|| format!("{}[{index}]", place()));
+                values.into_iter().enumerate().map(conform).collect()
+            }
+            (Self::List(item), lone) => Ok(Value::Array(vec![item.conform(lone, &|| format!("{}[0]", place()))?])),
+            (Self::Dictionary, Value::Object(members)) => {
+                let conform = |(key, value): (String, Value)| {
+                    let value =
+                        Self::Text.conform(value, &|| format!("{}.{}", place(), escape::shortened(&key, 60)))?;
+                    Ok((key, value))
+                };
+                members.into_iter().map(conform).collect()
+            }
+            (Self::Record(fields), Value::Object(members)) => {
+                conform_fields(fields, members, &|| place() + ".").map(Value::Object)
+            }
+            (_, value) => Err(refuse(&value)),
+        }
+    }
+
+    /// Some clients send every value as a string that holds its JSON.
+    fn unquote(&self, value: Value) -> Value {
+        let inner = match (self, &value) {
+            (Self::Text | Self::Choice(_), _) => None,
+            (Self::Flag, Value::String(text)) => text.trim().to_ascii_lowercase().parse().ok().map(Value::Bool),
+            (Self::List(_), Value::String(text)) => serde_json::from_str(text).ok().filter(Value::is_array),
+            (_, Value::String(text)) => serde_json::from_str(text).ok(),
+            _ => None,
+        };
+        inner.unwrap_or(value)
+    }
+}
+
+/// The schema of an object with these fields.
+pub fn record_schema(fields: &[Field]) -> Value {
+    let mut schema = json!({"type": "object"});
+    schema["properties"] = fields.iter().map(|field| (field.name, field.schema())).collect();
+    if fields.iter().any(Field::is_required) {
+        schema["required"] = fields.iter().filter(|field| field.is_required()).map(|field| field.name).collect();
+    }
+    schema
+}
+
+/// The members of an object, checked against `fields` and in their order. `prefix` precedes names in errors.
+pub fn conform_fields(
+    fields: &[Field],
+    mut members: Map<String, Value>,
+    prefix: &dyn Fn() -> String,
+) -> Result<Map<String, Value>> {
+    if let Some(key) = members.keys().find(|key| fields.iter().all(|field| field.name != *key)) {
+        let hint = names::suggest(key, fields.iter().map(|field| field.name));
+        bail!("unknown argument {}{}; {hint}", prefix(), escape::shortened(key, 60));
+    }
+    let mut conformed = Map::with_capacity(fields.len());
+    for field in fields {
+        let place = || prefix() + field.name;
+        let given = members.get_mut(field.name).map(|value| field.shape.unquote(value.take()));
+        let value = match given.filter(|value| !field.is_filler(value)).or_else(|| field.default.clone()) {
+            Some(value) => field.shape.conform(value, &place)?,
+            None if field.is_optional => continue,
+            None => bail!("{} is required and must not be empty: give {}", place(), field.shape.wanted()),
+        };
+        conformed.insert(field.name.into(), value);
+    }
+    Ok(conformed)
+}
+
+impl Field {
+    fn is_required(&self) -> bool {
+        !self.is_optional && self.default.is_none()
+    }
+
+    fn is_filler(&self, value: &Value) -> bool {
+        match (value, &self.shape) {
+            (Value::Null, _) => true,
+            (Value::String(text), Shape::Text) => text.is_empty() && !self.keeps_empty,
+            (Value::String(text), _) => text.is_empty(),
+            (Value::Array(items), Shape::List(_)) => items.is_empty() && !self.keeps_empty,
+            (Value::Array(items), _) => items.is_empty(),
+            (Value::Object(members), Shape::Dictionary) => members.is_empty(),
+            _ => false,
+        }
+    }
+
+    fn schema(&self) -> Value {
+        let mut schema = self.shape.schema();
+        if !self.help.is_empty() {
+            schema["description"] = self.help.as_str().into();
+        }
+        if let Some(default) = self.default.as_ref().filter(|default| **default != false) {
+            schema["default"] = default.clone();
+        }
+        schema
+    }
+
+    /// The entry in `--tool-help` and the manual.
+    pub fn manual(&self) -> Item {
+        let default = self.default.as_ref().map(|default| format!("default: {default}"));
+        let values = match &self.shape {
+            Shape::Choice(names) => Some(format!("values: {}", names.join(", "))),
+            Shape::Whole(min, max) if *max != MAX_WHOLE => Some(format!("values: {min} to {max}")),
+            _ => None,
+        };
+        let notes = default.into_iter().chain(values).collect::<Vec<_>>().join("; ");
+        let notes = if notes.is_empty() { notes } else { format!(" ({notes})") };
+        let (schema, need) = (self.shape.schema(), if self.is_required() { "required" } else { "optional" });
+        let mut item = Item::new(
+            format!("{}  {}  {need}{notes}", self.name, schema["type"].as_str().unwrap_or_default()),
+            &self.help,
+        );
+        let shape = if let Shape::List(item) = &self.shape { item } else { &self.shape };
+        if let Shape::Record(fields) = shape {
+            item.parts = fields.iter().map(Self::manual).collect();
+        }
+        item
+    }
+}
