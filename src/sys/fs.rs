@@ -1,1 +1,232 @@
-//! File system calls that the standard library lacks.
+//! System calls on files and descriptors. Those that take a name follow no link.
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, renameat};
+use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmod, fchmodat, fstatat};
+use nix::{NixPath, Result};
+use std::ffi::{CStr, OsStr, OsString};
+use std::io::{IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+/// What a name stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, Hash)]
+pub enum Kind {
+    File,
+    Directory,
+    Symlink,
+    Fifo,
+    Socket,
+    Device,
+}
+
+impl Kind {
+    /// The kind in `status`.
+    pub fn of(status: &FileStat) -> Self {
+        Self::from_mode(status.st_mode)
+    }
+
+    fn from_mode(mode: libc::mode_t) -> Self {
+        match mode & libc::S_IFMT {
+            libc::S_IFREG => Self::File,
+            libc::S_IFDIR => Self::Directory,
+            libc::S_IFLNK => Self::Symlink,
+            libc::S_IFIFO => Self::Fifo,
+            libc::S_IFSOCK => Self::Socket,
+            _ => Self::Device,
+        }
+    }
+
+    /// The word for it in results.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Directory => "directory",
+            Self::Symlink => "symlink",
+            Self::Fifo => "fifo",
+            Self::Socket => "socket",
+            Self::Device => "device",
+        }
+    }
+}
+
+/// With these, opening neither follows a link, nor waits for a FIFO, nor takes a terminal.
+const CAREFUL: OFlag = OFlag::O_NOFOLLOW.union(OFlag::O_NONBLOCK).union(OFlag::O_NOCTTY).union(OFlag::O_CLOEXEC);
+
+/// Opens one `name` in `directory`.
+pub fn open_in(directory: impl AsFd, name: &OsStr, flags: OFlag) -> Result<OwnedFd> {
+    openat(directory, name, flags | CAREFUL, Mode::empty())
+}
+
+/// The status of one `name` in `directory`, itself if it is a link.
+pub fn status_in(directory: impl AsFd, name: &OsStr) -> Result<FileStat> {
+    fstatat(directory, name, AtFlags::AT_SYMLINK_NOFOLLOW)
+}
+
+/// A handle on the directory at the absolute `path`. It fails if any part of the path is a link.
+pub fn directory_handle(path: &Path) -> Result<OwnedFd> {
+    let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
+    match openat2(AT_FDCWD, path, OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS)) {
+        // Linux before 5.6, or a container's system call filter.
+        Err(Errno::ENOSYS | Errno::EPERM) => directory_handle_by_steps(path),
+        other => other,
+    }
+}
+
+fn directory_handle_by_steps(path: &Path) -> Result<OwnedFd> {
+    let flags = OFlag::O_PATH | OFlag::O_DIRECTORY;
+    path.iter().skip(1).try_fold(open_in(AT_FDCWD, "/".as_ref(), flags)?, |parent, name| open_in(parent, name, flags))
+}
+
+/// The entries of a freshly opened directory, sorted by name.
+pub fn entries(directory: impl AsFd) -> Result<Vec<(OsString, Kind)>> {
+    // The layout of `linux_dirent64`, from getdents(2).
+    const LENGTH_AT: usize = 16;
+    const TYPE_AT: usize = 18;
+    const NAME_AT: usize = 19;
+    let mut buffer = [MaybeUninit::<u64>::uninit(); 2048];
+    let mut entries = Vec::new();
+    loop {
+        let fd = directory.as_fd().as_raw_fd();
+        // SAFETY: the kernel writes no more than the buffer's size.
+        let filled = unsafe { libc::syscall(libc::SYS_getdents64, fd, buffer.as_mut_ptr(), size_of_val(&buffer)) };
+        let filled = Errno::result(filled)? as usize;
+        if filled == 0 {
+            entries.sort_unstable_by(|one: &(OsString, Kind), other| one.0.cmp(&other.0));
+            return Ok(entries);
+        }
+        let mut at = 0;
+        while at < filled {
+            // SAFETY: `at` is the start of a whole record, whose fields are set and whose name ends in a NUL.
+            let (length, kind, name) = unsafe {
+                let record = buffer.as_ptr().cast::<u8>().add(at);
+                let name = CStr::from_ptr(record.add(NAME_AT).cast());
+                (record.add(LENGTH_AT).cast::<u16>().read(), record.add(TYPE_AT).read(), name)
+            };
+            at += usize::from(length);
+            let name = OsStr::from_bytes(name.to_bytes());
+            if name == "." || name == ".." {
+                continue;
+            }
+            let kind = match kind {
+                libc::DT_UNKNOWN => status_in(&directory, name).map(|status| Kind::of(&status)),
+                known => Ok(Kind::from_mode(libc::mode_t::from(known) << 12)),
+            };
+            entries.extend(kind.map(|kind| (name.to_owned(), kind)));
+        }
+    }
+}
+
+/// Renames, unless the new name exists.
+pub fn rename_to_new(from: (impl AsFd, &OsStr), to: (impl AsFd, &OsStr)) -> Result<()> {
+    let (from_fd, to_fd) = (from.0.as_fd().as_raw_fd(), to.0.as_fd().as_raw_fd());
+    let status = from.1.with_nix_path(|old| {
+        // SAFETY: both names end in a NUL and outlive the call.
+        to.1.with_nix_path(|new| unsafe {
+            libc::syscall(libc::SYS_renameat2, from_fd, old.as_ptr(), to_fd, new.as_ptr(), libc::RENAME_NOREPLACE)
+        })
+    })??;
+    match Errno::result(status) {
+        // NFS and some FUSE file systems lack the flag.
+        Err(Errno::EINVAL | Errno::ENOSYS) if status_in(&to.0, to.1).is_ok() => Err(Errno::EEXIST),
+        Err(Errno::EINVAL | Errno::ENOSYS) => renameat(from.0, from.1, to.0, to.1),
+        other => other.map(drop),
+    }
+}
+
+/// Sets the mode of a name that is no link.
+pub fn change_mode((directory, name): (impl AsFd, &OsStr), mode: u32) -> Result<()> {
+    let mode = Mode::from_bits_truncate(mode);
+    let kind = Kind::of(&status_in(&directory, name)?);
+    let opened = matches!(kind, Kind::File | Kind::Directory).then(|| open_in(&directory, name, OFlag::O_RDONLY));
+    match opened {
+        Some(Ok(file)) => fchmod(file, mode),
+        // What cannot be opened is changed by name, since only Linux 6.6 has a chmod that spares links.
+        Some(Err(Errno::EACCES)) | None if kind != Kind::Symlink => {
+            fchmodat(&directory, name, mode, FchmodatFlags::FollowSymlink)
+        }
+        Some(Err(errno)) => Err(errno),
+        None => Err(Errno::ELOOP),
+    }
+}
+
+/// Whether something is mounted on this name. A kernel before 5.6 cannot tell.
+pub fn is_mount_point((directory, name): (impl AsFd, &OsStr)) -> bool {
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC);
+    openat2(directory, name, how.resolve(ResolveFlag::RESOLVE_NO_XDEV)).err() == Some(Errno::EXDEV)
+}
+
+/// Takes the advisory lock of an open file until it is closed. False if another holds it.
+/// A file system without locks has nobody to wait for.
+pub fn try_lock(file: impl AsFd) -> bool {
+    // SAFETY: the call takes no pointers.
+    let status = unsafe { libc::flock(file.as_fd().as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) };
+    Errno::result(status) != Err(Errno::EWOULDBLOCK)
+}
+
+/// Gives `to` the extended attributes of `from`, which include its access control list.
+pub fn copy_attributes(from: impl AsFd, to: impl AsFd) -> Result<()> {
+    let (from, to) = (from.as_fd().as_raw_fd(), to.as_fd().as_raw_fd());
+    // SAFETY: `sized` passes a buffer with its true length.
+    let names = match sized(|buffer, length| unsafe { libc::flistxattr(from, buffer.cast(), length) }) {
+        Err(Errno::EOPNOTSUPP) => return Ok(()),
+        other => other?,
+    };
+    // Labels of security modules are the kernel's to assign.
+    for name in names.split_inclusive(|&byte| byte == 0).filter(|name| !name.starts_with(b"security.")) {
+        let name = CStr::from_bytes_with_nul(name).map_err(|_| Errno::EINVAL)?.as_ptr();
+        // SAFETY: `name` ends in a NUL, and `sized` passes a buffer with its true length.
+        let value = sized(|buffer, length| unsafe { libc::fgetxattr(from, name, buffer.cast(), length) })?;
+        // SAFETY: `name` ends in a NUL, and the pointer and length describe `value`.
+        Errno::result(unsafe { libc::fsetxattr(to, name, value.as_ptr().cast(), value.len(), 0) })?;
+    }
+    Ok(())
+}
+
+/// Runs a call that tells the size it needs when given none.
+fn sized(call: impl Fn(*mut u8, usize) -> isize) -> Result<Vec<u8>> {
+    let mut buffer = vec![0; Errno::result(call(std::ptr::null_mut(), 0))? as usize];
+    if !buffer.is_empty() {
+        let filled = Errno::result(call(buffer.as_mut_ptr(), buffer.len()))?;
+        buffer.truncate(filled as usize);
+    }
+    Ok(buffer)
+}
+
+/// Passes a descriptor to the process at the other end of a Unix socket.
+pub fn send_descriptor(socket: impl AsFd, descriptor: impl AsFd) -> Result<()> {
+    let rights = [ControlMessage::ScmRights(&[descriptor.as_fd().as_raw_fd()])];
+    sendmsg::<()>(socket.as_fd().as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None).map(drop)
+}
+
+/// The next descriptor that [`send_descriptor`] passed, or `None` once the other end is closed.
+pub fn receive_descriptor(socket: impl AsFd) -> Result<Option<OwnedFd>> {
+    let (mut byte, mut space) = ([0], nix::cmsg_space!(RawFd));
+    let mut buffers = [IoSliceMut::new(&mut byte)];
+    let message =
+        recvmsg::<()>(socket.as_fd().as_raw_fd(), &mut buffers, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
+    let Some(ControlMessageOwned::ScmRights(received)) = message.cmsgs()?.next() else { return Ok(None) };
+    // SAFETY: the kernel has just made these descriptors, and nothing else knows them.
+    let mut owned: Vec<_> = received.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).collect();
+    Ok(owned.pop())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_ways_to_a_directory_refuse_links() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        std::fs::create_dir_all(top.join("real/sub")).unwrap();
+        std::os::unix::fs::symlink("real", top.join("link")).unwrap();
+        for open in [directory_handle, directory_handle_by_steps] {
+            assert!(status_in(open(&top.join("real")).unwrap(), "sub".as_ref()).is_ok());
+            assert!(open(&top.join("link")).is_err() && open(&top.join("link/sub")).is_err());
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What one operation may touch, how much it may say and how long it may take.
+
+use super::location::spell;
+use crate::error::Result;
+use crate::sandbox::Guard;
+use crate::text::budget::Budget;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use std::borrow::Cow;
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// How long work that is under way may go on after the deadline.
+pub const OVERTIME: Duration = Duration::from_secs(2);
+
+/// The limits of one operation.
+pub struct Scope<'a> {
+    pub guard: &'a Guard,
+    pub workdir: &'a Path,
+    pub budget: Budget,
+    pub deadline: Instant,
+    /// Becomes readable when the server gives the call up.
+    pub lane: BorrowedFd<'a>,
+}
+
+/// What an operation wants with a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Look,
+    Change,
+}
+
+impl Scope<'_> {
+    /// `path` as results name it: from the workdir if it lies inside, else whole.
+    pub fn relative<'p>(&self, path: &'p Path) -> &'p Path {
+        path.strip_prefix(self.workdir).unwrap_or(path)
+    }
+
+    /// `path` for a message.
+    pub fn show<'p>(&self, path: &'p Path) -> Cow<'p, str> {
+        match self.relative(path) {
+            relative if relative.as_os_str().is_empty() => ".".into(),
+            relative => spell(relative),
+        }
+    }
+
+    /// Whether a walk must pass over the link-free `path`.
+    pub fn withholds(&self, path: &Path) -> bool {
+        self.guard.hides(path) || self.guard.denies(path)
+    }
+
+    /// Refuses an absolute, normalised `path` that the guard keeps from this access.
+    pub fn admit(&self, path: &Path, access: Access) -> Result<()> {
+        let reason = if self.guard.hides(path) {
+            "is hidden by the server's settings or rules; `workdirs` lists what is hidden"
+        } else if self.guard.denies(path) {
+            "is denied by a rule"
+        } else if access == Access::Change && self.guard.protects(path) {
+            "is protected, since programs outside the sandbox obey it; name that very path, or use exec, \
+             to ask for the grant protected-write"
+        } else {
+            return Ok(());
+        };
+        bail!("Permission denied: {} {reason}", self.show(path))
+    }
+
+    /// Waits for at most `pause`, and tells whether the call was cancelled.
+    pub fn cancelled_within(&self, pause: PollTimeout) -> bool {
+        poll(&mut [PollFd::new(self.lane, PollFlags::POLLIN)], pause).is_ok_and(|ready| ready > 0)
+    }
+
+    /// Fails if the work must stop now.
+    pub fn carry_on(&self) -> Result<()> {
+        if self.cancelled_within(PollTimeout::ZERO) {
+            bail!("the call was cancelled");
+        }
+        if Instant::now() > self.deadline + OVERTIME {
+            bail!("the time for one call ran out; ask for less, or use exec");
+        }
+        Ok(())
+    }
+}

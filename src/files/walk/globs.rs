@@ -1,0 +1,40 @@
+//! Matches the entries of a walk against a caller's globs.
+
+use super::Entry;
+use crate::error::{Context, Result};
+use crate::text::escape;
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+/// A glob without a slash is matched against the name. One with a slash is matched against the path,
+/// both from the root of the walk and as results show it.
+pub struct Globs {
+    names: GlobSet,
+    paths: GlobSet,
+}
+
+impl Globs {
+    /// Compiles the `patterns` that came in `argument`.
+    pub fn new(argument: &str, patterns: &[String]) -> Result<Self> {
+        let (mut names, mut paths) = (GlobSetBuilder::new(), GlobSetBuilder::new());
+        for given in patterns {
+            let pattern = given.trim_start_matches("./").trim_end_matches('/');
+            let pattern = pattern.strip_prefix("**/").filter(|name| !name.contains('/')).unwrap_or(pattern);
+            let of_path = pattern.contains('/');
+            let glob = GlobBuilder::new(pattern).literal_separator(of_path).build().map_err(|error| {
+                error!("{argument}: \"{}\" is no valid glob: {}", escape::shortened(given, 100), error.kind())
+            })?;
+            if of_path { &mut paths } else { &mut names }.add(glob);
+        }
+        Ok(Self { names: names.build().context(|| argument)?, paths: paths.build().context(|| argument)? })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty() && self.paths.is_empty()
+    }
+
+    pub fn matches(&self, entry: &Entry) -> bool {
+        let by_path =
+            || self.paths.is_match(entry.below_root) || self.paths.is_match(entry.root.join(entry.below_root));
+        (!self.names.is_empty() && self.names.is_match(entry.name)) || (!self.paths.is_empty() && by_path())
+    }
+}

@@ -1,0 +1,95 @@
+//! The ignore files that apply in a directory.
+//!
+//! Invariant: as in Git, the deepest rule that matches decides, and a repository inherits none from outside.
+
+use crate::files::place::Place;
+use crate::files::read::read_at;
+use crate::files::scope::Scope;
+use crate::sys::lock;
+use crate::text::diff::lines;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use nix::fcntl::OFlag;
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+/// Each with the name that shows whether to look for it. A later file overrides an earlier.
+const FILES: [(&str, &str); 3] = [(".git", ".git/info/exclude"), (".gitignore", ".gitignore"), (".ignore", ".ignore")];
+const LARGEST_FILE: usize = 1 << 20;
+/// How much text the matchers that outlive a call may have been made from.
+const CACHED_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Default)]
+pub struct Ignores(Option<Arc<Level>>);
+
+struct Level {
+    /// How many bytes of a real path belong to the rules' directory and its slash.
+    base_bytes: usize,
+    rules: Arc<Gitignore>,
+    outer: Ignores,
+}
+
+impl Ignores {
+    /// What `root` inherits: from the top of its repository, or else of the workdir.
+    pub fn above(scope: &Scope, root: &Path) -> Self {
+        let has = |directory: &Path, name: &str| directory.join(name).symlink_metadata().is_ok();
+        let top = root.ancestors().find(|directory| has(directory, ".git")).unwrap_or(scope.workdir);
+        let outer: Vec<_> = root.ancestors().skip(1).take_while(|directory| directory.starts_with(top)).collect();
+        outer.iter().rfold(Self::default(), |ignores, outer| ignores.within(scope, outer, |name| has(outer, name)))
+    }
+
+    /// These rules and those of `directory`, which `has` some names.
+    pub fn within(&self, scope: &Scope, directory: &Path, has: impl Fn(&str) -> bool) -> Self {
+        let outer = if has(".git") { Self::default() } else { self.clone() };
+        let mut text = Vec::new();
+        for (_, file) in FILES.iter().filter(|(sign, _)| has(sign)) {
+            let content = read(scope, &directory.join(file)).unwrap_or_default();
+            for line in lines::split(content.strip_prefix(lines::BOM).unwrap_or(&content)).map(lines::body) {
+                if !matches!(line, [] | [b'#', ..]) {
+                    text.extend(line.iter().chain(b"\n"));
+                }
+            }
+        }
+        if text.is_empty() {
+            return outer;
+        }
+        Self(Some(Arc::new(Level { base_bytes: directory.join("").as_os_str().len(), rules: compile(text), outer })))
+    }
+
+    /// Whether the real `path` is ignored.
+    pub fn cover(&self, path: &Path, is_directory: bool) -> bool {
+        let levels = std::iter::successors(self.0.as_deref(), |level| level.outer.0.as_deref());
+        let below = |level: &Level| OsStr::from_bytes(&path.as_os_str().as_bytes()[level.base_bytes..]);
+        let mut verdicts = levels.map(|level| level.rules.matched(below(level), is_directory));
+        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    }
+}
+
+fn read(scope: &Scope, path: &Path) -> Option<Vec<u8>> {
+    let place =
+        Some(Place::at(scope, path, path.into())).filter(|place| place.status.is_ok() && !scope.withholds(path))?;
+    let (file, status) = place.open_file("read", OFlag::O_RDONLY).ok()?;
+    read_at(&file, status.st_size as u64, 0, LARGEST_FILE).ok()
+}
+
+/// Compiling takes longer than a small walk, so matchers are kept, by their text.
+fn compile(text: Vec<u8>) -> Arc<Gitignore> {
+    static CACHE: Mutex<BTreeMap<Vec<u8>, Arc<Gitignore>>> = Mutex::new(BTreeMap::new());
+    if let Some(rules) = lock(&CACHE).get(&text) {
+        return Arc::clone(rules);
+    }
+    let mut builder = GitignoreBuilder::new(".");
+    for line in String::from_utf8_lossy(&text).lines() {
+        // Git, too, passes over a pattern that it cannot read.
+        let _ = builder.add_line(None, line);
+    }
+    let rules = Arc::new(builder.build().unwrap_or_else(|_| Gitignore::empty()));
+    let mut cache = lock(&CACHE);
+    if cache.keys().map(Vec::len).sum::<usize>() + text.len() > CACHED_BYTES {
+        cache.clear();
+    }
+    cache.insert(text, Arc::clone(&rules));
+    rules
+}

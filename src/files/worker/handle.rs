@@ -1,0 +1,142 @@
+//! The server's end of one worker.
+//!
+//! Invariant: a lane is used again only after a whole reply. Otherwise it is shut, and the worker
+//! looks for that before it changes anything, so an abandoned call never runs late.
+
+use super::wire::{self, Request, Setup};
+use crate::error::{Context, Error, Result};
+use crate::files::scope::OVERTIME;
+use crate::files::{Location, Operation};
+use crate::policy::Permit;
+use crate::protocol::Output;
+use crate::sandbox::{self, Sandbox, Workdir};
+use crate::sys::cancel::Cancel;
+use crate::sys::{fs, lock};
+use crate::text::budget::Budget;
+use std::io::{self, ErrorKind};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+const MOST_IDLE_LANES: usize = 4;
+/// How long a worker may stall while it starts, or in the middle of a message.
+const LONGEST_STALL: Duration = Duration::from_secs(20);
+/// How long a worker that ran out of time has for taking its steps back and saying so.
+const TIME_TO_REPORT: Duration = Duration::from_secs(2);
+
+/// Why a worker gave no reply. It is of no further use.
+pub enum Failure {
+    /// It never read the whole request.
+    Unread(Error),
+    /// Nobody knows how far it got.
+    Lost(Error),
+}
+
+pub struct Worker {
+    control: UnixStream,
+    idle_lanes: Mutex<Vec<Arc<UnixStream>>>,
+    process: sandbox::Worker,
+}
+
+impl Worker {
+    pub fn start(sandbox: &Sandbox, permit: &Permit, workdir: &Workdir) -> Result<Self> {
+        let attempt = || "cannot start the file worker";
+        let (control, theirs) = socket_pair().context(attempt)?;
+        let process = sandbox.start_worker(permit, workdir, theirs.as_fd(), theirs.as_fd())?;
+        drop(theirs);
+        let setup = Setup { guard: process.guard.clone(), workdir: Location(workdir.resolved.clone()) };
+        let worker = Self { control, idle_lanes: Mutex::default(), process };
+        match wire::send_setup(&worker.control, &setup).and_then(|()| wire::receive_reply(&worker.control)) {
+            Ok(greeting) => greeting.map(|_| worker),
+            Err(error) => Err(worker.fate(&error)),
+        }
+    }
+
+    /// Whether something that it has mounted was replaced since it started.
+    pub fn is_stale(&self) -> bool {
+        self.process.is_stale()
+    }
+
+    /// Opens a lane ahead of the first call.
+    pub fn prepare_lane(&self) -> Result<(), Failure> {
+        self.take_lane().map(|lane| self.return_lane(lane))
+    }
+
+    pub fn run(
+        &self,
+        operation: &Operation,
+        budget: Budget,
+        time: Duration,
+        cancel: &Cancel,
+    ) -> Result<Result<Output>, Failure> {
+        let lane = self.take_lane()?;
+        let hooked = Arc::clone(&lane);
+        // The reply is still awaited, since the audit trail must say whether the change was made.
+        let hook = cancel.on_cancel(move || drop(hooked.shutdown(Shutdown::Write)));
+        let sent = wire::send_request(&lane, &Request { operation, budget, time });
+        let was_sent = sent.is_ok();
+        let reply = sent
+            .and_then(|()| wire::wait_for_message(&lane, Some(Instant::now() + time + OVERTIME + TIME_TO_REPORT)))
+            .and_then(|()| wire::receive_reply(&lane));
+        drop(hook);
+        match reply {
+            Ok(reply) => {
+                if !cancel.is_cancelled() {
+                    self.return_lane(lane);
+                }
+                Ok(reply)
+            }
+            Err(_) if !was_sent && cancel.is_cancelled() => Ok(Err(error!("the call was cancelled"))),
+            // A reset means that the other end was closed with data unread.
+            Err(error) if !was_sent || error.kind() == ErrorKind::ConnectionReset => Err(self.unread(&error)),
+            Err(error) => {
+                let next_step = match operation {
+                    Operation::Change(_) | Operation::Path(_) => {
+                        "look whether the change was made before you repeat it"
+                    }
+                    _ => "try again",
+                };
+                Err(Failure::Lost(error!("{}; {next_step}", self.fate(&error))))
+            }
+        }
+    }
+
+    fn take_lane(&self) -> Result<Arc<UnixStream>, Failure> {
+        if let Some(lane) = lock(&self.idle_lanes).pop() {
+            return Ok(lane);
+        }
+        let opened = socket_pair().and_then(|(ours, theirs)| {
+            fs::send_descriptor(&self.control, theirs)?;
+            Ok(Arc::new(ours))
+        });
+        opened.map_err(|error| self.unread(&error))
+    }
+
+    fn return_lane(&self, lane: Arc<UnixStream>) {
+        let mut idle = lock(&self.idle_lanes);
+        if idle.len() < MOST_IDLE_LANES {
+            idle.push(lane);
+        }
+    }
+
+    fn unread(&self, error: &io::Error) -> Failure {
+        Failure::Unread(error!("{}; nothing was done, so try again", self.fate(error)))
+    }
+
+    fn fate(&self, error: &io::Error) -> Error {
+        match error.kind() {
+            ErrorKind::TimedOut | ErrorKind::WouldBlock => error!("the file worker did not answer in time"),
+            ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => self.process.failure(),
+            _ => error!("the file worker could not be reached: {error}"),
+        }
+    }
+}
+
+fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    ours.set_read_timeout(Some(LONGEST_STALL))?;
+    ours.set_write_timeout(Some(LONGEST_STALL))?;
+    Ok((ours, theirs.into()))
+}

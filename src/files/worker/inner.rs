@@ -1,0 +1,65 @@
+//! The worker process, inside the sandbox.
+//!
+//! Its standard input is a socket on which the server passes lanes. Each lane carries one call at a time
+//! and has a thread of its own, so a slow call delays no other.
+//!
+//! Invariant: the worker ends with that socket, and a panic costs one call.
+
+use super::wire::{self, Request};
+use crate::error::Result;
+use crate::files::scope::Scope;
+use crate::protocol::Output;
+use crate::sandbox::Guard;
+use crate::sys::fs;
+use nix::errno::Errno;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::thread;
+use std::time::Instant;
+
+/// The worker's `main`.
+pub fn serve() -> ExitCode {
+    match accept_lanes() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("file worker: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn accept_lanes() -> io::Result<()> {
+    let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let setup = wire::receive_setup(&control)?;
+    let guard = Guard::new(setup.guard);
+    let greeting: Result<_> = guard.as_ref().map(|_| Output::Text(Vec::new())).map_err(Clone::clone);
+    wire::send_reply(&control, &greeting)?;
+    let shared = Arc::new((guard.map_err(io::Error::other)?, setup.workdir));
+    loop {
+        let lane = match fs::receive_descriptor(&control) {
+            Ok(Some(lane)) => UnixStream::from(lane),
+            Ok(None) => return Ok(()),
+            Err(Errno::EINTR) => continue,
+            Err(errno) => return Err(errno.into()),
+        };
+        let shared = Arc::clone(&shared);
+        // If there is no thread to be had, the lane closes unread and the server notices.
+        let _ = thread::Builder::new().name("lane".into()).spawn(move || serve_lane(&lane, &shared.0, &shared.1));
+    }
+}
+
+fn serve_lane(lane: &UnixStream, guard: &Guard, workdir: &Path) -> io::Result<()> {
+    loop {
+        wire::wait_for_message(lane, None)?;
+        let Request { operation, budget, time } = wire::receive_request(lane)?;
+        let scope = Scope { guard, workdir, budget, deadline: Instant::now() + time, lane: lane.as_fd() };
+        let reply = catch_unwind(AssertUnwindSafe(|| operation.run(&scope)));
+        let reply = reply.unwrap_or_else(|_| bail!("the file worker hit a bug; please report the call that caused it"));
+        wire::send_reply(lane, &reply)?;
+    }
+}

@@ -1,0 +1,158 @@
+//! Keeps a few workers warm, and runs operations in them.
+//!
+//! Invariant: a worker serves only permits with its own mounts and guard. An operation is sent again
+//! only if the kernel says that no worker ever read it.
+
+mod handle;
+mod inner;
+mod wire;
+
+pub use inner::serve;
+
+use super::{Change, Operation, Preview};
+use crate::error::{Context, Result};
+use crate::policy::{Permit, Restrictions};
+use crate::protocol::Output;
+use crate::sandbox::{Sandbox, Workdir};
+use crate::sys::cancel::Cancel;
+use crate::sys::lock;
+use crate::text::budget::Budget;
+use handle::{Failure, Worker};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+const MOST_WORKERS: usize = 6;
+const IDLE_TIME: Duration = Duration::from_secs(300);
+/// An approval that came at the last moment still leaves time for the work.
+const LEAST_TIME: Duration = Duration::from_secs(3);
+const PREVIEW_BYTES: usize = 1 << 20;
+
+/// On whose behalf an operation runs.
+pub struct Caller<'a> {
+    pub permit: &'a Permit,
+    pub workdir: &'a Workdir,
+    pub deadline: Instant,
+    pub cancel: &'a Cancel,
+}
+
+/// The workers of one server.
+pub struct Workers {
+    sandbox: Arc<Sandbox>,
+    pool: Arc<Mutex<Pool>>,
+}
+
+/// Calls that arrive while a worker starts wait for that one start.
+type Slot = Arc<OnceLock<Result<Worker>>>;
+
+#[derive(Default)]
+struct Pool {
+    /// The one used longest ago comes first. A worker that is dropped here ends with its last call.
+    kept: Vec<Kept>,
+    has_reaper: bool,
+}
+
+struct Kept {
+    /// With the workdir, it decides the mounts and the guard.
+    permit: Permit,
+    workdir: PathBuf,
+    slot: Slot,
+    last_used: Instant,
+}
+
+impl Workers {
+    /// Starts nothing yet.
+    pub fn new(sandbox: Arc<Sandbox>) -> Self {
+        Self { sandbox, pool: Arc::default() }
+    }
+
+    /// Starts the worker that such a permit will need. A failure is left for the first call to report.
+    pub fn warm_up(&self, permit: &Permit, workdir: &Workdir) {
+        let _ = self.with_worker(permit, workdir, Worker::prepare_lane);
+    }
+
+    /// Runs `operation` with the permit's grants.
+    pub fn run(&self, caller: &Caller, operation: &Operation, budget: Budget) -> Result<Output> {
+        let time = caller.deadline.saturating_duration_since(Instant::now()).max(LEAST_TIME);
+        self.with_worker(caller.permit, caller.workdir, |worker| worker.run(operation, budget, time, caller.cancel))?
+    }
+
+    /// What `change` would do. The permit needs no grant to write.
+    pub fn preview(&self, caller: &Caller, change: &Change) -> Result<Preview> {
+        match self.run(caller, &Operation::Preview(change.clone()), Budget::of_result(PREVIEW_BYTES))? {
+            Output::Object(json) => serde_json::from_str(&json).context(|| "the file worker sent a broken preview"),
+            _ => bail!("the file worker sent no preview"),
+        }
+    }
+
+    fn with_worker<T>(
+        &self,
+        permit: &Permit,
+        workdir: &Workdir,
+        work: impl Fn(&Worker) -> Result<T, Failure>,
+    ) -> Result<T> {
+        let mut may_try_another = true;
+        loop {
+            let mut slot = self.slot(permit, workdir);
+            if matches!(slot.get(), Some(Ok(worker)) if worker.is_stale()) {
+                self.retire(&slot);
+                slot = self.slot(permit, workdir);
+            }
+            let failure = match slot.get_or_init(|| Worker::start(&self.sandbox, permit, workdir)).as_ref().map(&work) {
+                Ok(Ok(done)) => return Ok(done),
+                Ok(Err(failure)) => failure,
+                Err(error) => Failure::Lost(error.clone()),
+            };
+            self.retire(&slot);
+            match failure {
+                Failure::Unread(_) if may_try_another => may_try_another = false,
+                Failure::Unread(error) | Failure::Lost(error) => return Err(error),
+            }
+        }
+    }
+
+    fn retire(&self, slot: &Slot) {
+        lock(&self.pool).kept.retain(|kept| !Arc::ptr_eq(&kept.slot, slot));
+    }
+
+    fn slot(&self, permit: &Permit, workdir: &Workdir) -> Slot {
+        let mut pool = lock(&self.pool);
+        let mut kept = match pool.kept.iter().rposition(|kept| kept.permit == *permit && kept.workdir == workdir.typed)
+        {
+            Some(index) => pool.kept.remove(index),
+            None => {
+                let (hidden, denied) = (permit.hidden_paths().into(), permit.denied_paths().into());
+                let permit = Permit::new(permit.grants().clone(), Restrictions { hidden, denied });
+                Kept { permit, workdir: workdir.typed.clone(), slot: Slot::default(), last_used: Instant::now() }
+            }
+        };
+        kept.last_used = Instant::now();
+        let slot = Arc::clone(&kept.slot);
+        if pool.kept.len() == MOST_WORKERS {
+            pool.kept.remove(0);
+        }
+        pool.kept.push(kept);
+        if !pool.has_reaper {
+            let shared = Arc::downgrade(&self.pool);
+            pool.has_reaper = thread::Builder::new().name("idle-workers".into()).spawn(move || reap(&shared)).is_ok();
+        }
+        slot
+    }
+}
+
+/// Sleeps until a worker may have been idle for long enough, and ends with the last of them.
+fn reap(shared: &Weak<Mutex<Pool>>) {
+    while let Some(pause) = shared.upgrade().and_then(|pool| lock(&pool).stop_idle()) {
+        thread::sleep(pause);
+    }
+}
+
+impl Pool {
+    /// Returns how long the next worker has left.
+    fn stop_idle(&mut self) -> Option<Duration> {
+        self.kept.retain(|kept| kept.last_used.elapsed() < IDLE_TIME);
+        self.has_reaper = !self.kept.is_empty();
+        self.kept.first().map(|kept| IDLE_TIME.saturating_sub(kept.last_used.elapsed()))
+    }
+}
