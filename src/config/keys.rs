@@ -74,7 +74,10 @@ pub const LISTENER: &[Key] = &[
 
 /// Read by programs that start a sandbox.
 pub const SANDBOX: &[Key] = &[
-    Key::new("mount.LABEL", "ro:PATH or rw:PATH. Every sandbox sees this path, without a grant. It must exist."),
+    Key::new(
+        "mount.LABEL",
+        "ro:PATH, rw:PATH or dev:PATH. Every sandbox sees this path, without a grant. It must exist, and may start with ~/.",
+    ),
     Key::new("mount-try.LABEL", "The same, but skipped while the path is missing."),
     Key::new("cache.LABEL", "A path at which commands find a writable directory of their own that lasts."),
     Key::new("env.LABEL", "NAME=VALUE sets a variable in the sandbox; NAME passes on the server's value."),

@@ -1,0 +1,153 @@
+//! mcp-fs: files, commands and version control, inside a sandbox.
+//!
+//! Invariant: this process decides and records; only sandboxed processes touch a workdir's files.
+
+mod commands;
+mod file_tools;
+mod overview;
+mod registry;
+mod requests;
+mod workdirs;
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use workdirs::Workdirs;
+
+use crate::config::options::{Opt, Program};
+use crate::config::{keys, paths};
+use crate::error::{Context, Result};
+use crate::files::{self, Workers};
+use crate::policy::vocabulary::FS;
+use crate::policy::{Grants, Permit, Restrictions};
+use crate::sandbox::{self, Sandbox, Workdir};
+use crate::server::tool::Definition;
+use crate::server::{App, Service, Start, Startup, record};
+
+const PROGRAM: Program = Program {
+    name: "mcp-fs",
+    summary: "MCP server for files, commands and version control, in a sandbox",
+    usage: &["[OPTION]... WORKDIR...", "[OPTION]... --exec-cmd GRANTS -- COMMAND [ARGUMENT]..."],
+    description: "Lets a language model read, search and change the files in each WORKDIR, and run commands there.\n\n\
+                  Every call is checked against the rules in rules/fs-NAME.ini in the configuration directory, and \
+                  the owner is asked where no rule decides. An allowed call runs inside bubblewrap, which holds only \
+                  what the call was granted. Each decision goes to the audit trail.",
+    options: &[&[
+        Opt::flag("read-only", "Remove the tools that write, and every write grant."),
+        Opt::value("sandbox", "MODE", "How to confine calls. auto does without bubblewrap if that is not installed.")
+            .choices(&["bwrap", "auto", "none"]),
+        Opt::value("bwrap", "PATH", "The bubblewrap program. Default: bwrap."),
+        Opt::value(
+            "exec-cmd",
+            "GRANTS",
+            "Run COMMAND with these grants, separated by commas, and no rules. The current directory is the workdir.",
+        ),
+    ]],
+    settings: &[keys::SANDBOX],
+    environment: &[("SSH_AUTH_SOCK", "The socket that the grant ssh-agent opens.")],
+    ..Program::EMPTY
+};
+
+const SHORT_INSTRUCTIONS: &str = "Files and commands in the owner's workdirs, inside a sandbox. Locate with find and \
+    grep, read code with read-lines, change it with file-edit, build and test with exec. A denial is the owner's \
+    decision: report it, and do not work around it.";
+
+const FULL_INSTRUCTIONS: &str = "Call workdirs first. With several workdirs, pass an ID as workdir; relative paths \
+    start there. Each call needs the owner's permission, from a rule or a prompt that shows your reason. exec can only \
+    read the workdir unless sandbox_grants asks for more: ask for the least that will do. A cut result says how to get \
+    the rest. Hidden files, such as credentials, stay closed under every grant.";
+
+record! {
+    struct Shared {
+        /// ID or path, if there are several.
+        workdir: Option<String>,
+        /// Why, for the owner.
+        reason: Option<String>,
+    }
+}
+
+/// The state of the server.
+struct Fs {
+    workdirs: Workdirs,
+    /// As spelt, and resolved.
+    homes: [PathBuf; 2],
+    read_only: bool,
+    sandbox: Arc<Sandbox>,
+    workers: Workers,
+}
+
+/// Runs the program, or the part of it that was started inside a sandbox.
+pub fn main() -> ExitCode {
+    if let Some(status) = sandbox::enter_if_inner(files::serve) {
+        return status;
+    }
+    let mut app = App {
+        vocabulary: &FS,
+        short_instructions: SHORT_INSTRUCTIONS,
+        full_instructions: FULL_INSTRUCTIONS,
+        ..App::new(PROGRAM)
+    };
+    app.tools.add::<overview::Overview>().share::<Shared>();
+    file_tools::add(&mut app.tools);
+    commands::add(&mut app.tools);
+    app.main(|startup| match startup.args.value("exec-cmd") {
+        Some(grants) => exec_cmd(startup, grants).map(Start::Exit),
+        None => Fs::new(startup).map(Start::Serve),
+    })
+}
+
+fn exec_cmd(startup: &Startup, grants: &str) -> Result<ExitCode> {
+    let grants = FS.parse_grants(grants).context(|| "--exec-cmd")?;
+    requests::refuse_writing(startup.args.has("read-only"), &grants)?;
+    let command = [&startup.args.operands[..], &startup.args.rest].concat();
+    if command.is_empty() {
+        bail!("--exec-cmd needs a command after --");
+    }
+    let workdir = workdirs::open(&workdirs::logical_path(".", &startup.dirs.home)?)?;
+    commands::exec_cmd(&new_sandbox(startup, vec![workdir.clone()])?, &grants, &workdir, command)
+}
+
+fn new_sandbox(Startup { args, dirs, settings, .. }: &Startup, workdirs: Vec<Workdir>) -> Result<Sandbox> {
+    let mode = args.value("sandbox").unwrap_or("bwrap").parse()?;
+    let bwrap = Path::new(args.value("bwrap").unwrap_or("bwrap"));
+    let sandbox = Sandbox::new(mode, bwrap, dirs, settings, workdirs, args.has("read-only"))?;
+    if !sandbox.is_isolated() {
+        warn("SANDBOX NONE - workers run with full host-user privileges");
+    }
+    Ok(sandbox)
+}
+
+fn warn(text: &str) {
+    eprintln!("{}: {text}", PROGRAM.name);
+}
+
+impl Fs {
+    fn new(startup: &Startup) -> Result<Self> {
+        let Startup { args, dirs, .. } = startup;
+        let workdirs = Workdirs::new(&[&args.operands[..], &args.rest].concat(), dirs, warn)?;
+        let sandbox = Arc::new(new_sandbox(startup, workdirs.available().cloned().collect())?);
+        Ok(Self {
+            workdirs,
+            homes: [dirs.home.clone(), paths::resolve(&dirs.home)],
+            read_only: args.has("read-only"),
+            workers: Workers::new(Arc::clone(&sandbox)),
+            sandbox,
+        })
+    }
+}
+
+impl Service for Fs {
+    fn offers(&self, tool: &Definition) -> bool {
+        // Only a sandbox can keep a command from writing.
+        !self.read_only || tool.hints.read_only || (tool.name == "exec" && self.sandbox.is_isolated())
+    }
+
+    fn warm_up(&self) {
+        // The worker only waits; each operation that it is sent needs a permit of its own.
+        let likely = Permit::new(Grants::from(["workdir-read"]), Restrictions::default());
+        if let Some(first) = self.workdirs.available().next().filter(|_| self.sandbox.is_isolated()) {
+            self.workers.warm_up(&likely, first);
+        }
+    }
+}

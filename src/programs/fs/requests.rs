@@ -1,0 +1,140 @@
+//! Turns what a tool is about to do into a permission request.
+//!
+//! Invariant: a path's grant follows from its spelling alone. Where a link leads elsewhere, the sandbox has nothing.
+
+use std::path::{Path, PathBuf};
+
+use super::Fs;
+use crate::config::paths;
+use crate::error::Result;
+use crate::policy::vocabulary::FS;
+use crate::policy::{Dimension, Grants, Permit, Request, Verdict};
+use crate::sandbox::Workdir;
+use crate::server::{Call, Preview};
+
+const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
+/// What a process has when nothing confines it.
+const UNSANDBOXED: [&str; 4] = ["world-write", "network", "shared-tmp", "host-proc"];
+
+/// What a tool does to a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Read,
+    Change,
+}
+
+impl Fs {
+    /// The workdir that the call selects.
+    pub fn workdir(&self, call: &Call) -> Result<&Workdir> {
+        self.workdirs.select(call.shared("workdir"))
+    }
+
+    /// The absolute path under which a sandbox has `path`. Any `..` stays, as only the kernel can follow it.
+    pub fn locate(&self, workdir: &Workdir, path: &Path) -> PathBuf {
+        let joined: PathBuf = workdir.resolved.join(path).components().collect();
+        let through = |workdir: &Workdir| Some(workdir.resolved.join(joined.strip_prefix(&workdir.typed).ok()?));
+        match joined.starts_with(&workdir.resolved) {
+            true => joined,
+            false => through(workdir).or_else(|| self.workdirs.available().find_map(through)).unwrap_or(joined),
+        }
+    }
+
+    /// A request for `action` on located paths, with the grants that their places need.
+    pub fn request(&self, workdir: &Workdir, action: &str, uses: &[(&Path, Use)]) -> Request {
+        let mut request = Request::new(action);
+        for &(path, usage) in uses {
+            let normal = paths::normalise(path);
+            request.grants.insert(self.grant_for(workdir, &normal, usage));
+            if usage == Use::Change && self.sandbox.protects(workdir, &normal) {
+                request.grants.insert("protected-write");
+            }
+            request.paths.push(path.to_string_lossy().into());
+        }
+        request
+    }
+
+    fn grant_for(&self, selected: &Workdir, path: &Path, usage: Use) -> &'static str {
+        let [read, change] = if path.starts_with(&selected.resolved) {
+            ["workdir-read", "workdir-write"]
+        } else if self.workdirs.available().any(|other| path.starts_with(&other.resolved)) {
+            ["all-workdirs-read", "all-workdirs-write"]
+        } else if self.homes.iter().any(|home| path.starts_with(home)) {
+            ["homedir-read", "homedir-write"]
+        } else if TEMPORARY.iter().any(|directory| path.starts_with(directory)) {
+            ["shared-tmp"; 2]
+        } else {
+            ["world-read", "world-write"]
+        };
+        if usage == Use::Read { read } else { change }
+    }
+
+    /// Gets the permit for `request`, adding what all requests of this server have.
+    pub fn authorize(&self, call: &Call, workdir: &Workdir, request: Request) -> Result<Permit> {
+        call.authorize(self.complete(call, workdir, request)?)
+    }
+
+    /// The same for a change that can be shown. `preview` runs only if a person is asked, and can only read.
+    pub fn authorize_change(
+        &self,
+        call: &Call,
+        workdir: &Workdir,
+        request: Request,
+        preview: &dyn Fn(&Permit) -> Result<Preview>,
+    ) -> Result<Permit> {
+        let preview = |verdict: &Verdict| {
+            let grants = verdict.grants.iter().filter(|grant| !is_write(grant)).collect();
+            preview(&Permit::new(grants, verdict.restrictions.clone()))
+        };
+        call.authorize_with(self.complete(call, workdir, request)?, Some(&preview))
+    }
+
+    fn complete(&self, call: &Call, workdir: &Workdir, mut request: Request) -> Result<Request> {
+        refuse_writing(self.read_only, &request.grants)?;
+        if self.sandbox.is_isolated() {
+            request.sandbox = Some("bubblewrap".into());
+        } else {
+            request.sandbox = Some("UNSANDBOXED: runs with all the privileges of your user".into());
+            request.grants = request.grants.iter().chain(UNSANDBOXED).collect();
+        }
+        let mut dimensions = Vec::with_capacity(request.dimensions.len() + 3);
+        if request.grants.contains("workdir-read") || request.grants.contains("workdir-write") {
+            let path = workdir.typed.to_string_lossy();
+            dimensions.push(Dimension::this_or_any("workdir", "Workdir", &path, "this workdir", "any workdir"));
+        }
+        dimensions.push(Dimension::this_or_any("host", "Host", "local", "this host", "all hosts"));
+        dimensions.append(&mut request.dimensions);
+        request.dimensions = dimensions;
+        let closure = FS.closure(&request.grants);
+        for reached in self.workdirs.available().filter(|other| self.reaches(workdir, &closure, other)) {
+            let spellings =
+                [&reached.typed, &reached.resolved].map(|path| ("workdir".into(), path.to_string_lossy().into()));
+            request.denied_as.extend(spellings);
+        }
+        if let Some(reason) = call.shared("reason") {
+            request.reason = format!("{reason}\n{}", request.reason).trim_end().into();
+        }
+        Ok(request)
+    }
+
+    /// Whether a sandbox for `selected` with these grants holds `other`.
+    fn reaches(&self, selected: &Workdir, closure: &Grants, other: &Workdir) -> bool {
+        let overlaps = |tree: &Path| other.resolved.starts_with(tree) || tree.starts_with(&other.resolved);
+        other.resolved.starts_with(&selected.resolved)
+            || closure.contains("all-workdirs-read")
+            || (closure.contains("homedir-read") && self.homes.iter().any(|home| overlaps(home)))
+            || (closure.contains("shared-tmp") && TEMPORARY.iter().any(|directory| overlaps(Path::new(directory))))
+    }
+}
+
+/// Fails if the server is read-only and `grants` could write.
+pub fn refuse_writing(read_only: bool, grants: &Grants) -> Result<()> {
+    match grants.iter().find(|grant| read_only && is_write(grant)) {
+        Some(grant) => bail!("This server is read-only, so there is no grant {grant}"),
+        None => Ok(()),
+    }
+}
+
+/// Whether `--read-only` removes this grant.
+pub fn is_write(grant: &str) -> bool {
+    grant.ends_with("-write")
+}
