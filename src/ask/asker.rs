@@ -62,6 +62,11 @@ impl Asker {
         Self { server, dialogs: Arc::new(Dialogs { mode, queue, policy, waiting: Default::default() }) }
     }
 
+    /// The name under which it asks.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
     /// Where it asks.
     pub fn mode(&self) -> Mode {
         self.dialogs.mode

@@ -17,6 +17,17 @@ pub enum Elicited<T> {
     Unasked(String),
 }
 
+impl<T> Elicited<T> {
+    /// Passes an answer through `next`.
+    pub fn try_map<U>(self, next: impl FnOnce(T) -> Result<U>) -> Result<Elicited<U>> {
+        Ok(match self {
+            Self::Answered(answer) => Elicited::Answered(next(answer)?),
+            Self::Dismissed => Elicited::Dismissed,
+            Self::Unasked(cause) => Elicited::Unasked(cause),
+        })
+    }
+}
+
 /// A client that can show forms.
 pub trait Client {
     /// Sends the parameters of an `elicitation/create` under the name `key`, and returns the result or the

@@ -183,12 +183,13 @@ impl<S: Service> App<S> {
         tools.extend(meta.map(|definition| Tool { definition, run: Box::new(move |_, _| Ok(Output::text(&full))) }));
         tools.retain(|tool| state.offers(&tool.definition) && filter.passes(tool.definition.name));
         let rotate_bytes = settings.number("audit_rotate_bytes", 4096..=1 << 40)?.unwrap_or(audit::ROTATE_BYTES);
+        let policy = Arc::new(Policy::new(dirs.rule_file(profile), self.vocabulary, automatic));
         Ok(Server {
             program: program.clone(),
             instance: instance.clone(),
             profile: profile.clone(),
-            policy: Arc::new(Policy::new(dirs.rule_file(profile), self.vocabulary, automatic)),
-            asking: Asking::new(startup)?,
+            asking: Asking::new(startup, Arc::clone(&policy))?,
+            policy,
             log: Log::new(program, instance, args.has("quiet"))?,
             filter,
             audit: settings.flag("audit")?.unwrap_or(true).then(|| Trail::new(&dirs.state, rotate_bytes)),

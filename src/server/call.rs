@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use super::asking::Replay;
 use super::authorize::Checked;
 use super::tool::Definition;
 use super::{Server, Session};
@@ -58,6 +59,7 @@ pub(super) struct CallState {
     pub tool_keeps_budget: bool,
     pub progress: Option<f64>,
     pub input_required: Option<String>,
+    pub replay: Replay,
     pub checks: Vec<Checked>,
     pub notes: Vec<String>,
     pub log_after_reply: Vec<String>,
@@ -70,6 +72,7 @@ impl CallState {
             tool_keeps_budget: false,
             progress: None,
             input_required: None,
+            replay: Replay::default(),
             checks: Vec::new(),
             notes: Vec::new(),
             log_after_reply: Vec::new(),

@@ -67,9 +67,11 @@ impl Prompt {
     }
 
     /// The reply that the rule editor gives if nothing is changed but that each scope is the narrowest.
-    pub fn narrowest_rule(&self, ruling: Ruling, message: &str) -> Reply {
+    pub fn narrowest_rule(&self, ruling: Ruling, message: &str, lifetime: Option<&str>) -> Reply {
         let fields = self.rule_fields(ruling).into_iter().filter(|field| !field.name.starts_with("dim_"));
-        self.rule_reply(ruling, message, &fields.filter_map(|field| Some((field.name, field.default?))).collect())
+        let mut content: Content = fields.filter_map(|field| Some((field.name, field.default?))).collect();
+        content.extend(lifetime.map(|lifetime| ("lifetime".into(), lifetime.into())));
+        self.rule_reply(ruling, message, &content)
     }
 
     /// The reply that allows this call alone.

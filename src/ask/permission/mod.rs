@@ -150,9 +150,10 @@ impl Prompt {
         }
     }
 
-    /// Whether a broker relays one stage of it.
-    pub fn is_relayed(&self) -> bool {
-        self.stage.is_some()
+    /// The same prompt without the caller's reason, which may differ between identical calls.
+    #[must_use]
+    pub fn without_reason(&self) -> Self {
+        Self { reason: String::new(), ..self.clone() }
     }
 
     /// Whether the answer may be a rule.

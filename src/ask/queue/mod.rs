@@ -61,7 +61,7 @@ pub struct Settled {
 }
 
 /// Stands for one call: equal only for calls that an answer may be handed to.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Key(String);
 
 impl Key {

@@ -1,0 +1,62 @@
+//! The client of a call as a place to ask: by a request of ours in 2025, by `input_required` in 2026.
+//!
+//! Invariant: time in the client's own form does not count against `call_wait`.
+
+use std::time::Instant;
+
+use serde_json::{Value, json};
+
+use super::turns::Turn;
+use crate::ask::client::Client;
+use crate::ask::queue::{Key, LIFETIME};
+use crate::error::Result;
+use crate::protocol::Revision;
+use crate::server::Call;
+
+pub(super) struct CallClient<'a> {
+    call: &'a Call<'a>,
+    matter: &'a Key,
+}
+
+impl<'a> CallClient<'a> {
+    /// `matter` is what the forms are about. Fails if the call brings a state that is not its own.
+    pub fn new(call: &'a Call<'a>, matter: &'a Key) -> Result<Self> {
+        call.server.asking.continuations.resume(call)?;
+        Ok(Self { call, matter })
+    }
+
+    /// Waits until no other prompt is open in this client. A 2026 client holds no call open, so nothing can wait.
+    pub fn wait_for_turn(&self) -> Result<Option<Turn<'a>>> {
+        let (turns, call) = (&self.call.server.asking.turns, self.call);
+        let wait = || self.off_the_clock(|| turns.take(call.session.serial, call.cancel(), LIFETIME));
+        (!call.client.revision.is_stateless()).then(wait).transpose()
+    }
+
+    fn off_the_clock<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let started = Instant::now();
+        let outcome = wait();
+        self.call.extend_deadline(started.elapsed());
+        outcome
+    }
+}
+
+impl Client for CallClient<'_> {
+    fn elicit(&self, name: &str, mut params: Value) -> Result<Result<Value, String>> {
+        let call = self.call;
+        if call.client.revision.is_stateless() {
+            let question = Key::of(json!([self.matter, name, params]));
+            return call.server.asking.continuations.answer_or_suspend(call, name, question, params).map(Ok);
+        }
+        if let (Revision::V2025_06, Some(params)) = (call.client.revision, params.as_object_mut()) {
+            params.shift_remove("mode");
+        }
+        Ok(match self.off_the_clock(|| call.ask_client("elicitation/create", &params, LIFETIME)) {
+            Ok(result) => Ok(serde_json::from_str(result.get()).unwrap_or_default()),
+            Err(refusal) => Err(refusal.to_string()),
+        })
+    }
+
+    fn has_multiple_choice(&self) -> bool {
+        self.call.client.revision >= Revision::V2025_11
+    }
+}
