@@ -47,6 +47,19 @@ impl Guard {
         self.spec.hidden.iter().any(|top| holds(top, path)) || (!self.globs.is_empty() && self.globs.is_match(path))
     }
 
+    /// Globs without braces for what is hidden below the directory `top`, relative to it.
+    pub fn patterns_below(&self, top: &Path) -> Vec<String> {
+        let start = format!("{}/", globset::escape(top.to_string_lossy().trim_end_matches('/')));
+        let literals = self.spec.hidden.iter().map(|path| globset::escape(&path.to_string_lossy()));
+        let globs = literals.chain(self.spec.hidden_globs.iter().flat_map(|glob| expand_braces(glob)));
+        let below = globs.filter_map(|glob| match glob.split_once("/**/") {
+            _ if glob.starts_with(&start) => Some(glob[start.len()..].to_owned()),
+            Some((above, name)) if start.starts_with(&format!("{above}/")) => Some(format!("**/{name}")),
+            _ => None,
+        });
+        below.flat_map(|glob| [format!("{glob}/**"), glob]).collect()
+    }
+
     /// Whether a rule denies the call's action on `path`.
     pub fn denies(&self, path: &Path) -> bool {
         self.spec.denied.iter().any(|top| holds(top, path))
@@ -70,6 +83,14 @@ impl Guard {
     fn level(&self, path: &Path) -> Level {
         self.spec.levels.iter().rev().find(|(top, _)| holds(top, path)).map_or(Level::Closed, |(_, level)| *level)
     }
+}
+
+fn expand_braces(glob: &str) -> Vec<String> {
+    let Some((before, after)) = glob.split_once('}').filter(|(_, after)| !after.starts_with(']')) else {
+        return vec![glob.into()];
+    };
+    let Some((start, choices)) = before.rsplit_once('{') else { return vec![glob.into()] };
+    choices.split(',').flat_map(|choice| expand_braces(&format!("{start}{choice}{after}"))).collect()
 }
 
 /// `Path::starts_with` for normalised paths, which is many times faster on bytes.

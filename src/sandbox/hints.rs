@@ -52,7 +52,7 @@ impl Failure<'_> {
         let Access { workdir, ceiling, protected_write, network, ssh_agent, .. } = self.access;
         let writes = workdir == Level::Write;
         let hints = [
-            (read_only && ceiling == Level::Read, "This server is read-only."),
+            (read_only && ceiling == Level::Read, "Nothing can be written in this server or by this tool."),
             (read_only && ceiling == Level::Write && !writes, "To change the workdir, add workdir-write."),
             (
                 (read_only || busy) && writes && !protected_write,
@@ -70,9 +70,8 @@ impl Failure<'_> {
             ),
             (workdir == Level::Closed, "To see the workdir, add workdir-read."),
             (
-                said(&["not a git repository: /"]),
-                "A Git directory outside the workdir that does not name it back needs the owner's setting \
-                 mount.LABEL = rw:PATH.",
+                said(&["not a git repository: /", "E180001", "/CVSROOT: No such"]),
+                "A repository outside the workdir needs the owner's setting mount.LABEL = ro:PATH or rw:PATH.",
             ),
         ];
         hints.into_iter().filter(|(applies, _)| *applies).map(|(_, hint)| hint.into())

@@ -15,13 +15,11 @@ use crate::text::escape;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::poll::PollFlags;
-use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::unistd::pipe2;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -127,7 +125,7 @@ impl Launcher {
         if self.bwrap.is_some() {
             command.args(ISOLATION).args((!start.network).then_some("--unshare-net"));
             command.args(abilities.forbid_namespaces.then_some("--disable-userns"));
-            let files = start.plan.files().map(in_memory).collect::<io::Result<Vec<_>>>()?;
+            let files = start.plan.files().map(spawn::memory_file).collect::<io::Result<Vec<_>>>()?;
             command.args(start.plan.arguments(files.iter().map(AsRawFd::as_raw_fd))).arg("--");
             inherited.extend(files);
             if start.plan.has(Path::new(EXECUTABLE)) {
@@ -146,11 +144,6 @@ impl Launcher {
         line.set_read_timeout(Some(END_LIMIT))?;
         Ok(Confined { child: Some(spawn::spawn(command, Orphan::EndsItself)?), line, complaints: complaints.into() })
     }
-}
-
-fn in_memory(content: &[u8]) -> io::Result<OwnedFd> {
-    let file = File::from(memfd_create(c"generated", MFdFlags::MFD_CLOEXEC)?);
-    file.write_all_at(content, 0).map(|()| file.into())
 }
 
 /// Bubblewrap follows links, so the first process checks that each mount is of the file that was planned.

@@ -30,6 +30,7 @@ pub use running::{Invocation, Running, Worker};
 
 use crate::config::{Dirs, Settings};
 use crate::error::{Error, Result};
+use crate::policy::Permit;
 use crate::sys::spawn::inside::SocketFence;
 use crate::text::{escape, names};
 use hidden::Hidden;
@@ -127,6 +128,19 @@ impl Sandbox {
         protector.protects(&path.strip_prefix(&workdir.typed).map_or(path.into(), |rest| workdir.resolved.join(rest)))
     }
 
+    /// A guard that knows only what a command with this permit must not see.
+    pub fn hiding_guard(&self, permit: &Permit) -> Result<Guard> {
+        self.guard_for(permit.hidden_paths().iter().chain(permit.denied_paths()))
+    }
+
+    fn guard_for<'a>(&self, denied: impl Iterator<Item = &'a PathBuf>) -> Result<Guard> {
+        let resolver = &mut Resolver::default();
+        let own = [&self.dirs.config, &self.dirs.state].map(|directory| resolver.resolve(directory));
+        let places = self.hidden.credentials(resolver).into_iter().chain(self.hidden.named(resolver)).chain(own);
+        let hidden = places.map(|place| place.path.into()).chain(denied.map(Into::into)).collect();
+        Guard::new(GuardSpec { hidden, hidden_globs: self.hidden.globs(resolver), ..GuardSpec::default() })
+    }
+
     /// The program that the settings choose for the version-control client `name`.
     pub fn client(&self, name: &str) -> OsString {
         self.trusted.executables.get(name).cloned().unwrap_or_else(|| name.into())
@@ -176,11 +190,7 @@ impl Sandbox {
     }
 
     fn tracked_secrets(&self) -> Vec<String> {
-        let resolver = &mut Resolver::default();
-        let places = self.hidden.credentials(resolver).into_iter().chain(self.hidden.named(resolver));
-        let hidden = places.map(|place| place.path.into()).collect();
-        let spec = GuardSpec { hidden, hidden_globs: self.hidden.globs(resolver), ..GuardSpec::default() };
-        let Ok(guard) = Guard::new(spec) else { return Vec::new() };
+        let Ok(guard) = self.guard_for([].iter()) else { return Vec::new() };
         let warn = |workdir: &Workdir| {
             let count = git::count_tracked(&workdir.resolved, &|path| guard.hides(path));
             let place = workdir.typed.display();

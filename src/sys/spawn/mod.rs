@@ -16,7 +16,11 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{Pid, getpid, getppid, setsid};
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus};
@@ -68,11 +72,16 @@ pub fn new_session(command: &mut Command) {
 
 /// Lets the child inherit `descriptors`, under the numbers that they have here.
 pub fn inherit(command: &mut Command, descriptors: Vec<OwnedFd>) {
-    use nix::fcntl::{FcntlArg, FdFlag, fcntl};
     let keep_open =
         move || Ok(descriptors.iter().try_for_each(|fd| fcntl(fd, FcntlArg::F_SETFD(FdFlag::empty())).map(drop))?);
     // SAFETY: fcntl is async-signal-safe, and iterating does not allocate.
     unsafe { command.pre_exec(keep_open) };
+}
+
+/// A file without a name, from which a child can read `content`.
+pub fn memory_file(content: &[u8]) -> io::Result<OwnedFd> {
+    let file = File::from(memfd_create(c"input", MFdFlags::MFD_CLOEXEC)?);
+    file.write_all_at(content, 0).map(|()| file.into())
 }
 
 /// How a wait for a child ended.
