@@ -123,7 +123,12 @@ impl Plan {
         let is_configured = |path: &Path| {
             wishes.shares.iter().any(|(place, share)| place.path == path && !matches!(share, Share::Granted(_)))
         };
-        wishes.credentials.iter().for_each(|place| self.mask(place, &is_configured));
+        for store in &wishes.credentials {
+            self.mask(store, &is_configured);
+            // Before the mask, the host showed these without a mount of their own.
+            let inside = wishes.shares.iter().filter(|(place, _)| place.path.starts_with(&store.path));
+            inside.filter(|(place, _)| is_configured(&place.path)).for_each(|(place, share)| self.add_share(place, share));
+        }
         wishes.hidden.iter().chain(&wishes.sealed).for_each(|place| self.mask(place, &|_| false));
         wishes.sealed.iter().try_for_each(|place| self.check_seal(place))?;
         if self.level(Path::new(OWN_DIR)) != Level::Closed {

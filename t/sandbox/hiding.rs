@@ -1,0 +1,138 @@
+//! Credential stores, `hide.*` and path denials.
+
+use super::*;
+
+const HIDE_ENV: &[&str] = &["--set", "hide.env=.env"];
+
+#[test]
+fn credential_stores_are_hidden_under_every_grant() {
+    let stores = [".ssh/id", ".gnupg/key", ".aws/credentials", ".git-credentials", ".npmrc", ".mozilla/logins.json"];
+    for home in homes() {
+        stores.iter().for_each(|store| home.write(store, "SECRET"));
+        home.write("notes", "SECRET");
+        let mut fs = home.fs();
+        for grant in ["homedir-read", "homedir-write", "world-read", "world-write"] {
+            let found = fs.sh(&[grant, "protected-write"], "cd; grep -rl SECRET . 2>/dev/null || true");
+            assert_eq!(found.output(), "./notes\n", "under {grant}");
+        }
+        fs.sh(&["homedir-write"], "chmod 700 ~/.ssh").assert_failed("Read-only");
+        assert_eq!(fs.call("workdirs", json!({})).object()["hidden"]["ssh"], "~/.ssh");
+    }
+}
+
+#[test]
+fn an_empty_value_cancels_one_default_and_a_mount_opens_one_file() {
+    let home = Home::create();
+    [".ssh/id", ".aws/config", ".aws/credentials", ".npmrc"].iter().for_each(|path| home.write(path, format!("{path}\n")));
+    home.settings("[program mcp-fs]\nhide.ssh =\nmount.a = ro:~/.aws/config\nmount.n = ro:~/.npmrc\n");
+    let script = "cat ~/.ssh/id ~/.aws/config ~/.aws/credentials ~/.npmrc 2>/dev/null";
+    assert_eq!(home.fs().sh(&["homedir-read"], script).output(), ".ssh/id\n.aws/config\n.npmrc\n");
+}
+
+#[test]
+fn patterns_match_as_documented_ignored_files_included() {
+    let home = Home::create();
+    let files = [".env", "a/b/.env", "top", "a/top", "a/k.pem", "a/b/k.pem", "vault/x", "../n.key", "../d/n.key"];
+    files.iter().for_each(|file| home.write(format!("project/{file}"), "x"));
+    home.write("project/.gitignore", ".env\n");
+    home.settings("[program mcp-fs]\nhide.a=.env\nhide.b=./top\nhide.c=a/*.{pem,crt}\nhide.d=vault/\nhide.e=~/*.key\n");
+    let script = format!("for f in {}; do cat $f >/dev/null 2>&1 && echo $f || true; done", files.join(" "));
+    assert_eq!(home.fs().sh(&["homedir-read"], &script).output(), "a/top\na/b/k.pem\n../d/n.key\n");
+}
+
+#[test]
+fn a_mask_fails_to_open_and_cannot_be_moved_or_linked_around() {
+    for home in homes() {
+        home.write("project/a/b/.env", "SECRET");
+        let mut fs = home.fs_with(HIDE_ENV);
+        assert_contains(&fs.sh(WRITE, "cat a/b/.env").assert_failed("Permission denied").notes(), "Hidden files");
+        for script in ["echo > a/b/.env", "rm a/b/.env", "mv a/b/.env a/x", "ln a/b/.env a/b/x", "mv a/b a/c", "mv a z"] {
+            fs.sh(WRITE, script).assert_failed("");
+        }
+        assert_eq!(home.sh("find . -type f; cat a/b/.env"), "./a/b/.env\nSECRET");
+    }
+}
+
+#[test]
+fn closing_a_directory_does_not_make_the_next_sandbox_miss_what_is_in_it() {
+    for (setting, mode) in [("hide.a=.env", "100"), ("hide.a=.env", "000"), ("hide.a=a/.env", "000")] {
+        let home = Home::unprivileged();
+        home.write("project/a/.env", "SECRET");
+        let mut fs = home.fs_with(&["--set", setting]);
+        fs.sh(WRITE, &format!("chmod {mode} a")).output();
+        assert_eq!(fs.sh(WRITE, "chmod 700 a || true; cat a/.env").assert_failed("denied").0["stdout"], "");
+    }
+}
+
+#[test]
+fn the_target_of_a_hidden_link_is_hidden_even_after_the_link_is_removed() {
+    let home = Home::create();
+    home.write("project/ssh/id", "SECRET");
+    home.symlink("project/ssh", ".ssh");
+    let mut fs = home.fs();
+    fs.sh(READ, "cat ssh/id").assert_failed("Permission denied");
+    fs.sh(&["homedir-write"], "rm ~/.ssh").output();
+    fs.sh(READ, "cat ssh/id").assert_failed("Permission denied");
+}
+
+#[test]
+fn a_file_that_appears_or_is_replaced_from_outside_is_hidden_from_every_tool() {
+    let home = Home::create();
+    home.write("project/a/.env", "OLD");
+    let mut fs = home.fs_with(HIDE_ENV);
+    fs.sh(READ, "cat a/.env").assert_failed("Permission denied");
+    assert!(fs.call("file-read", json!({"path": "a/.env"})).is_error());
+    home.sh("echo SECRET > new; cp new .env; mv new a/.env");
+    for path in [".env", "a/.env"] {
+        fs.sh(READ, &format!("cat {path}")).assert_failed("Permission denied");
+        assert_lacks(&fs.call("file-read", json!({"path": path})).error_text(), "SECRET");
+    }
+    assert_eq!(fs.call("grep", json!({"pattern": "SECRET"})).object()["stdout"], "");
+}
+
+#[test]
+fn a_missing_path_gets_no_placeholder_even_if_the_server_is_killed() {
+    let home = Home::create();
+    init_repository(&home);
+    home.write("project/untracked", "");
+    let mut fs = home.fs_with(&["--set", "hide.a=./.env", "--set", "hide.b=conf/key"]);
+    let (outside, before) = (home.sh("git status --porcelain --ignored"), home.sh("find . | sort"));
+    assert_eq!(fs.sh(WRITE, "git status --porcelain --ignored").output(), outside);
+    fs.begin_call("exec", json!({"argv": ["sh", "-c", "touch ~/began; sleep 600"], "sandbox_grants": ["homedir-write"]}));
+    wait_until("the command's start", || home.exists("began"));
+    fs.kill();
+    assert_eq!(home.sh("find . | sort"), before);
+    assert!(!home.exists(".ssh"));
+}
+
+#[test]
+fn too_many_masks_are_refused_with_a_way_out() {
+    let home = Home::create();
+    (0..201).for_each(|number| home.write(format!("project/keys/{number}.pem"), ""));
+    home.fs_with(&["--set", "hide.k=*.pem"]).try_sh(READ, "true").assert_tool_error("name the directories");
+    home.fs_with(&["--set", "hide.k=keys"]).sh(READ, "ls keys").assert_failed("Permission denied");
+}
+
+#[test]
+fn workdirs_says_when_a_hidden_file_is_tracked() {
+    let home = Home::create();
+    init_repository(&home);
+    home.write("project/deep/.env", "");
+    let mut fs = home.fs_with(HIDE_ENV);
+    assert_lacks(&fs.call("workdirs", json!({})).text(), "tracked");
+    home.sh("touch deep/.a deep/.environment z; git add -N deep/.a; git add deep/.e* z");
+    for version in [3, 4] {
+        home.sh(&format!("git update-index --index-version {version}"));
+        let warning = format!("tracked by Git in {}: 1.", home.absolute("project"));
+        assert_contains(&fs.call("workdirs", json!({})).text(), &warning);
+    }
+}
+
+#[test]
+fn a_path_denied_for_reading_is_hidden_from_commands() {
+    let home = Home::create();
+    home.write("project/private/a", "SECRET");
+    home.symlink("private/a", "project/link");
+    home.rules("fs-default", &format!("[rule]\ndecision=deny\naction=read\npath={}\n", home.absolute("project/private")));
+    home.fs().sh(WRITE, "cat link").assert_failed("Permission denied");
+}
