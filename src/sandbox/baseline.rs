@@ -45,7 +45,7 @@ const NETWORK: [&str; 16] = [
 
 const AGENT: &str = "/run/anyevent-mcp/ssh-agent";
 const GIT_CONFIG: &str = "/run/anyevent-mcp/gitconfig";
-const GIT_EXCLUDES: &str = "/run/anyevent-mcp/gitignore";
+pub const GIT_EXCLUDES: &str = "/run/anyevent-mcp/gitignore";
 const PRIVATE_TMP: &str = "/run/anyevent-mcp/tmp";
 const X_AUTHORITY: &str = "/run/anyevent-mcp/Xauthority";
 
@@ -105,11 +105,11 @@ pub struct ForCommand<'a> {
 
 impl ForCommand<'_> {
     /// Adds all that the access calls for.
-    pub fn add_all(&mut self, workdir: &Path, abilities: Abilities, is_hidden: &dyn Fn(&Path) -> bool) -> Result<()> {
+    pub fn add_all(&mut self, git: UserSetup, abilities: Abilities) -> Result<()> {
         add_for_all(self.wishes);
         self.wishes.shares.extend(system_settings().iter().map(|place| (place.clone(), Share::Granted(Level::Read))));
         self.add_private_directories(abilities);
-        self.add_identity(workdir, is_hidden);
+        self.add_identity(git);
         if self.access.network {
             NETWORK.into_iter().for_each(|path| self.share(path));
         }
@@ -151,15 +151,13 @@ impl ForCommand<'_> {
         self.wishes.fillers.push((home.path.join(".cache"), Mount::Scratch));
     }
 
-    fn add_identity(&mut self, workdir: &Path, is_hidden: &dyn Fn(&Path) -> bool) {
+    fn add_identity(&mut self, git: UserSetup) {
         let (home, user, group) = (&self.dirs.home, getuid(), getgid());
-        let set = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let setup = UserSetup::read(home, &set.unwrap_or_else(|| home.join(".config")), workdir, GIT_EXCLUDES);
         self.generate("/etc/passwd", format!("sandbox:x:{user}:{group}:Sandbox:{}:/bin/sh\n", home.display()));
         self.generate("/etc/group", format!("sandbox:x:{group}:\n"));
         self.generate("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n");
-        self.generate(GIT_CONFIG, setup.config);
-        self.generate(GIT_EXCLUDES, git::read_to_share(&setup.excludes, is_hidden).unwrap_or_default());
+        self.generate(GIT_CONFIG, git.config);
+        self.generate(GIT_EXCLUDES, git.excludes);
         self.extras.variables.push(("GIT_CONFIG_SYSTEM", GIT_CONFIG.into()));
     }
 

@@ -21,6 +21,8 @@ pub struct GuardSpec {
     pub(super) denied: Vec<OsString>,
     /// Mount points, parents first.
     pub(super) levels: Vec<(OsString, Level)>,
+    /// The user's global Git excludes.
+    pub(super) user_ignores: String,
     /// Nothing under the grant `protected-write`.
     pub(super) protector: Option<Protector>,
 }
@@ -78,6 +80,11 @@ impl Guard {
     /// Whether a change to `path` reaches the host.
     pub fn writable(&self, path: &Path) -> bool {
         self.level(path) == Level::Write
+    }
+
+    /// The patterns that the user's Git ignores in every repository, in the format of `.gitignore`.
+    pub fn user_ignores(&self) -> &str {
+        &self.spec.user_ignores
     }
 
     fn level(&self, path: &Path) -> Level {

@@ -64,6 +64,7 @@ impl<'a> Survey<'a> {
     pub fn for_worker(mut self, abilities: Abilities) -> Result<ForWorker> {
         self.add_configured(false)?;
         let mut guard = self.guard();
+        guard.user_ignores = String::from_utf8_lossy(&self.git_setup().excludes).into_owned();
         guard.protector = (!self.access.protected_write).then(|| self.sandbox.protector.resolved(&mut self.resolver));
         let in_use = self.sandbox.workdirs.iter().filter(|workdir| self.level_of(workdir) != Level::Closed);
         let mounts = self.sandbox.trusted.mounts.iter().filter(|mount| matches!(mount.share, Share::Configured(_)));
@@ -83,7 +84,7 @@ impl<'a> Survey<'a> {
     pub fn for_command(mut self, abilities: Abilities) -> Result<ForCommand> {
         let sandbox = self.sandbox;
         let sockets = self.add_configured(true)?;
-        let guard = Guard::new(GuardSpec { hidden_globs: Vec::new(), ..self.guard() })?;
+        let git = self.git_setup();
         let mut builder = baseline::ForCommand {
             wishes: &mut self.wishes,
             resolver: &mut self.resolver,
@@ -91,7 +92,7 @@ impl<'a> Survey<'a> {
             access: self.access,
             dirs: &sandbox.dirs,
         };
-        builder.add_all(&self.workdir.resolved, abilities, &|path| guard.hides(path))?;
+        builder.add_all(git, abilities)?;
         let extras = builder.extras;
 
         let shared = Plan::share(&self.wishes);
@@ -227,6 +228,13 @@ impl<'a> Survey<'a> {
             denied: self.permit.denied_paths().iter().map(Into::into).collect(),
             ..GuardSpec::default()
         }
+    }
+
+    fn git_setup(&mut self) -> git::UserSetup {
+        let spec = self.guard();
+        // Most users have no such file, and then no pattern needs compiling.
+        let is_hidden = |path: &Path| Guard::new(spec.clone()).map_or(true, |guard| guard.hides(path));
+        git::UserSetup::read(&self.sandbox.dirs.home, &self.workdir.resolved, baseline::GIT_EXCLUDES, &is_hidden)
     }
 
     fn watch(&mut self, shared: &Plan) -> Option<Watch> {

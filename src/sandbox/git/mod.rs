@@ -8,6 +8,7 @@ mod index;
 pub use index::count_tracked;
 
 use config::Config;
+use std::env;
 use std::fs::{self, File, OpenOptions};
 use std::io::Read;
 use std::os::fd::AsRawFd;
@@ -166,19 +167,22 @@ impl Controls {
 pub struct UserSetup {
     /// A configuration file's text.
     pub config: String,
-    /// The file of patterns that the user ignores everywhere.
-    pub excludes: PathBuf,
+    /// The patterns that the user ignores everywhere.
+    pub excludes: Vec<u8>,
 }
 
 impl UserSetup {
     /// Reads the set-up that applies in `workdir`. `excludes_at` is where the sandbox will have the patterns.
-    pub fn read(home: &Path, config_home: &Path, workdir: &Path, excludes_at: &str) -> Self {
+    pub fn read(home: &Path, workdir: &Path, excludes_at: &str, is_hidden: &dyn Fn(&Path) -> bool) -> Self {
+        let config_home = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+        let config_home = config_home.unwrap_or_else(|| home.join(".config"));
         let (mut config, git_dir) = (Config::default(), directory_of(workdir));
         for file in ["/etc/gitconfig".into(), config_home.join("git/config"), home.join(".gitconfig")] {
             config.read(&file, home, &git_dir);
         }
         let named = config.get("core.excludesfile").map(|path| config::expand(path, home, home));
         let excludes = named.unwrap_or_else(|| config_home.join("git/ignore"));
+        let excludes = read_to_share(&excludes, is_hidden).unwrap_or_default();
         let carried = config.entries.iter().filter(|(key, _)| CARRIED.iter().any(|start| key.starts_with(start)));
         let own = [("include.path", "/etc/gitconfig"), ("core.excludesfile", excludes_at), ("gc.autodetach", "false")];
         let all = own.into_iter().chain(carried.map(|(key, value)| (key.as_str(), value.as_str())));
