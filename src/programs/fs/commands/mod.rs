@@ -1,19 +1,49 @@
-//! The tools that run commands.
+//! The tools that run programs: `exec` and the version-control tools.
+//!
+//! Invariant: arguments are checked before anyone is asked, and each call gets a sandbox of its own.
 
+mod capture;
+mod exec;
+mod run;
+mod subject;
+mod vcs;
+
+pub use vcs::backends_in;
+
+use super::Fs;
+use crate::error::{Context, Result};
+use crate::policy::vocabulary::FS;
+use crate::policy::{Grants, Permit, Restrictions};
+use crate::sandbox::{Invocation, Sandbox, Workdir};
+use crate::server::Tools;
+use crate::sys::cancel::Cancel;
+use crate::sys::spawn::Waiter;
+use nix::poll::PollFlags;
 use std::ffi::OsString;
-use std::path::Path;
+use std::io;
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 
-use crate::error::Result;
-use crate::policy::Grants;
-use crate::sandbox::{Sandbox, Workdir};
-
-pub fn add(_tools: &mut crate::server::Tools<super::Fs>) {}
-
-pub fn exec_cmd(_: &Sandbox, _: &Grants, _: &Workdir, _: Vec<OsString>) -> Result<ExitCode> {
-    bail!("commands cannot be run yet")
+/// Adds the tools.
+pub fn add(tools: &mut Tools<Fs>) {
+    tools.add::<exec::Exec>().add::<vcs::Diff>().add::<vcs::Status>().add::<vcs::Log>();
 }
 
-pub fn backends_in(_: &Path) -> Vec<&'static str> {
-    Vec::new()
+/// Does `--exec-cmd`: runs `argv` on our own streams, and ends as a shell would after it.
+/// No rule is asked, since whoever starts the program is its owner.
+pub fn exec_cmd(sandbox: &Sandbox, grants: &Grants, workdir: &Workdir, argv: Vec<OsString>) -> Result<ExitCode> {
+    let (permit, cancel) = (Permit::new(FS.closure(grants), Restrictions::default()), Cancel::default());
+    let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+    let invocation = Invocation { argv, ..Invocation::default() };
+    let streams = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
+    let mut running = sandbox.start(&permit, workdir, &invocation, streams, &cancel)?;
+    let waited = Waiter::new(&cancel).and_then(|waiter| waiter.wait(&[(running.ending_fd(), PollFlags::POLLIN)], None));
+    let (ending, changes) = running.end();
+    waited.context(|| "cannot wait for the command")?;
+    let not_found = || running.hint(&format!("{}: not found", invocation.argv[0].to_string_lossy()));
+    let hint = if ending.exit == Some(127) { not_found() } else { None };
+    for note in run::warning(&changes).into_iter().chain(hint) {
+        eprintln!("mcp-fs: {note}");
+    }
+    Ok(ending.exit.unwrap_or_else(|| 128 + ending.signal.unwrap_or_default()).into())
 }

@@ -1,0 +1,142 @@
+//! The tool `exec`.
+//!
+//! Invariant: authority comes from the grants alone; a command is never judged safe by its text.
+
+use super::run::{Job, MaxBytes, USUAL_TIMEOUT, View};
+use super::subject;
+use crate::error::{Context, Result};
+use crate::policy::Request;
+use crate::policy::vocabulary::FS;
+use crate::programs::fs::Fs;
+use crate::protocol::Output;
+use crate::sandbox::Invocation;
+use crate::server::{Between, Call, Hints, List, Run, choice, tool};
+use crate::text::escape;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+const LONGEST_TIMEOUT: f64 = 21600.0;
+const LARGEST_STDIN: usize = 4 << 20;
+
+/// How much of a binary input a prompt shows.
+const SHOWN_BYTES: usize = 4096;
+
+/// The kernel's limit for one argument, and its usual one for all of them.
+const LONGEST_WORD: usize = (128 << 10) - 1;
+const LONGEST_COMMAND: usize = 2 << 20;
+
+choice! {
+    /// How `stdin` stands for bytes.
+    pub enum Encoding {
+        Utf8 = "utf-8",
+        Latin1 = "latin1",
+        Base64 = "base64",
+    }
+}
+
+tool! {
+    /// Run a program in a fresh sandbox, without a shell or terminal. Returns exit, stdout and stderr;
+    /// of long output, the start and the end. Background processes end with the command.
+    "exec" (Hints::CHANGES.open_world()) => pub struct Exec {
+        /// Program and arguments. For shell syntax: ["sh","-c","..."].
+        argv: Vec<String>,
+        /// What it needs; default ["workdir-read"]. Builds and commits need workdir-write, downloads network.
+        /// The workdirs tool lists all grants.
+        sandbox_grants: Option<List<String>>,
+        /// Default: the workdir.
+        cwd: Option<String>,
+        /// Extra variables.
+        env: Option<BTreeMap<String, String>>,
+        stdin: Option<String>,
+        stdin_encoding: Option<Encoding>,
+        /// Seconds, at most 21600. Over 300 asks for long-running.
+        timeout: f64 = USUAL_TIMEOUT,
+        /// Keep only stdout lines that match this regex.
+        grep: Option<String>,
+        /// Of stdout; default 2000.
+        max_lines: Option<Between<1>>,
+        /// Per stream.
+        max_bytes: Option<MaxBytes>,
+    }
+}
+
+impl Run<Fs> for Exec {
+    fn run(self, fs: &Fs, call: &Call) -> Result<Output> {
+        let workdir = fs.workdir(call)?;
+        let environment = self.env.unwrap_or_default();
+        check_words(&self.argv, &environment, self.cwd.as_deref())?;
+        if self.timeout <= 0.0 || self.timeout > LONGEST_TIMEOUT {
+            bail!("timeout must be above 0 and at most {LONGEST_TIMEOUT} seconds, not {}", self.timeout);
+        }
+        let view = View::new(self.grep, self.max_lines, self.max_bytes)?;
+        let encoding = self.stdin_encoding.unwrap_or(Encoding::Utf8);
+        let stdin = self.stdin.map(|text| decode(text, encoding)).transpose()?;
+
+        let mut request = Request::new("exec");
+        request.grants = match &self.sandbox_grants {
+            Some(List(names)) => FS.parse_grants(&names.join(",")).context(|| "sandbox_grants")?,
+            None => ["workdir-read"].into(),
+        };
+        if self.timeout > USUAL_TIMEOUT as f64 {
+            request.grants.insert("long-running");
+        }
+        subject::describe(&mut request, &self.argv, &environment);
+        let directory = self.cwd.iter().map(|cwd| format!("Directory: {:?}", workdir.typed.join(cwd)));
+        let variables = environment.iter().map(|(name, value)| format!("Environment: {name}={value:?}"));
+        request.reason = directory.chain(variables).collect::<Vec<_>>().join("\n");
+        request.details.extend(stdin.as_deref().map(|bytes| ("View stdin".into(), preview(bytes, encoding))));
+        let permit = fs.authorize(call, workdir, request)?;
+
+        let invocation = Invocation {
+            argv: self.argv.into_iter().map(Into::into).collect(),
+            cwd: self.cwd.unwrap_or_default().into(),
+            environment: environment.into_iter().collect(),
+            inspects: false,
+        };
+        let timeout = Duration::from_secs_f64(self.timeout);
+        Job { permit: &permit, workdir, invocation, stdin, timeout, view, screen: None }.run(&fs.sandbox, call)
+    }
+}
+
+fn check_words(argv: &[String], environment: &BTreeMap<String, String>, cwd: Option<&str>) -> Result<()> {
+    if argv[0].is_empty() {
+        bail!("argv[0] is empty; name a program");
+    }
+    if let Some(name) = environment.keys().find(|name| name.is_empty() || name.contains(|c: char| c == '=' || c.is_control())) {
+        bail!("env: \"{}\" cannot be the name of a variable", escape::shortened(name, 60));
+    }
+    let words = || argv.iter().chain(environment.keys()).chain(environment.values()).map(String::as_str).chain(cwd);
+    if words().any(|word| word.contains('\0')) {
+        bail!("argv, env and cwd cannot hold a NUL character; pass such data as stdin");
+    }
+    if words().any(|word| word.len() > LONGEST_WORD) || words().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND {
+        bail!("argv and env may hold 128 KiB per item and 2 MiB in all; pass more as stdin or in a file");
+    }
+    Ok(())
+}
+
+fn decode(text: String, encoding: Encoding) -> Result<Vec<u8>> {
+    let narrow = |c: char| {
+        u8::try_from(c).map_err(|_| error!("stdin holds U+{:04X}, which latin1 lacks; use utf-8", u32::from(c)))
+    };
+    let bytes = match encoding {
+        Encoding::Utf8 => text.into_bytes(),
+        Encoding::Latin1 => text.chars().map(narrow).collect::<Result<_>>()?,
+        Encoding::Base64 => STANDARD.decode(text).context(|| "stdin is not Base64 with padding and without line ends")?,
+    };
+    if bytes.len() > LARGEST_STDIN {
+        bail!("stdin exceeds 4 MiB; write it to a file and have the command read that");
+    }
+    Ok(bytes)
+}
+
+fn preview(bytes: &[u8], encoding: Encoding) -> String {
+    if encoding == Encoding::Utf8 {
+        return String::from_utf8_lossy(bytes).into_owned();
+    }
+    let (shown, rest) = bytes.split_at(bytes.len().min(SHOWN_BYTES));
+    let cut = if rest.is_empty() { String::new() } else { format!(", of which the first {SHOWN_BYTES} are") };
+    format!("{} bytes{cut}:\n{}", bytes.len(), shown.escape_ascii())
+}

@@ -1,0 +1,151 @@
+//! The tools `vcs-diff`, `vcs-status` and `vcs-log`.
+//!
+//! Invariant: the client runs in a read-only sandbox, since a repository's settings can make it run anything.
+
+mod backend;
+
+use super::run::{Job, MaxBytes, USUAL_TIMEOUT, View};
+use super::subject;
+use crate::config::paths::normalise;
+use crate::error::Result;
+use crate::policy::Request;
+use crate::programs::fs::Fs;
+use crate::protocol::Output;
+use crate::sandbox::{Invocation, Workdir};
+use crate::server::{Between, Call, Hints, Run, tool};
+use crate::text::escape;
+use backend::{Backend, Operation};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Declares a tool with the arguments that all three share, and `$operation` as what it does.
+macro_rules! vcs_tool {
+    ($(#[doc = $doc:literal])+ $tool:literal ($hints:expr) => $name:ident { $($own:tt)* } $this:ident => $operation:expr) => {
+        tool! {
+            $(#[doc = $doc])+
+            $tool ($hints) => pub struct $name {
+                backend: Option<Backend>,
+                /// Relative to cwd.
+                files: Option<Vec<String>>,
+                cwd: Option<String>,
+                $($own)*
+                grep: Option<String>,
+                max_lines: Option<Between<1>>,
+                max_bytes: Option<MaxBytes>,
+            }
+        }
+
+        impl Run<Fs> for $name {
+            fn run(self, fs: &Fs, call: &Call) -> Result<Output> {
+                let $this = self;
+                let view = View::new($this.grep, $this.max_lines, $this.max_bytes)?;
+                let (backend, files, cwd) = ($this.backend, $this.files.unwrap_or_default(), $this.cwd);
+                Query { action: $tool, operation: $operation, backend, files, cwd, view }.run(fs, call)
+            }
+        }
+    };
+}
+
+vcs_tool! {
+    /// Show uncommitted changes. The backend is detected. Filter, limits and result are as for exec.
+    "vcs-diff" (Hints::READS.open_world()) => Diff {
+        /// Git only.
+        staged: bool = false,
+        /// Revision or range to compare with.
+        revision: Option<String>,
+    }
+    diff => Operation::Diff { staged: diff.staged, revision: diff.revision }
+}
+
+vcs_tool! {
+    /// List changed and untracked files. Arguments as for vcs-diff.
+    "vcs-status" (Hints::READS.open_world()) => Status {}
+    status => Operation::Status
+}
+
+vcs_tool! {
+    /// Show the latest commits. Arguments as for vcs-diff.
+    "vcs-log" (Hints::READS.open_world()) => Log {
+        /// Default 20; not for cvs.
+        limit: Option<Between<1, 100_000>>,
+    }
+    log => Operation::Log { limit: log.limit.map(|limit| limit.0) }
+}
+
+/// The names of the systems that have a working copy at `directory`, sorted. No client is started.
+pub fn backends_in(directory: &Path) -> Vec<&'static str> {
+    Backend::found_in(directory).map(Backend::name).collect()
+}
+
+struct Query {
+    action: &'static str,
+    operation: Operation,
+    backend: Option<Backend>,
+    files: Vec<String>,
+    cwd: Option<String>,
+    view: View,
+}
+
+impl Query {
+    fn run(self, fs: &Fs, call: &Call) -> Result<Output> {
+        let workdir = fs.workdir(call)?;
+        let cwd = contained(workdir, &workdir.resolved, self.cwd.as_deref().unwrap_or("."), "cwd")?;
+        let files = self.files.iter().map(|file| contained(workdir, &cwd, file, "files"));
+        let files = files.collect::<Result<Vec<_>>>()?;
+        let backend = self.backend.map_or_else(|| detect(workdir, &cwd), Ok)?;
+        backend.check(&self.operation)?;
+
+        let mut request = Request::new(self.action);
+        request.grants = backend.grants(&self.operation);
+        request.paths = files.iter().map(|file| file.to_string_lossy().into_owned()).collect();
+        request.reason = backend.describe(&self.operation, &cwd);
+        subject::describe_backend(&mut request, backend.name());
+        let permit = fs.authorize(call, workdir, request)?;
+
+        // A client reads old content from the repository, where no mask reaches.
+        let is_diff = matches!(self.operation, Operation::Diff { .. });
+        let guard = is_diff.then(|| fs.sandbox.hiding_guard(&permit)).transpose()?;
+        let hidden = guard.iter().flat_map(|guard| guard.patterns_below(&workdir.resolved)).collect::<Vec<_>>();
+        let names: Vec<_> = files.iter().map(|file| relative(file, &cwd)).collect();
+        let arguments = backend.arguments(&self.operation, &names, &hidden, &relative(&workdir.resolved, &cwd));
+        let screen = guard.filter(|_| !hidden.is_empty()).and_then(|guard| backend.screen(guard, &cwd));
+        let invocation = Invocation {
+            argv: [fs.sandbox.client(backend.name())].into_iter().chain(arguments.into_iter().map(Into::into)).collect(),
+            environment: backend.environment(),
+            cwd,
+            inspects: true,
+        };
+        let timeout = Duration::from_secs(USUAL_TIMEOUT);
+        Job { permit: &permit, workdir, invocation, stdin: None, timeout, view: self.view, screen }.run(&fs.sandbox, call)
+    }
+}
+
+/// The absolute form of `name`, which must lie in the workdir under one of its spellings.
+fn contained(workdir: &Workdir, base: &Path, name: &str, argument: &str) -> Result<PathBuf> {
+    let path = normalise(&base.join(name));
+    match path.strip_prefix(&workdir.resolved).or_else(|_| path.strip_prefix(&workdir.typed)) {
+        Ok(rest) if !name.contains('\0') => Ok(normalise(&workdir.resolved.join(rest))),
+        _ => bail!(
+            "{argument} must stay inside the workdir {}, and {} does not",
+            workdir.typed.display(),
+            escape::shortened(name, 200)
+        ),
+    }
+}
+
+/// The way from `base` to `path`. It starts with `./`, so that no client takes it for an option or a pattern.
+fn relative(path: &Path, base: &Path) -> String {
+    let (ups, rest) = base.ancestors().enumerate().find_map(|(ups, top)| Some((ups, path.strip_prefix(top).ok()?))).unwrap_or((0, path));
+    format!("./{}{}", "../".repeat(ups), rest.display())
+}
+
+fn detect(workdir: &Workdir, cwd: &Path) -> Result<Backend> {
+    for directory in cwd.ancestors().take_while(|directory| directory.starts_with(&workdir.resolved)) {
+        match Backend::found_in(directory).collect::<Vec<_>>()[..] {
+            [] => {}
+            [only] => return Ok(only),
+            _ => bail!("this is a working copy of {}; choose one with backend", backends_in(directory).join(" and ")),
+        }
+    }
+    bail!("{} has no .git, .hg, .svn or CVS; if a directory below it has, give that as cwd", workdir.typed.display())
+}
