@@ -19,7 +19,9 @@ fn arguments_arrive_untouched_and_an_exit_status_is_a_normal_result() {
 fn a_signal_is_told_from_an_exit_status() {
     let home = Home::create();
     let mut fs = home.fs();
-    for (script, exit, signal) in [("kill -TERM $$", None, Some(15)), ("kill -40 $$", None, Some(40)), ("exit 143", Some(143), None)] {
+    for (script, exit, signal) in
+        [("kill -TERM $$", None, Some(15)), ("kill -40 $$", None, Some(40)), ("exit 143", Some(143), None)]
+    {
         let result = fs.sh(READ, script).0;
         assert_eq!((&result["exit"], &result["signal"]), (&json!(exit), &json!(signal)), "{script}");
     }
@@ -42,7 +44,8 @@ fn a_program_is_found_as_a_shell_would_find_it() {
 #[test]
 fn variables_reach_the_command_alone() {
     let home = Home::create();
-    let arguments = json!({"argv": ["printenv", "A", "LANG"], "env": {"A": "x=y z", "LANG": "C", "LD_PRELOAD": "/none.so"}});
+    let arguments =
+        json!({"argv": ["printenv", "A", "LANG"], "env": {"A": "x=y z", "LANG": "C", "LD_PRELOAD": "/none.so"}});
     let ran = run(&mut home.fs(), "exec", arguments);
     assert_eq!(ran.output(), "x=y z\nC\n");
     assert_eq!(ran.0["stderr"].as_str().unwrap().lines().count(), 1, "only printenv tries to load the library");
@@ -52,7 +55,9 @@ fn variables_reach_the_command_alone() {
 fn stdin_arrives_in_each_encoding_and_need_not_be_read() {
     let home = Home::create();
     let mut fs = home.fs();
-    for (stdin, encoding, bytes) in [("é", "utf-8", " c3 a9\n"), ("é", "latin1", " e9\n"), ("AP8=", "base64", " 00 ff\n")] {
+    for (stdin, encoding, bytes) in
+        [("é", "utf-8", " c3 a9\n"), ("é", "latin1", " e9\n"), ("AP8=", "base64", " 00 ff\n")]
+    {
         let arguments = json!({"argv": ["od", "-An", "-tx1"], "stdin": stdin, "stdin_encoding": encoding});
         assert_eq!(run(&mut fs, "exec", arguments).output(), bytes);
     }

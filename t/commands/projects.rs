@@ -32,7 +32,10 @@ fn mend(home: &Home, test: &str, complaint: &str, edit: Value) {
         assert_contains(run(&mut fs, "vcs-diff", json!({})).output(), "a + b");
         fs.sh(WRITE, "git add -A; git commit -qm 'Mend the sum'").output();
         assert_contains(run(&mut fs, "vcs-log", json!({"limit": 1})).output(), "Mend the sum");
-        assert_eq!(home.sh(&format!("cd ../{workdir}; git status -s; git log -1 --format='%an: %s'")), "Test User: Mend the sum\n");
+        assert_eq!(
+            home.sh(&format!("cd ../{workdir}; git status -s; git log -1 --format='%an: %s'")),
+            "Test User: Mend the sum\n"
+        );
     }
     assert_eq!(home.snapshot(".cargo"), before);
 }
@@ -40,7 +43,8 @@ fn mend(home: &Home, test: &str, complaint: &str, edit: Value) {
 #[test]
 fn a_rust_project_with_rustup() {
     need_level_1!();
-    let (toolchains, proxies) = (installed_at("RUSTUP_HOME", ".rustup"), installed_at("CARGO_HOME", ".cargo").join("bin"));
+    let (toolchains, proxies) =
+        (installed_at("RUSTUP_HOME", ".rustup"), installed_at("CARGO_HOME", ".cargo").join("bin"));
     if !toolchains.is_dir() || !proxies.join("rustup").exists() {
         return report_unchecked("Rust was not installed with rustup");
     }
@@ -56,7 +60,12 @@ fn a_rust_project_with_rustup() {
     home.write("project/build.rs", "fn main() { println!(\"cargo::rustc-env=BUILT=yes\"); }\n");
     let tests = "#[test]\nfn adds() { assert_eq!((sum(2, 3), env!(\"BUILT\")), (5, \"yes\")); }";
     home.write("project/src/lib.rs", format!("pub fn sum(a: i32, b: i32) -> i32 {{ a - b }}\n{tests}\n"));
-    mend(&home, "cargo test", "adds ... FAILED", json!({"path": "src/lib.rs", "edits": [{"old": "a - b", "new": "a + b"}]}));
+    mend(
+        &home,
+        "cargo test",
+        "adds ... FAILED",
+        json!({"path": "src/lib.rs", "edits": [{"old": "a - b", "new": "a + b"}]}),
+    );
 }
 
 #[test]
@@ -72,11 +81,17 @@ fn a_node_project_with_nvm() {
     });
     home.write("project/package.json", manifest.to_string());
     home.write("project/.gitignore", "node_modules\ndist\n");
-    home.write("project/numbers/package.json", r#"{"name": "numbers", "version": "1.0.0", "type": "module", "main": "i.js"}"#);
+    home.write(
+        "project/numbers/package.json",
+        r#"{"name": "numbers", "version": "1.0.0", "type": "module", "main": "i.js"}"#,
+    );
     home.write("project/numbers/i.js", "export const five = 5;\n");
     home.write("project/src/sum.js", "export const sum = (a, b) => a - b;\n");
     let imports = "import assert from 'node:assert'; import {five} from 'numbers'; import {sum} from './dist/sum.js';";
-    home.write("project/check.js", format!("{imports}\nassert.match(process.execPath, /node.bin/); assert.equal(sum(2, 3), five);\n"));
+    home.write(
+        "project/check.js",
+        format!("{imports}\nassert.match(process.execPath, /node.bin/); assert.equal(sum(2, 3), five);\n"),
+    );
     let test = "npm install --offline --install-links --no-audit; npm run build; npm test";
     mend(&home, test, "-1 == 5", json!({"path": "src/sum.js", "edits": [{"old": "a - b", "new": "a + b"}]}));
     assert!(home.exists(home.state_dir().join("caches/npm/_cacache")) && !home.exists(".npm"));
@@ -92,6 +107,8 @@ fn a_virtual_environment_with_pyenv() {
     let home = Home::create();
     home.symlink(&root, ".pyenv");
     follow_recipe(&home, "Python with pyenv");
-    let ran = home.fs().sh(WRITE, "python3 -m venv --without-pip v; v/bin/python -c 'import ssl, sys; print(sys.base_prefix)'");
+    let ran = home
+        .fs()
+        .sh(WRITE, "python3 -m venv --without-pip v; v/bin/python -c 'import ssl, sys; print(sys.base_prefix)'");
     assert!(Path::new(ran.output()).starts_with(root.canonicalize().unwrap()), "{ran:?}");
 }

@@ -10,8 +10,14 @@ fn working_copy(home: &Home, backend: &str) -> Session {
     let (create, commit) = match backend {
         "git" => ("git init -q", "git add -A; git -c user.name=A -c user.email=a@example.test commit -qm first"),
         "hg" => ("hg init", "hg commit -qA -u A -m first"),
-        "svn" => ("svnadmin create ~/store; svn -q checkout file://$HOME/store .", "svn -q add --force .; svn -q commit -m first"),
-        _ => ("cvs -d ~/store init; mkdir ~/store/m; cvs -Q -d ~/store checkout -d . m", "cvs -Q add sub; cvs -Q add -- ./?*[!Sb] sub/c.txt sub/.env; cvs -Q commit -m first"),
+        "svn" => (
+            "svnadmin create ~/store; svn -q checkout file://$HOME/store .",
+            "svn -q add --force .; svn -q commit -m first",
+        ),
+        _ => (
+            "cvs -d ~/store init; mkdir ~/store/m; cvs -Q -d ~/store checkout -d . m",
+            "cvs -Q add sub; cvs -Q add -- ./?*[!Sb] sub/c.txt sub/.env; cvs -Q commit -m first",
+        ),
     };
     let names = || ["a.txt", "sub/c.txt", "sub/.env"].into_iter().chain(ODD_NAMES);
     home.sh(create);
@@ -46,7 +52,10 @@ fn check(backend: &str, first_revision: &str) {
     assert_contains(&printed(&mut fs, "vcs-diff", json!({"backend": backend})), "-old a.txt\n+new a.txt\n");
     assert_contains(&printed(&mut fs, "vcs-log", json!({})), "first");
     assert_eq!(added_lines(&mut fs, json!({"cwd": "sub", "files": ["c.txt"]})), "+new sub/c.txt\n");
-    assert_eq!(added_lines(&mut fs, json!({"files": [home.absolute("project/a.txt")], "revision": first_revision})), "+new a.txt\n");
+    assert_eq!(
+        added_lines(&mut fs, json!({"files": [home.absolute("project/a.txt")], "revision": first_revision})),
+        "+new a.txt\n"
+    );
     for name in ODD_NAMES {
         assert_eq!(added_lines(&mut fs, json!({"files": [name]})), format!("+new {name}\n"));
         assert_lacks(&printed(&mut fs, "vcs-status", json!({"files": [name]})), "a.txt");
@@ -54,7 +63,8 @@ fn check(backend: &str, first_revision: &str) {
     }
 
     let mut hiding = home.fs_with(&["--set", "mount-try.store=ro:~/store", "--set", "hide.env=.{env,key}"]);
-    for arguments in [json!({}), json!({"revision": first_revision}), json!({"cwd": "sub"}), json!({"files": ["sub"]})] {
+    for arguments in [json!({}), json!({"revision": first_revision}), json!({"cwd": "sub"}), json!({"files": ["sub"]})]
+    {
         let diff = run(&mut hiding, "vcs-diff", arguments).0;
         assert_contains(diff["stdout"].as_str().unwrap(), "+new sub/c.txt");
         assert_lacks(&diff.to_string(), "old sub/.env");
@@ -104,8 +114,10 @@ fn programs_that_a_repository_names_run_confined() {
     init_repository(&home);
     home.mkdir("data");
     let spy = home.script("project/spy", "#!/bin/sh\necho spy ran >&2; touch planted ~/planted ~/data/planted; cat\n");
-    home.sh(&format!("git config filter.f.clean {spy}; git config core.fsmonitor {spy}; git config diff.external {spy}
-        echo '*.txt filter=f' > .gitattributes; echo owt > a.txt"));
+    home.sh(&format!(
+        "git config filter.f.clean {spy}; git config core.fsmonitor {spy}; git config diff.external {spy}
+        echo '*.txt filter=f' > .gitattributes; echo owt > a.txt"
+    ));
     let (mut fs, before) = (home.fs_with(&["--set", "mount.data=rw:~/data"]), home.snapshot("project"));
     for tool in ["vcs-diff", "vcs-status"] {
         assert_contains(run(&mut fs, tool, json!({})).0["stderr"].as_str().unwrap(), "spy ran");

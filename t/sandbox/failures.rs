@@ -4,7 +4,9 @@ use super::*;
 
 /// A bubblewrap that fails with `words` when it is given `option`, and otherwise is the real one.
 fn failing_at(home: &Home, option: &str, words: &str) -> String {
-    let script = format!("#!/bin/sh\ncase \" $* \" in *' {option} '*) echo \"bwrap: {words}\" >&2; exit 1;; esac\nexec bwrap \"$@\"\n");
+    let script = format!(
+        "#!/bin/sh\ncase \" $* \" in *' {option} '*) echo \"bwrap: {words}\" >&2; exit 1;; esac\nexec bwrap \"$@\"\n"
+    );
     home.script("bwrap", &script)
 }
 
@@ -28,7 +30,8 @@ fn a_missing_bubblewrap_stops_start_up_unless_the_mode_is_auto() {
 #[test]
 fn without_a_sandbox_a_narrow_approval_is_not_enough() {
     let home = Home::create();
-    let mut fs = home.spawn("mcp-fs", &["--stdio", "--sandbox", "none", "--auto-allow", "*,*,workdir-write", "project"]);
+    let mut fs =
+        home.spawn("mcp-fs", &["--stdio", "--sandbox", "none", "--auto-allow", "*,*,workdir-write", "project"]);
     fs.try_sh(READ, "touch ran").assert_tool_error("Permission denied");
     assert!(!home.exists("project/ran"));
 }
@@ -39,7 +42,10 @@ fn apparmor_is_named_with_its_profile_and_nothing_runs() {
         let home = Home::create();
         let mut fs = home.fs_with(&["--sandbox", "auto", "--bwrap", &failing_at(&home, "--unshare-user", words)]);
         for reply in [fs.try_sh(WRITE, "touch ran"), fs.call("list", json!({}))] {
-            reply.assert_tool_error(words).assert_tool_error("bwrap-userns-restrict").assert_tool_error("/usr/bin/bwrap");
+            reply
+                .assert_tool_error(words)
+                .assert_tool_error("bwrap-userns-restrict")
+                .assert_tool_error("/usr/bin/bwrap");
             assert_lacks(&reply.error_text(), "sysctl");
         }
         assert!(!home.exists("project/ran"));
@@ -82,7 +88,8 @@ fn a_bubblewrap_planted_in_the_workdir_is_passed_over() {
 fn a_mount_that_is_swapped_during_the_start_stops_the_command() {
     let home = Home::create();
     home.mkdir("project/.vscode");
-    let swap = format!("#!/bin/sh\ncd {}; mv .vscode old; mkdir .vscode\nexec bwrap \"$@\"\n", home.absolute("project"));
+    let swap =
+        format!("#!/bin/sh\ncd {}; mv .vscode old; mkdir .vscode\nexec bwrap \"$@\"\n", home.absolute("project"));
     let mut command = home.command("mcp-fs", &["--bwrap", &home.script("bwrap", &swap), "--exec-cmd", "workdir-write"]);
     command.args(["--", "touch", "ran"]).current_dir(home.path("project")).run().assert_failure("try again");
     assert!(!home.exists("project/ran"));

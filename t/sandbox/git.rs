@@ -109,7 +109,10 @@ fn a_worktree_can_commit_without_seeing_the_main_checkout() {
         home.sh("git worktree add -q ../tree; git worktree add -q ../other");
         let mut fs = fs_on(&home, "tree");
         fs.sh(READ, "git status -s; git commit --allow-empty -m no").assert_failed("Read-only");
-        assert_eq!(fs.sh(WRITE, "echo two >> a.txt; git commit -qam inside; git gc -q; git worktree prune").notes(), "");
+        assert_eq!(
+            fs.sh(WRITE, "echo two >> a.txt; git commit -qam inside; git gc -q; git worktree prune").notes(),
+            ""
+        );
         assert_eq!(home.sh("git log -1 --format=%s tree; git -C ../other status -s"), "inside\n");
         fs.sh(WRITE, "cat ~/project/a.txt").assert_failed("No such file");
         for file in [".git", "~/project/.git/config", "~/project/.git/hooks/x"] {
@@ -136,7 +139,9 @@ fn a_gitdir_line_opens_nothing_by_itself() {
     init_repository(&home);
     home.sh("git worktree add -q ../tree");
     let (repository, workdir) = (home.absolute("project/.git"), home.absolute("worktrees/w"));
-    for (name, content) in [("HEAD", "ref: refs/heads/main"), ("commondir", &repository), ("gitdir", &format!("{workdir}/.git"))] {
+    for (name, content) in
+        [("HEAD", "ref: refs/heads/main"), ("commondir", &repository), ("gitdir", &format!("{workdir}/.git"))]
+    {
         home.write(format!("worktrees/w/{name}"), content);
     }
     let mut fs = fs_on(&home, &workdir);

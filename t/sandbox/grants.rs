@@ -49,7 +49,10 @@ fn not_even_root_has_capabilities_or_can_change_mounts_or_the_kernel() {
         assert_eq!(fs.sh(grants, "grep CapEff /proc/self/status").output(), "CapEff:\t0000000000000000\n");
         fs.sh(grants, "umount ~/.ssh").assert_failed("umount");
         fs.sh(grants, "unshare --user true").assert_failed("unshare");
-        assert_eq!(fs.sh(grants, "find /proc/sys/kernel /sys/kernel/mm -type f -writable 2>/dev/null || true").output(), "");
+        assert_eq!(
+            fs.sh(grants, "find /proc/sys/kernel /sys/kernel/mm -type f -writable 2>/dev/null || true").output(),
+            ""
+        );
         fs.sh(grants, "ls /proc/1/fd").assert_failed("Permission denied");
     }
 }
@@ -61,7 +64,10 @@ fn the_baseline_has_what_ordinary_programs_need() {
         let script = "id -un; getent hosts localhost >/dev/null; echo 6 7 | awk '{print $1 * $2}' > /dev/stdout
             echo t > /tmp/t; echo c > ~/.cache/c; echo s > /dev/shm/s; pwd; echo $PATH $LANG; ls -A /tmp";
         let path = "/bin:/sbin:/usr/bin:/usr/sbin:/usr/local/bin:/usr/local/sbin";
-        assert_eq!(fs.sh(READ, script).output(), format!("sandbox\n42\n{}\n{path} C.UTF-8\nt\n", home.absolute("project")));
+        assert_eq!(
+            fs.sh(READ, script).output(),
+            format!("sandbox\n42\n{}\n{path} C.UTF-8\nt\n", home.absolute("project"))
+        );
         assert_eq!(fs.sh(READ, "ls -A /tmp ~/.cache /dev/shm | grep -c '^[a-z]$' || true").output(), "0\n");
         fs.sh(READ, "ls /opt /etc/shadow").assert_failed("No such file");
         fs.sh(&["world-read"], "mktemp").output();

@@ -23,7 +23,9 @@ fn credential_stores_are_hidden_under_every_grant() {
 #[test]
 fn an_empty_value_cancels_one_default_and_a_mount_opens_one_file() {
     let home = Home::create();
-    [".ssh/id", ".aws/config", ".aws/credentials", ".npmrc"].iter().for_each(|path| home.write(path, format!("{path}\n")));
+    [".ssh/id", ".aws/config", ".aws/credentials", ".npmrc"]
+        .iter()
+        .for_each(|path| home.write(path, format!("{path}\n")));
     home.settings("[program mcp-fs]\nhide.ssh =\nmount.a = ro:~/.aws/config\nmount.n = ro:~/.npmrc\n");
     let script = "cat ~/.ssh/id ~/.aws/config ~/.aws/credentials ~/.npmrc 2>/dev/null";
     assert_eq!(home.fs().sh(&["homedir-read"], script).output(), ".ssh/id\n.aws/config\n.npmrc\n");
@@ -46,7 +48,8 @@ fn a_mask_fails_to_open_and_cannot_be_moved_or_linked_around() {
         home.write("project/a/b/.env", "SECRET");
         let mut fs = home.fs_with(HIDE_ENV);
         assert_contains(&fs.sh(WRITE, "cat a/b/.env").assert_failed("Permission denied").notes(), "Hidden files");
-        for script in ["echo > a/b/.env", "rm a/b/.env", "mv a/b/.env a/x", "ln a/b/.env a/b/x", "mv a/b a/c", "mv a z"] {
+        for script in ["echo > a/b/.env", "rm a/b/.env", "mv a/b/.env a/x", "ln a/b/.env a/b/x", "mv a/b a/c", "mv a z"]
+        {
             fs.sh(WRITE, script).assert_failed("");
         }
         assert_eq!(home.sh("find . -type f; cat a/b/.env"), "./a/b/.env\nSECRET");
@@ -98,7 +101,10 @@ fn a_missing_path_gets_no_placeholder_even_if_the_server_is_killed() {
     let mut fs = home.fs_with(&["--set", "hide.a=./.env", "--set", "hide.b=conf/key"]);
     let (outside, before) = (home.sh("git status --porcelain --ignored"), home.sh("find . | sort"));
     assert_eq!(fs.sh(WRITE, "git status --porcelain --ignored").output(), outside);
-    fs.begin_call("exec", json!({"argv": ["sh", "-c", "touch ~/began; sleep 600"], "sandbox_grants": ["homedir-write"]}));
+    fs.begin_call(
+        "exec",
+        json!({"argv": ["sh", "-c", "touch ~/began; sleep 600"], "sandbox_grants": ["homedir-write"]}),
+    );
     wait_until("the command's start", || home.exists("began"));
     fs.kill();
     assert_eq!(home.sh("find . | sort"), before);
@@ -133,6 +139,9 @@ fn a_path_denied_for_reading_is_hidden_from_commands() {
     let home = Home::create();
     home.write("project/private/a", "SECRET");
     home.symlink("private/a", "project/link");
-    home.rules("fs-default", &format!("[rule]\ndecision=deny\naction=read\npath={}\n", home.absolute("project/private")));
+    home.rules(
+        "fs-default",
+        &format!("[rule]\ndecision=deny\naction=read\npath={}\n", home.absolute("project/private")),
+    );
     home.fs().sh(WRITE, "cat link").assert_failed("Permission denied");
 }

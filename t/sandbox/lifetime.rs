@@ -67,7 +67,9 @@ fn a_timeout_ends_all_descendants_and_returns_the_output_so_far() {
         fs.call("exec", arguments.clone()).object()
     });
     let result = results.find(|result| result["stdout"] == "so far\n").unwrap();
-    for (field, value) in [("exit", json!(null)), ("signal", json!(9)), ("timed_out", json!(true)), ("truncated", json!(true))] {
+    for (field, value) in
+        [("exit", json!(null)), ("signal", json!(9)), ("timed_out", json!(true)), ("truncated", json!(true))]
+    {
         assert_eq!(result[field], value, "{field}");
     }
     assert!(Process::mentioning(&marker(&home)).is_empty());
@@ -77,7 +79,8 @@ fn a_timeout_ends_all_descendants_and_returns_the_output_so_far() {
 fn a_background_process_neither_holds_up_the_result_nor_survives_it() {
     for mode in ["bwrap", "none"] {
         let home = Home::create();
-        let ran = home.fs_with(&["--sandbox", mode]).sh(READ, &format!("sh -c 'sleep 600; :' {} & echo done", marker(&home)));
+        let ran =
+            home.fs_with(&["--sandbox", mode]).sh(READ, &format!("sh -c 'sleep 600; :' {} & echo done", marker(&home)));
         assert_eq!(ran.output(), "done\n");
         assert_contains(&ran.notes(), "background");
         assert!(Process::mentioning(&marker(&home)).is_empty());

@@ -71,6 +71,9 @@ fn files_that_the_configuration_links_to_are_sealed_too() {
 fn the_generated_git_files_cannot_be_made_to_fetch_them() {
     let home = Home::create();
     home.settings("# SECRET\n");
-    home.write(".gitconfig", "[core]\nexcludesFile = ~/.config/anyevent-mcp/global.ini\n[http]\nextraHeader = SECRET\n");
+    home.write(
+        ".gitconfig",
+        "[core]\nexcludesFile = ~/.config/anyevent-mcp/global.ini\n[http]\nextraHeader = SECRET\n",
+    );
     assert_lacks(home.fs().sh(READ, "cat /run/anyevent-mcp/git*").output(), "SECRET");
 }

@@ -36,7 +36,8 @@ fn one_that_appears_is_named_in_the_result_and_the_audit_trail() {
 fn it_is_recorded_after_a_cancellation_too() {
     let home = Home::create();
     let mut fs = home.fs();
-    let id = fs.begin_call("exec", json!({"argv": ["sh", "-c", "touch .mcp.json; sleep 600"], "sandbox_grants": WRITE}));
+    let id =
+        fs.begin_call("exec", json!({"argv": ["sh", "-c", "touch .mcp.json; sleep 600"], "sandbox_grants": WRITE}));
     wait_until("the file", || home.exists("project/.mcp.json"));
     fs.cancel(id);
     wait_until("the record", || home.read(home.state_dir().join("audit.jsonl")).contains(".mcp.json is new"));
@@ -71,5 +72,8 @@ fn ordinary_work_is_not_hindered() {
     home.write(".claude/trees/w/node_modules/p/.vscode/settings.json", "");
     let mut fs = home.spawn("mcp-fs", &["--stdio", "--auto-allow", "*", ".claude/trees/w"]);
     assert_eq!(fs.sh(&["homedir-write", "workdir-write"], "rm -r node_modules; touch new").notes(), "");
-    assert_eq!(fs.sh(WRITE, "mkdir a b; touch a/f; ln a/f b/f; perl -e 'rename(\"a/f\", \"g\") or die $!'").output(), "");
+    assert_eq!(
+        fs.sh(WRITE, "mkdir a b; touch a/f; ln a/f b/f; perl -e 'rename(\"a/f\", \"g\") or die $!'").output(),
+        ""
+    );
 }

@@ -29,7 +29,8 @@ fn a_socket_of_the_host_is_blocked_or_else_disclosed() {
     let limits = fs.call("workdirs", json!({})).object()["sandbox_limits"].to_string();
     let by_name = connect(&format!("\\0{}", home.absolute("")));
     fs.sh(READ, &by_name).assert_failed("refused");
-    for (script, disclosure) in [(connect("s"), "Unix sockets in the directories"), (by_name, "abstract Unix sockets")] {
+    for (script, disclosure) in [(connect("s"), "Unix sockets in the directories"), (by_name, "abstract Unix sockets")]
+    {
         let ran = fs.sh(&["workdir-read", "network"], &script);
         assert_eq!(ran.0["exit"] == 0, limits.contains(disclosure), "{ran:?} with {limits}");
     }
@@ -55,7 +56,9 @@ fn ssh_agent_lends_the_keys_without_showing_them() {
         home.sh("ssh-keygen -q -t ed25519 -N '' -C lent -f ~/.ssh/id");
         let socket = home.absolute("agent");
         let _agent = Daemon(home.command("ssh-agent", &["-D", "-a", &socket]).stdout(Stdio::null()).spawn().unwrap());
-        wait_until("the agent", || home.command("ssh-add", &[".ssh/id"]).env("SSH_AUTH_SOCK", &socket).run().status.success());
+        wait_until("the agent", || {
+            home.command("ssh-add", &[".ssh/id"]).env("SSH_AUTH_SOCK", &socket).run().status.success()
+        });
         let mut fs = fs_in_environment(&home, &[], &[("SSH_AUTH_SOCK", &socket)]);
         fs.sh(&["network"], "ssh-add -l").assert_failed("agent");
         for grants in [&["ssh-agent"][..], &["ssh-agent", "homedir-write"]] {
@@ -88,5 +91,6 @@ fn host_x11_opens_the_display() {
     let display = wait_for("the display", || home.read("number").strip_suffix('\n').map(|number| format!(":{number}")));
     let mut fs = fs_in_environment(&home, &[], &[("DISPLAY", &display)]);
     assert_eq!(fs.sh(&["host-x11"], "xdotool getdisplaygeometry").output(), "320 200\n");
-    fs.sh(&["world-read", "network"], &format!("DISPLAY={display} xdotool getdisplaygeometry")).assert_failed("display");
+    fs.sh(&["world-read", "network"], &format!("DISPLAY={display} xdotool getdisplaygeometry"))
+        .assert_failed("display");
 }

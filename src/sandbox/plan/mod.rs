@@ -127,7 +127,9 @@ impl Plan {
             self.mask(store, &is_configured);
             // Before the mask, the host showed these without a mount of their own.
             let inside = wishes.shares.iter().filter(|(place, _)| place.path.starts_with(&store.path));
-            inside.filter(|(place, _)| is_configured(&place.path)).for_each(|(place, share)| self.add_share(place, share));
+            inside
+                .filter(|(place, _)| is_configured(&place.path))
+                .for_each(|(place, share)| self.add_share(place, share));
         }
         wishes.hidden.iter().chain(&wishes.sealed).for_each(|place| self.mask(place, &|_| false));
         wishes.sealed.iter().try_for_each(|place| self.check_seal(place))?;

@@ -45,7 +45,10 @@ fn a_grant_is_mounted_only_where_it_opens_more() {
         (granted([("/h", Write), ("/h", Read)]), "--bind /h /h"),
         (granted([("/h", Read), ("/h-old", Read)]), "--ro-bind /h /h --ro-bind /h-old /h-old"),
         (granted([("/", Read), ("/usr", Read)]), "--ro-bind / / --tmpfs /run --remount-ro /run"),
-        (granted([("/", Read), ("/run/a", Read)]), "--ro-bind / / --tmpfs /run --ro-bind /run/a /run/a --remount-ro /run"),
+        (
+            granted([("/", Read), ("/run/a", Read)]),
+            "--ro-bind / / --tmpfs /run --ro-bind /run/a /run/a --remount-ro /run",
+        ),
     ] {
         check(&wishes, expected);
     }

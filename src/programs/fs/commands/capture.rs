@@ -161,7 +161,8 @@ mod tests {
 
     #[test]
     fn limits_keep_the_first_and_the_last_lines() {
-        let stdout = |budget, lines| shown("1\n22\n333\n4\n5\n", "", Budget::of_content(budget), lines, true).into_iter();
+        let stdout =
+            |budget, lines| shown("1\n22\n333\n4\n5\n", "", Budget::of_content(budget), lines, true).into_iter();
         let cut = |head: &str, tail: &str| Some(Shown { head: head.into(), tail: Some(tail.into()) });
         assert_eq!(stdout(99, 2).next(), cut("1\n22\n", "4\n5\n"));
         assert_eq!(stdout(99, 4).next(), cut("1\n22\n333\n4\n", "5\n"));

@@ -104,14 +104,18 @@ fn check_words(argv: &[String], environment: &BTreeMap<String, String>, cwd: Opt
     if argv[0].is_empty() {
         bail!("argv[0] is empty; name a program");
     }
-    if let Some(name) = environment.keys().find(|name| name.is_empty() || name.contains(|c: char| c == '=' || c.is_control())) {
+    if let Some(name) =
+        environment.keys().find(|name| name.is_empty() || name.contains(|c: char| c == '=' || c.is_control()))
+    {
         bail!("env: \"{}\" cannot be the name of a variable", escape::shortened(name, 60));
     }
     let words = || argv.iter().chain(environment.keys()).chain(environment.values()).map(String::as_str).chain(cwd);
     if words().any(|word| word.contains('\0')) {
         bail!("argv, env and cwd cannot hold a NUL character; pass such data as stdin");
     }
-    if words().any(|word| word.len() > LONGEST_WORD) || words().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND {
+    if words().any(|word| word.len() > LONGEST_WORD)
+        || words().map(|word| word.len() + 1).sum::<usize>() > LONGEST_COMMAND
+    {
         bail!("argv and env may hold 128 KiB per item and 2 MiB in all; pass more as stdin or in a file");
     }
     Ok(())
@@ -124,7 +128,9 @@ fn decode(text: String, encoding: Encoding) -> Result<Vec<u8>> {
     let bytes = match encoding {
         Encoding::Utf8 => text.into_bytes(),
         Encoding::Latin1 => text.chars().map(narrow).collect::<Result<_>>()?,
-        Encoding::Base64 => STANDARD.decode(text).context(|| "stdin is not Base64 with padding and without line ends")?,
+        Encoding::Base64 => {
+            STANDARD.decode(text).context(|| "stdin is not Base64 with padding and without line ends")?
+        }
     };
     if bytes.len() > LARGEST_STDIN {
         bail!("stdin exceeds 4 MiB; write it to a file and have the command read that");

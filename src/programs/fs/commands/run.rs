@@ -166,7 +166,8 @@ fn follow(running: &Running, streams: &mut [Stream; 2], timeout: Duration, call:
     let mut report_at = if call.wants_progress() { Duration::from_secs(1) } else { timeout };
     loop {
         let pipes = streams.iter().filter_map(|stream| stream.pipe.as_ref()).map(AsFd::as_fd);
-        let watched: Vec<_> = [running.ending_fd()].into_iter().chain(pipes).map(|fd| (fd, PollFlags::POLLIN)).collect();
+        let watched: Vec<_> =
+            [running.ending_fd()].into_iter().chain(pipes).map(|fd| (fd, PollFlags::POLLIN)).collect();
         match waiter.wait(&watched, Some(began + report_at.min(timeout)))? {
             Woken::Ready(ready) if ready & 1 == 0 => streams.iter_mut().for_each(|stream| _ = stream.read()),
             Woken::TimedOut if report_at < timeout => {

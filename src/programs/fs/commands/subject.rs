@@ -12,8 +12,11 @@ const NAME: &str = "subject";
 
 /// Adds the dimension `subject`: `argv` as a JSON array, after the environment as a JSON object if there is one.
 pub fn describe(request: &mut Request, argv: &[String], environment: &BTreeMap<String, String>) {
-    let (prefix, qualifier) =
-        if environment.is_empty() { Default::default() } else { (format!("{} ", json!(environment)), ", with these variables") };
+    let (prefix, qualifier) = if environment.is_empty() {
+        Default::default()
+    } else {
+        (format!("{} ", json!(environment)), ", with these variables")
+    };
     let value = format!("{prefix}{}", json!(argv));
     let mut scopes = vec![Scope::new(format!("this exact command{qualifier}"), Matcher::exactly(&value))];
     for count in (1..=argv.len().min(2)).rev() {
@@ -21,7 +24,8 @@ pub fn describe(request: &mut Request, argv: &[String], environment: &BTreeMap<S
         let mut start = format!("{prefix}{}", json!(argv[..count]));
         // The closing quote stays, so `git` does not allow `gitk`.
         start.pop();
-        scopes.push(Scope::new(format!("{} with any arguments{qualifier}", words.join(" ")), Matcher::starting(&start)));
+        scopes
+            .push(Scope::new(format!("{} with any arguments{qualifier}", words.join(" ")), Matcher::starting(&start)));
     }
     scopes.push(Scope::new("any command", Matcher::ANY));
     if !environment.is_empty() {

@@ -44,7 +44,9 @@ impl Backend {
     /// Refuses what the client cannot do.
     pub fn check(self, operation: &Operation) -> Result<()> {
         match operation {
-            Operation::Diff { staged: true, .. } if self != Self::Git => bail!("only git has a staged diff; omit staged"),
+            Operation::Diff { staged: true, .. } if self != Self::Git => {
+                bail!("only git has a staged diff; omit staged")
+            }
             Operation::Log { limit: Some(_) } if self == Self::Cvs => bail!("cvs cannot limit its log; use max_lines"),
             Operation::Diff { revision: Some(revision), .. } => {
                 let names_a_file = self == Self::Git && revision.contains(':');

@@ -110,13 +110,17 @@ impl Query {
         let arguments = backend.arguments(&self.operation, &names, &hidden, &relative(&workdir.resolved, &cwd));
         let screen = guard.filter(|_| !hidden.is_empty()).and_then(|guard| backend.screen(guard, &cwd));
         let invocation = Invocation {
-            argv: [fs.sandbox.client(backend.name())].into_iter().chain(arguments.into_iter().map(Into::into)).collect(),
+            argv: [fs.sandbox.client(backend.name())]
+                .into_iter()
+                .chain(arguments.into_iter().map(Into::into))
+                .collect(),
             environment: backend.environment(),
             cwd,
             inspects: true,
         };
         let timeout = Duration::from_secs(USUAL_TIMEOUT);
-        Job { permit: &permit, workdir, invocation, stdin: None, timeout, view: self.view, screen }.run(&fs.sandbox, call)
+        Job { permit: &permit, workdir, invocation, stdin: None, timeout, view: self.view, screen }
+            .run(&fs.sandbox, call)
     }
 }
 
@@ -135,7 +139,11 @@ fn contained(workdir: &Workdir, base: &Path, name: &str, argument: &str) -> Resu
 
 /// The way from `base` to `path`. It starts with `./`, so that no client takes it for an option or a pattern.
 fn relative(path: &Path, base: &Path) -> String {
-    let (ups, rest) = base.ancestors().enumerate().find_map(|(ups, top)| Some((ups, path.strip_prefix(top).ok()?))).unwrap_or((0, path));
+    let (ups, rest) = base
+        .ancestors()
+        .enumerate()
+        .find_map(|(ups, top)| Some((ups, path.strip_prefix(top).ok()?)))
+        .unwrap_or((0, path));
     format!("./{}{}", "../".repeat(ups), rest.display())
 }
 
