@@ -3,5 +3,8 @@
 pub mod admin;
 pub mod ask_user;
 pub mod askpermission;
+pub mod broker;
 pub mod form_elicitation;
 pub mod fs;
+pub mod http;
+pub mod imap;

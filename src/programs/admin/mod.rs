@@ -1,7 +1,9 @@
 //! anyevent-mcp: the owner's commands.
 
 mod client;
+mod login;
 mod owner;
+mod pin;
 mod users;
 
 use std::process::ExitCode;
@@ -16,7 +18,7 @@ const PROGRAM: Program = Program {
     description: "The owner's side of the MCP servers: it answers their requests, explains their decisions, \
                   manages their users and rules, and calls the tools of any MCP server.",
     options: &[users::OPTIONS],
-    commands: &[owner::COMMANDS, users::COMMANDS, client::COMMANDS],
+    commands: &[owner::COMMANDS, users::COMMANDS, client::COMMANDS, pin::COMMANDS, login::COMMANDS],
     settings: &[keys::CLIENT],
     ..Program::EMPTY
 };
