@@ -22,6 +22,7 @@ use nix::sys::stat::FileStat;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::borrow::Cow;
+use std::fmt::{self, Display};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 
@@ -54,6 +55,12 @@ pub enum How {
 /// Stands for where a file really is and what it holds, or for its absence.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint(String);
+
+impl Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
 
 /// What a change would do.
 #[derive(Debug, Serialize, Deserialize)]

@@ -1,3 +1,80 @@
-//! The file tools.
+//! The file tools: their declarations, and the way from arguments to an operation of the worker.
+//!
+//! Invariant: whatever can be checked without a file is checked before anyone is asked.
 
-pub fn add(_tools: &mut crate::server::Tools<super::Fs>) {}
+mod changing;
+mod path_op;
+mod reading;
+mod walking;
+
+use super::Fs;
+use super::requests::Use;
+use crate::error::Result;
+use crate::files::{Caller, Location, Operation};
+use crate::policy::{Permit, Request};
+use crate::protocol::Output;
+use crate::sandbox::Workdir;
+use crate::server::{Call, Tools};
+use std::path::Path;
+
+/// The kernel's limit, without its NUL.
+const LONGEST_PATH: usize = 4095;
+
+/// Adds the ten tools.
+pub fn add(tools: &mut Tools<Fs>) {
+    tools.add::<reading::Stat>().add::<walking::List>().add::<walking::Find>().add::<walking::Grep>();
+    tools.add::<reading::FileRead>().add::<reading::ReadLines>();
+    tools.add::<changing::FileWrite>().add::<changing::FileEdit>().add::<changing::FilePatch>();
+    tools.add::<path_op::PathOp>();
+}
+
+/// One call of a file tool, in its workdir.
+struct Errand<'a> {
+    fs: &'a Fs,
+    call: &'a Call<'a>,
+    workdir: &'a Workdir,
+}
+
+impl<'a> Errand<'a> {
+    fn new(fs: &'a Fs, call: &'a Call) -> Result<Self> {
+        Ok(Self { fs, call, workdir: fs.workdir(call)? })
+    }
+
+    /// Where the sandbox has the path that `text` spells.
+    fn locate(&self, text: &str) -> Result<Location> {
+        Ok(Location(self.fs.locate(self.workdir, &parse_path(text)?)))
+    }
+
+    fn request(&self, action: &str, uses: &[(&Path, Use)]) -> Request {
+        self.fs.request(self.workdir, action, uses)
+    }
+
+    fn caller<'p>(&'p self, permit: &'p Permit) -> Caller<'p> {
+        Caller { permit, workdir: self.workdir, deadline: self.call.deadline(), cancel: self.call.cancel() }
+    }
+
+    /// Gets the permit for `request` and runs `operation` under it.
+    fn perform(&self, request: Request, operation: &Operation) -> Result<Output> {
+        self.run(&self.fs.authorize(self.call, self.workdir, request)?, operation, None)
+    }
+
+    fn run(&self, permit: &Permit, operation: &Operation, max_bytes: Option<u64>) -> Result<Output> {
+        self.fs.workers.run(&self.caller(permit), operation, self.call.budget(max_bytes))
+    }
+}
+
+fn parse_path(text: &str) -> Result<Location> {
+    let path = Location::parse(text);
+    match path.as_os_str().as_encoded_bytes() {
+        bytes if bytes.contains(&0) => bail!("a path cannot have a NUL character; remove it"),
+        bytes if bytes.len() > LONGEST_PATH => bail!("a path cannot be longer than {LONGEST_PATH} bytes"),
+        _ => Ok(path),
+    }
+}
+
+fn at_most<T>(limit: usize, argument: &str, items: Vec<T>) -> Result<Vec<T>> {
+    if items.len() > limit {
+        bail!("{argument} has {} items, and may have at most {limit}; split the call", items.len());
+    }
+    Ok(items)
+}
