@@ -43,7 +43,7 @@ test:
 	PATH="$$PATH:/usr/bin/core_perl" prove --timer t
 
 bench:
-	@helpers/install-tools peers
+	@helpers/install-tools peers >&2
 	@"$(CARGO)" bench --locked --profile $(PROFILE) --bench race -- $(ROWS)
 
 # After "make", "sudo make install" needs no Cargo.

@@ -7,12 +7,16 @@ pub mod support;
 
 mod admin;
 mod ask;
+mod broker;
 mod clients;
 mod commands;
 mod files;
 mod http;
+mod imap;
 mod install;
+mod oauth;
 mod protocol;
 mod rules;
 mod sandbox;
 mod settings;
+mod web;

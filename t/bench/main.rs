@@ -11,13 +11,16 @@ pub mod measure;
 pub mod table;
 pub mod wire;
 
+mod broker;
 mod commands;
 mod files;
 mod http;
+mod imap;
 mod rules;
 mod servers;
 mod sizes;
 mod trees;
+mod web;
 
 use std::env;
 use std::process::ExitCode;
@@ -25,7 +28,8 @@ use std::process::ExitCode;
 use table::Table;
 
 /// Each asks the table which of its rows are wanted, and adds them.
-const SUITES: [fn(&mut Table); 5] = [files::run, commands::run, rules::run, http::run, sizes::run];
+const SUITES: &[fn(&mut Table)] =
+    &[files::run, commands::run, rules::run, http::run, broker::run, web::run, imap::run, sizes::run];
 
 fn main() -> ExitCode {
     let (options, filters): (Vec<String>, Vec<String>) = env::args().skip(1).partition(|word| word.starts_with('-'));

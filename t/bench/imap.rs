@@ -1,0 +1,5 @@
+//! Times the imap rows.
+
+use crate::table::Table;
+
+pub fn run(_: &mut Table) {}

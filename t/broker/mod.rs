@@ -1,0 +1,1 @@
+//! mcp-multibroker and its children.
