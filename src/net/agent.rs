@@ -7,11 +7,14 @@ use super::tls;
 use crate::error::Result;
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 use ureq::Agent;
 use ureq::config::Config;
 use ureq::http::Uri;
+use ureq::http::uri::Authority;
+use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
+use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
 
 /// How long connecting may take, with the TLS handshake.
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
@@ -21,6 +24,9 @@ const WRITE_LIMIT: Duration = Duration::from_secs(30);
 
 /// The most connections to one server that are kept for later requests.
 const MAX_IDLE: usize = 32;
+
+/// How long a server's addresses are believed.
+const ADDRESS_LIFE: Duration = Duration::from_secs(10);
 
 /// Reads an `http` or `https` URL. The error does not repeat it, since it may hold a token.
 pub fn parse_url(url: &str) -> Result<Uri> {
@@ -63,18 +69,20 @@ pub fn config_for(uri: &Uri) -> Result<Config> {
 /// Connections to one server. Each request has an agent to itself, as only a whole agent can be interrupted.
 pub struct Agents {
     config: Config,
+    addresses: LastLookup,
     idle: Mutex<Vec<Agent>>,
 }
 
 impl Agents {
     /// No connection is made yet.
     pub fn new(config: Config) -> Self {
-        Self { config, idle: Mutex::default() }
+        Self { config, addresses: LastLookup::default(), idle: Mutex::default() }
     }
 
     /// Lends an agent to `exchange`. Cancelling closes its connection, which fails whatever waits on it.
     pub fn lend<T>(&self, cancel: &Cancel, exchange: impl FnOnce(&Agent) -> T) -> T {
-        let agent = lock(&self.idle).pop().unwrap_or_else(|| self.config.new_agent());
+        let fresh = || Agent::with_parts(self.config.clone(), DefaultConnector::new(), self.addresses.clone());
+        let agent = lock(&self.idle).pop().unwrap_or_else(fresh);
         let interruptible = agent.clone();
         let hook = cancel.on_cancel(move || interruptible.shutdown());
         let outcome = exchange(&agent);
@@ -84,5 +92,28 @@ impl Agents {
             idle.push(agent);
         }
         outcome
+    }
+}
+
+/// Saves a DNS query per request: ureq resolves the name even when it then uses an open connection.
+#[derive(Debug, Clone, Default)]
+struct LastLookup(Arc<Mutex<Option<Lookup>>>);
+
+#[derive(Debug)]
+struct Lookup {
+    name: Option<Authority>,
+    time: Instant,
+    found: ResolvedSocketAddrs,
+}
+
+impl Resolver for LastLookup {
+    fn resolve(&self, uri: &Uri, config: &Config, timeout: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        let holds = |last: &&Lookup| last.name.as_ref() == uri.authority() && last.time.elapsed() < ADDRESS_LIFE;
+        if let Some(last) = lock(&self.0).as_ref().filter(holds) {
+            return Ok(last.found.clone());
+        }
+        let found = DefaultResolver::default().resolve(uri, config, timeout)?;
+        *lock(&self.0) = Some(Lookup { name: uri.authority().cloned(), time: Instant::now(), found: found.clone() });
+        Ok(found)
     }
 }

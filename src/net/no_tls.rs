@@ -32,6 +32,10 @@ impl Session {
         match *identity {}
     }
 
+    pub(super) fn connect(_host: &str, _: &Socket, _: Duration) -> io::Result<Self> {
+        Err(io::Error::other(MISSING))
+    }
+
     pub(super) fn read(&self, _: &Socket, _: &mut [u8], _: Option<Duration>) -> io::Result<usize> {
         match *self {}
     }

@@ -6,7 +6,7 @@ use super::tls::{self, Identity};
 use crate::sys::lock;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -33,6 +33,22 @@ impl Stream {
         Ok(Self { socket, tls: OnceLock::new(), writing: Mutex::new(()) })
     }
 
+    /// Connects to the first address of `host` that answers. The addresses share `limit`.
+    pub fn connect(host: &str, port: u16, limit: Duration) -> io::Result<Self> {
+        let (start, addresses) = (Instant::now(), Vec::from_iter((host, port).to_socket_addrs()?));
+        let mut outcome = Err(io::Error::new(ErrorKind::NotFound, "the name has no address"));
+        for (tried, address) in addresses.iter().enumerate() {
+            let share = limit.saturating_sub(start.elapsed()) / (addresses.len() - tried) as u32;
+            outcome = outcome.or_else(|_| TcpStream::connect_timeout(address, share.max(Duration::from_millis(1))));
+        }
+        Self::new(outcome?)
+    }
+
+    /// The address at the other end.
+    pub fn peer(&self) -> io::Result<SocketAddr> {
+        self.socket.tcp.peer_addr()
+    }
+
     /// Waits for the first byte on the wire and leaves it to be read. `None` if the peer closed first.
     pub fn peek(&self, limit: Duration) -> io::Result<Option<u8>> {
         let mut byte = [0];
@@ -42,7 +58,16 @@ impl Stream {
 
     /// Answers the peer's TLS handshake. Everything after it is encrypted.
     pub fn accept_tls(&self, identity: &Identity, limit: Duration) -> io::Result<()> {
-        let session = tls::Session::accept(identity, &self.socket, limit)?;
+        self.encrypt(tls::Session::accept(identity, &self.socket, limit)?)
+    }
+
+    /// Starts TLS as the client, and verifies that the peer is `host`. After STARTTLS, the caller must have
+    /// thrown away whatever else it read in plaintext.
+    pub fn connect_tls(&self, host: &str, limit: Duration) -> io::Result<()> {
+        self.encrypt(tls::Session::connect(host, &self.socket, limit)?)
+    }
+
+    fn encrypt(&self, session: tls::Session) -> io::Result<()> {
         self.tls.set(Box::new(session)).map_err(|_| io::Error::other("TLS was already started"))
     }
 

@@ -7,12 +7,12 @@ use crate::error::{Context, Result};
 use crate::sys::lock;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ServerConfig, ServerConnection};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection};
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 use ureq::config::ConfigBuilder;
@@ -76,17 +76,36 @@ fn read_certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
     Ok(chain)
 }
 
+/// The authorities that outgoing connections trust. They are read once, on first use.
+fn roots() -> Result<&'static [CertificateDer<'static>]> {
+    static ROOTS: LazyLock<Result<Vec<CertificateDer>>> = LazyLock::new(|| {
+        let roots = match env::var_os(CA_FILE_VARIABLE).filter(|file| !file.is_empty()) {
+            Some(file) => read_certificates(file.as_ref()).context(|| CA_FILE_VARIABLE)?,
+            None => rustls_native_certs::load_native_certs().certs,
+        };
+        if roots.is_empty() {
+            bail!("this system has no trusted certificates; install ca-certificates or set {CA_FILE_VARIABLE}");
+        }
+        Ok(roots)
+    });
+    ROOTS.as_deref().map_err(Clone::clone)
+}
+
 /// Makes an HTTP client verify servers against the trusted certificates.
 pub(super) fn with_trust(config: ConfigBuilder<AgentScope>) -> Result<ConfigBuilder<AgentScope>> {
-    let roots = match env::var_os(CA_FILE_VARIABLE).filter(|file| !file.is_empty()) {
-        Some(file) => read_certificates(file.as_ref()).context(|| CA_FILE_VARIABLE)?,
-        None => rustls_native_certs::load_native_certs().certs,
-    };
-    if roots.is_empty() {
-        bail!("this system has no trusted certificates; install ca-certificates or set {CA_FILE_VARIABLE}");
-    }
-    let roots = RootCerts::from(roots.iter().map(|root| Certificate::from_der(root).to_owned()));
+    let roots = RootCerts::from(roots()?.iter().map(|root| Certificate::from_der(root)));
     Ok(config.tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(provider()).root_certs(roots).build()))
+}
+
+fn client_connection(host: &str) -> Result<ClientConnection> {
+    let mut trusted = RootCertStore::empty();
+    trusted.add_parsable_certificates(roots()?.iter().cloned());
+    let name = ServerName::try_from(host.to_owned()).context(|| "cannot verify a certificate for that host")?;
+    ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .map(|builder| builder.with_root_certificates(trusted).with_no_client_auth())
+        .and_then(|config| ClientConnection::new(Arc::new(config), name))
+        .context(|| "cannot start TLS")
 }
 
 /// The TLS state of one connection.
@@ -99,8 +118,25 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn accept(identity: &Identity, socket: &Socket, limit: Duration) -> io::Result<Self> {
         let connection = ServerConnection::new(identity.0.clone()).map_err(io::Error::other)?;
-        let session = Self { connection: Mutex::new(connection.into()), backlog: Mutex::default() };
+        Self::shake_hands(connection.into(), socket, limit)
+    }
+
+    pub(super) fn connect(host: &str, socket: &Socket, limit: Duration) -> io::Result<Self> {
+        let connection = client_connection(host).map_err(io::Error::other)?;
+        Self::shake_hands(connection.into(), socket, limit).map_err(|cause| {
+            match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+                Some(rustls::Error::InvalidCertificate(_)) => {
+                    io::Error::new(cause.kind(), format!("{cause}; {CA_FILE_VARIABLE} names the authorities to trust"))
+                }
+                _ => cause,
+            }
+        })
+    }
+
+    fn shake_hands(connection: rustls::Connection, socket: &Socket, limit: Duration) -> io::Result<Self> {
+        let session = Self { connection: Mutex::new(connection), backlog: Mutex::default() };
         let start = Instant::now();
+        session.transmit(socket, |_| Ok(()))?;
         while lock(&session.connection).is_handshaking() {
             let received = session.receive(socket, Some(limit.saturating_sub(start.elapsed())));
             // After a failure, this is the alert that tells the peer why.

@@ -1,5 +1,6 @@
 //! JSON-RPC and MCP messages of every revision. Nothing here opens a file or a socket.
 
+pub mod headers;
 pub mod lines;
 mod message;
 mod output;

@@ -1,6 +1,7 @@
 //! What a tool returns.
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{Revision, wire};
 
@@ -18,6 +19,8 @@ pub enum Output {
         /// The bytes, in Base64.
         data: String,
     },
+    /// Content items in MCP's own form, such as audio or resources. They do not count against the budget either.
+    Content(Vec<Value>),
 }
 
 impl Output {
@@ -44,6 +47,7 @@ impl Output {
                 let (mime_type, data) = (wire::string(mime_type), wire::string(data));
                 format!(r#"{{"content":[{{"type":"image","mimeType":{mime_type},"data":{data}}}]}}"#)
             }
+            Self::Content(items) => json!({"content": items}).to_string(),
         }
     }
 

@@ -75,6 +75,7 @@ pub struct Startup<'a> {
     pub dirs: Dirs,
     /// The settings in force.
     pub settings: Settings,
+    pub(super) own_keys: &'static [&'static [keys::Key]],
 }
 
 /// What a program makes of its [`Startup`].
@@ -117,6 +118,7 @@ impl<S: Service> App<S> {
             server.log.activity(format_args!("Permission rules: {rules}; asking: {}", server.asking.describe()));
             let under_broker = env::var_os("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL").is_some_and(|it| it == "stdio");
             if args.has("stdio") || under_broker {
+                listener::serve_beside_stdio(&server, &startup)?;
                 stdio::serve(server)?
             } else {
                 listener::serve(server, &startup)?
@@ -162,11 +164,12 @@ impl<S: Service> App<S> {
         let mut settings = Settings::load(&dirs.global_ini(), &sections, self.program.settings)?;
         args.override_settings(&mut settings)?;
         let profile = format!("{}-{instance}", self.profile);
-        Ok(Startup { args, program: program.into(), instance: instance.into(), profile, dirs, settings })
+        let (program, instance) = (program.into(), instance.into());
+        Ok(Startup { args, program, instance, profile, dirs, settings, own_keys: self.program.settings })
     }
 
     fn server(&self, startup: &Startup, state: Arc<S>) -> Result<Server> {
-        let Startup { args, program, instance, profile, dirs, settings } = startup;
+        let Startup { args, program, instance, profile, dirs, settings, .. } = startup;
         let automatic = AutoRule::all(args, settings, self.vocabulary)?;
         let filter = ToolFilter::new(args.values("allow-tools"), args.values("deny-tools"))?;
         if state.declares_all_tools() {

@@ -6,13 +6,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use super::Call;
 use super::asking::Asking;
 use super::filter::ToolFilter;
+use super::listener::Guests;
 use super::log::{self, Log};
 use super::tool::Definition;
+use super::{Call, Changes};
 use crate::error::Result;
 use crate::policy::Policy;
 use crate::policy::audit::Trail;
@@ -44,6 +47,22 @@ pub trait Service: Send + Sync + 'static {
     /// Whether [`answer`](Self::answer) may take a while over a method that is otherwise answered at once.
     fn may_wait(&self, _method: &str) -> bool {
         false
+    }
+
+    /// An input schema that is listed in place of the tool's declared one. Over HTTP, its `x-mcp-header`
+    /// arguments are checked against their headers.
+    fn input_schema(&self, _tool: &str) -> Option<Arc<Value>> {
+        None
+    }
+
+    /// Where it announces changes, if its capabilities say `listChanged` or `subscribe`.
+    fn changes(&self) -> Option<&Changes> {
+        None
+    }
+
+    /// What it does with connections that are not MCP over HTTP. With this, it listens beside stdio too.
+    fn guests(&self) -> Option<&dyn Guests> {
+        None
     }
 
     /// Gets the first say on every request. A result is a JSON object; `None` leaves the request to dispatch.
@@ -112,14 +131,21 @@ impl Server {
             Err(_) if call.tool.is_some() => Output::failure(bug),
             Err(_) => return Err(RpcError::new(code::INTERNAL_ERROR, bug)),
         };
-        Ok(if call.client.revision.is_stateless() { self.stamp(result, r#""resultType":"complete","#) } else { result })
+        Ok(match call.client.revision.is_stateless() {
+            // A restart can change any list, and a client could not tell.
+            true if lacks_caching(&call.request.method, &result) => {
+                self.stamp(result, r#""resultType":"complete","ttlMs":0,"cacheScope":"private","#)
+            }
+            true => self.stamp(result, r#""resultType":"complete","#),
+            false => result,
+        })
     }
 
     /// Adds what every result of a 2026 revision has.
-    fn stamp(&self, result: String, result_type: &str) -> String {
+    fn stamp(&self, result: String, first_members: &str) -> String {
         let members = result[1..].trim_start();
         let comma = if members.starts_with('}') { "" } else { "," };
-        let start = format!(r#"{{{result_type}"_meta":{{"{}":{}}}{comma}"#, meta::SERVER_INFO, self.info());
+        let start = format!(r#"{{{first_members}"_meta":{{"{}":{}}}{comma}"#, meta::SERVER_INFO, self.info());
         [&start, members].concat()
     }
 
@@ -129,8 +155,7 @@ impl Server {
 
     fn route<'a>(&'a self, call: &mut Call<'a>) -> Result<String, RpcError> {
         let revision = call.client.revision;
-        // A restart can change the tools, and a client could not tell.
-        let caching = if revision.is_stateless() { r#","ttlMs":0,"cacheScope":"private""# } else { "" };
+        let declares = |pointer| self.service.capabilities(call).pointer(pointer).is_some_and(|it| *it != false);
         let about = || {
             let (capabilities, instructions) = (self.service.capabilities(call), wire::string(&self.instructions));
             format!(r#""capabilities":{capabilities},"instructions":{instructions}"#)
@@ -138,22 +163,34 @@ impl Server {
         Ok(match (call.request.method.as_str(), revision.is_stateless()) {
             ("tools/call", _) => return self.call_tool(call),
             ("tools/list", _) => {
-                let tools: Vec<_> = self.tools().map(Definition::listing).collect();
-                format!(r#"{{"tools":{}{caching}}}"#, serde_json::to_string(&tools).expect("plain data"))
+                let tools: Vec<_> = self.tools().map(|tool| self.listing(tool)).collect();
+                format!(r#"{{"tools":{}}}"#, serde_json::to_string(&tools).expect("plain data"))
             }
             ("initialize", false) => {
                 format!(r#"{{"protocolVersion":"{}","serverInfo":{},{}}}"#, revision.name(), self.info(), about())
             }
             ("server/discover", true) => {
-                format!(r#"{{"supportedVersions":{},{}{caching}}}"#, json!(Revision::ALL.map(Revision::name)), about())
+                format!(r#"{{"supportedVersions":{},{}}}"#, json!(Revision::ALL.map(Revision::name)), about())
             }
             ("ping", false) => "{}".into(),
-            (method, _) => {
-                let why =
-                    format!("Method not found in revision {}: {}", revision.name(), escape::shortened(method, 80));
-                return Err(RpcError::new(code::METHOD_NOT_FOUND, why));
+            ("logging/setLevel", false) if declares("/logging") => return call.set_log_level(),
+            (method @ ("resources/subscribe" | "resources/unsubscribe"), false) if declares("/resources/subscribe") => {
+                let following = call.session.following.get_or_init(Default::default);
+                return following.subscribe(call, method == "resources/subscribe");
             }
+            ("subscriptions/listen", true) => {
+                return self.service.changes().ok_or_else(|| not_found(call))?.listen(call);
+            }
+            _ => return Err(not_found(call)),
         })
+    }
+
+    fn listing(&self, tool: &Definition) -> Value {
+        let mut listing = tool.listing();
+        if let Some(schema) = self.service.input_schema(tool.name) {
+            listing["inputSchema"] = Value::clone(&schema);
+        }
+        listing
     }
 
     fn call_tool<'a>(&'a self, call: &mut Call<'a>) -> Result<String, RpcError> {
@@ -223,4 +260,36 @@ impl Server {
             });
         }
     }
+}
+
+impl<'a> Call<'a> {
+    /// The request's parameters, as a type of the caller's choice.
+    pub fn params_as<T: Deserialize<'a>>(&self) -> Result<T, RpcError> {
+        serde_json::from_str(self.request.params.get())
+            .map_err(|cause| RpcError::new(code::INVALID_PARAMS, format!("Invalid params: {cause}")))
+    }
+}
+
+fn not_found(call: &Call) -> RpcError {
+    let (revision, method) = (call.client.revision.name(), escape::shortened(&call.request.method, 80));
+    RpcError::new(code::METHOD_NOT_FOUND, format!("Method not found in revision {revision}: {method}"))
+}
+
+/// Whether a 2026 result must say how long it may be kept, and does not.
+fn lacks_caching(method: &str, result: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Caching {
+        #[serde(rename = "ttlMs")]
+        ttl: Option<IgnoredAny>,
+    }
+    let is_cacheable = matches!(
+        method,
+        "server/discover"
+            | "tools/list"
+            | "prompts/list"
+            | "resources/list"
+            | "resources/templates/list"
+            | "resources/read"
+    );
+    is_cacheable && serde_json::from_str(result).is_ok_and(|found: Caching| found.ttl.is_none())
 }

@@ -3,9 +3,9 @@
 //! Invariant: a request ends once. After its cancellation nothing is sent for it.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -13,14 +13,16 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::call::CallState;
-use super::{Call, Caller, Outlet, Server};
+use super::changes::Following;
+use super::{Call, Caller, LogLevel, Outlet, Server};
 use crate::error::Result;
 use crate::protocol::{ClientFacts, Id, Invalid, Message, Packet, Params, Request, Revision, RpcError, code, wire};
 use crate::sys::cancel::Cancel;
-use crate::sys::lock;
+use crate::sys::{lock, random};
 
-/// Counts sessions and requests to clients, so that no number is used twice in a process.
-static SERIAL: AtomicU64 = AtomicU64::new(1);
+/// Counts sessions and requests to clients, so that no number is used twice in a process. It starts at random,
+/// so that an answer that a proxy takes to another instance fits no question there.
+static SERIAL: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(u64::from_ne_bytes(random::bytes()) >> 34));
 
 /// A line for the client.
 #[derive(Debug, Clone)]
@@ -41,6 +43,8 @@ impl Reply {
 /// A request that was taken in and can be cancelled from now on.
 pub struct Job {
     request: Request,
+    /// Tells it from other open requests with its ID, where there may be such.
+    number: u64,
     /// Stops it.
     pub cancel: Cancel,
 }
@@ -73,13 +77,16 @@ type ClientAnswer = Option<Result<Box<RawValue>, RpcError>>;
 
 /// The state of one connection. It is cheap to make.
 pub struct Session {
-    server: Arc<Server>,
+    pub(super) server: Arc<Server>,
     /// Tells this session from every other of the process.
     pub serial: u64,
     handshake: Mutex<Option<Arc<ClientFacts>>>,
-    open: Mutex<HashMap<Id, Cancel>>,
+    open: Mutex<HashMap<(Id, u64), Cancel>>,
+    ids_may_repeat: bool,
     asked: Mutex<HashMap<Id, SyncSender<ClientAnswer>>>,
-    input_has_ended: AtomicBool,
+    pub(super) input_ended: Cancel,
+    pub(super) log_level: Mutex<Option<LogLevel>>,
+    pub(super) following: OnceLock<Following>,
 }
 
 impl Session {
@@ -91,8 +98,21 @@ impl Session {
             handshake: Mutex::new(handshake.map(Arc::new)),
             open: Mutex::default(),
             asked: Mutex::default(),
-            input_has_ended: AtomicBool::new(false),
+            ids_may_repeat: false,
+            input_ended: Cancel::default(),
+            log_level: Mutex::default(),
+            following: OnceLock::new(),
         }
+    }
+
+    /// Lets open requests share an ID, for a transport on which each reply has its own way back.
+    pub fn with_repeatable_ids(self) -> Self {
+        Self { ids_may_repeat: true, ..self }
+    }
+
+    /// Whether the client has set a log level or subscribed, which a new session would not know.
+    pub fn has_wishes(&self) -> bool {
+        lock(&self.log_level).is_some() || self.following.get().is_some_and(Following::has_subscriptions)
     }
 
     /// What the client said in `initialize`.
@@ -116,13 +136,14 @@ impl Session {
             Err(invalid) => return Admitted::Reply(Reply::error(invalid.id.as_ref(), &invalid.error)),
             Ok(Message::Request(request)) => {
                 let cancel = Cancel::default();
-                let mut open = lock(&self.open);
-                if open.contains_key(&request.id) {
+                let number = if self.ids_may_repeat { SERIAL.fetch_add(1, Ordering::Relaxed) } else { 0 };
+                let (key, mut open) = ((request.id.clone(), number), lock(&self.open));
+                if open.contains_key(&key) {
                     let error = Invalid::request(None, "this id is still in use").error;
                     return Admitted::Reply(Reply::error(Some(&request.id), &error));
                 }
-                open.insert(request.id.clone(), cancel.clone());
-                return Admitted::Job(Job { request, cancel });
+                open.insert(key, cancel.clone());
+                return Admitted::Job(Job { request, number, cancel });
             }
             Ok(Message::Notification { method, params }) if method == "notifications/cancelled" => {
                 #[derive(Deserialize)]
@@ -131,9 +152,11 @@ impl Session {
                     id: &'a RawValue,
                 }
                 let id = serde_json::from_str(params.get()).ok().and_then(|named: Cancelled| Id::parse(named.id));
-                if let Some(cancel) = id.and_then(|id| lock(&self.open).remove(&id)) {
-                    cancel.cancel();
-                }
+                let mut open = lock(&self.open);
+                let named: Vec<_> = open.keys().filter(|(open, _)| Some(open) == id.as_ref()).cloned().collect();
+                let cancels: Vec<_> = named.iter().filter_map(|key| open.remove(key)).collect();
+                drop(open);
+                cancels.iter().for_each(Cancel::cancel);
             }
             Ok(Message::Notification { .. }) => {}
             Ok(Message::Response { id, outcome }) => {
@@ -183,7 +206,7 @@ impl Session {
     }
 
     fn run_job(&self, job: &Job, caller: &Caller, outlet: &dyn Outlet, deliver: &mut dyn FnMut(Reply)) {
-        let Job { request, cancel } = job;
+        let Job { request, cancel, .. } = job;
         let mut finish = |outcome: Result<String, RpcError>| {
             if self.close(job) {
                 deliver(match outcome {
@@ -196,7 +219,10 @@ impl Session {
             Params::parse(&request.params).and_then(|params| Ok((self.client_of(request, &params)?, params)));
         let (client, params) = match understood {
             Ok(understood) if !cancel.is_cancelled() => understood,
-            Ok(_) => return,
+            Ok(_) => {
+                self.close(job);
+                return;
+            }
             Err(error) => return finish(Err(error)),
         };
         let mut call = Call {
@@ -218,9 +244,9 @@ impl Session {
 
     /// Says whether the job was still wanted. A cancelled job's ID may belong to a new one by now.
     fn close(&self, job: &Job) -> bool {
-        let mut open = lock(&self.open);
-        let is_ours = open.get(&job.request.id).is_some_and(|cancel| cancel.is_same(&job.cancel));
-        is_ours && open.remove(&job.request.id).is_some() && !job.cancel.is_cancelled()
+        let (key, mut open) = ((job.request.id.clone(), job.number), lock(&self.open));
+        let is_ours = open.get(&key).is_some_and(|cancel| cancel.is_same(&job.cancel));
+        is_ours && open.remove(&key).is_some() && !job.cancel.is_cancelled()
     }
 
     fn client_of(&self, request: &Request, params: &Params) -> Result<Arc<ClientFacts>, RpcError> {
@@ -252,7 +278,7 @@ impl Session {
         let (sender, answer) = mpsc::sync_channel(1);
         lock(&self.asked).insert(id.clone(), sender.clone());
         let _hook = cancel.on_cancel(move || drop(sender.try_send(None)));
-        let was_sent = !self.input_has_ended.load(Ordering::SeqCst) && outlet.send(&wire::request(&id, method, params));
+        let was_sent = !self.input_ended.is_cancelled() && outlet.send(&wire::request(&id, method, params));
         let answer = if was_sent { answer.recv_timeout(timeout) } else { Ok(None) };
         if lock(&self.asked).remove(&id).is_some() && was_sent {
             outlet.send(&wire::notification("notifications/cancelled", format_args!("{{\"requestId\":{id}}}")));
@@ -266,7 +292,7 @@ impl Session {
 
     /// Tells calls that wait for the client that it will send nothing more.
     pub fn end_input(&self) {
-        self.input_has_ended.store(true, Ordering::SeqCst);
+        self.input_ended.cancel();
         lock(&self.asked).drain().for_each(|(_, waiting)| drop(waiting.try_send(None)));
     }
 

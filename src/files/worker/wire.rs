@@ -73,6 +73,7 @@ pub fn send_reply(socket: &UnixStream, reply: &Result<Output>) -> io::Result<()>
         Ok(Output::Text(items)) => send(socket, TEXT, &items.iter().map(String::as_bytes).collect::<Vec<_>>()),
         Ok(Output::Object(json)) => send(socket, OBJECT, &[json.as_bytes()]),
         Ok(Output::Image { mime_type, data }) => send(socket, IMAGE, &[mime_type.as_bytes(), data.as_bytes()]),
+        Ok(Output::Content(_)) => unreachable!("no file operation returns raw content"),
         Err(error) => send(socket, ERROR, &[error.message().as_bytes()]),
     }
 }

@@ -69,6 +69,10 @@ impl Connection {
         loop {
             if let (used, Some(head)) = reply.try_request(self.unread()).map_err(malformed)? {
                 self.unread.start += used;
+                let hosts = head.headers().get_all(header::HOST).iter().count();
+                if hosts > 1 || (hosts == 0 && head.version() != Version::HTTP_10) {
+                    return Err(Refusal::new(StatusCode::BAD_REQUEST, "a request needs exactly one Host header"));
+                }
                 let body = reply.proceed().filter(|next| !matches!(next, RecvRequestResult::ProvideResponse(_)));
                 return Ok(Request { head, body });
             }
@@ -103,14 +107,15 @@ impl Connection {
             }
             _ => return Ok(Vec::new()),
         };
-        let (start, mut body) = (Instant::now(), Vec::new());
+        let (start, mut body, mut framing) = (Instant::now(), Vec::new(), 0);
         while !reply.is_ended() {
             let had = body.len();
             body.resize(had + self.unread.len(), 0);
             let (used, decoded) = reply.read(self.unread(), &mut body[had..]).map_err(malformed)?;
             body.truncate(had + decoded);
             self.unread.start += used;
-            if body.len() > max_bytes {
+            framing += used - decoded;
+            if body.len().max(framing) > max_bytes {
                 return Err(too_large());
             }
             if used == 0 && self.unread.len() >= MAX_HEAD_BYTES {

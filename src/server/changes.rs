@@ -1,0 +1,238 @@
+//! Tells the clients that asked for it when a server's lists or resources change.
+//!
+//! Invariant: announcing never waits for a client, and a slow client's backlog holds each change once.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Call, Outlet, Session};
+use crate::protocol::{RpcError, code, wire};
+use crate::sys::cancel::Cancel;
+use crate::sys::lock;
+
+/// The most resources that one session or stream follows, and the longest URI of one.
+const MAX_SUBSCRIPTIONS: usize = 256;
+const MAX_URI_BYTES: usize = 2048;
+
+/// The `_meta` key that ties a notification to its `subscriptions/listen`.
+const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+
+/// Something that is no longer as a client last saw it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    /// The list of tools.
+    Tools,
+    /// The list of prompts.
+    Prompts,
+    /// The list of resources.
+    Resources,
+    /// The content of the resource with this URI.
+    Resource(String),
+}
+
+impl Change {
+    fn notification(&self, mut params: Value) -> String {
+        let method = match self {
+            Self::Tools => "notifications/tools/list_changed",
+            Self::Prompts => "notifications/prompts/list_changed",
+            Self::Resources => "notifications/resources/list_changed",
+            Self::Resource(uri) => {
+                params["uri"] = uri.as_str().into();
+                "notifications/resources/updated"
+            }
+        };
+        wire::notification(method, params)
+    }
+}
+
+/// Where a service announces changes. It returns this from [`Service::changes`](super::Service::changes).
+#[derive(Default)]
+pub struct Changes(Mutex<Vec<Weak<Inbox>>>);
+
+impl Changes {
+    /// Tells every client that follows this kind of change.
+    pub fn announce(&self, change: &Change) {
+        for inbox in lock(&self.0).iter().filter_map(Weak::upgrade) {
+            if lock(&inbox.interests).covers(change) {
+                lock(&inbox.backlog).insert(change.clone());
+                inbox.wake.notify_one();
+            }
+        }
+    }
+
+    fn open_inbox(&self, interests: Arc<Mutex<Interests>>) -> Arc<Inbox> {
+        let inbox = Arc::new(Inbox { interests, backlog: Mutex::default(), wake: Condvar::new() });
+        let mut inboxes = lock(&self.0);
+        inboxes.retain(|inbox| inbox.strong_count() > 0);
+        inboxes.push(Arc::downgrade(&inbox));
+        inbox
+    }
+
+    /// Answers `subscriptions/listen`, which lasts until it is cancelled or the client's input ends.
+    pub(super) fn listen(&self, call: &Call) -> Result<String, RpcError> {
+        #[derive(Deserialize)]
+        struct Listen {
+            notifications: Interests,
+        }
+        let Listen { notifications: mut interests } = call.params_as()?;
+        interests.limit_to(&call.server.service.capabilities(call));
+        check_subscriptions(&interests.resource_subscriptions)?;
+        let id: Value = serde_json::from_str(&call.request.id.to_string()).unwrap_or_default();
+        let tagged = json!({"_meta": {SUBSCRIPTION_ID: id}});
+        let mut acknowledgement = tagged.clone();
+        acknowledgement["notifications"] = json!(interests);
+        let inbox = self.open_inbox(Arc::new(Mutex::new(interests)));
+        if !call.outlet.send(&wire::notification("notifications/subscriptions/acknowledged", acknowledgement)) {
+            return Err(RpcError::new(code::INVALID_REQUEST, "Listening needs a stream; accept text/event-stream"));
+        }
+        inbox.forward(call.outlet, &tagged, [call.cancel, &call.session.input_ended]);
+        Ok(tagged.to_string())
+    }
+}
+
+/// What one client wants to hear of, as `subscriptions/listen` spells it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Interests {
+    #[serde(skip_serializing_if = "is_false")]
+    tools_list_changed: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    prompts_list_changed: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    resources_list_changed: bool,
+    #[serde(skip_serializing_if = "HashSet::is_empty")]
+    resource_subscriptions: HashSet<String>,
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}
+
+impl Interests {
+    fn covers(&self, change: &Change) -> bool {
+        match change {
+            Change::Tools => self.tools_list_changed,
+            Change::Prompts => self.prompts_list_changed,
+            Change::Resources => self.resources_list_changed,
+            Change::Resource(uri) => self.resource_subscriptions.contains(uri),
+        }
+    }
+
+    fn limit_to(&mut self, capabilities: &Value) {
+        self.tools_list_changed &= capabilities["tools"]["listChanged"] == true;
+        self.prompts_list_changed &= capabilities["prompts"]["listChanged"] == true;
+        self.resources_list_changed &= capabilities["resources"]["listChanged"] == true;
+        self.resource_subscriptions.retain(|_| capabilities["resources"]["subscribe"] == true);
+    }
+}
+
+fn check_subscriptions(uris: &HashSet<String>) -> Result<(), RpcError> {
+    if uris.len() > MAX_SUBSCRIPTIONS || uris.iter().any(|uri| uri.len() > MAX_URI_BYTES) {
+        let why =
+            format!("A client may follow {MAX_SUBSCRIPTIONS} resources, with URIs of up to {MAX_URI_BYTES} bytes");
+        return Err(RpcError::new(code::INVALID_PARAMS, why));
+    }
+    Ok(())
+}
+
+/// The changes that one stream has yet to carry.
+struct Inbox {
+    interests: Arc<Mutex<Interests>>,
+    backlog: Mutex<BTreeSet<Change>>,
+    wake: Condvar,
+}
+
+impl Inbox {
+    /// Sends changes as they come, until the outlet fails or one of `stops` is set.
+    fn forward<const N: usize>(self: &Arc<Self>, outlet: &dyn Outlet, params: &Value, stops: [&Cancel; N]) {
+        let _hooks = stops.map(|stop| {
+            let inbox = self.clone();
+            stop.on_cancel(move || {
+                let _not_between_check_and_wait = lock(&inbox.backlog);
+                inbox.wake.notify_one();
+            })
+        });
+        let is_stopped = || stops.iter().any(|stop| stop.is_cancelled());
+        loop {
+            let backlog = self.wake.wait_while(lock(&self.backlog), |backlog| backlog.is_empty() && !is_stopped());
+            let change = backlog.unwrap_or_else(PoisonError::into_inner).pop_first().filter(|_| !is_stopped());
+            if !change.is_some_and(|change| outlet.send(&change.notification(params.clone()))) {
+                return;
+            }
+        }
+    }
+}
+
+/// What a 2025 session follows: every list, and the resources that it subscribed to.
+pub(super) struct Following {
+    interests: Arc<Mutex<Interests>>,
+    /// Stops the one stream that carries the changes.
+    stream: Mutex<Option<Cancel>>,
+}
+
+impl Default for Following {
+    fn default() -> Self {
+        let (tools_list_changed, prompts_list_changed, resources_list_changed) = (true, true, true);
+        let interests =
+            Interests { tools_list_changed, prompts_list_changed, resources_list_changed, ..Interests::default() };
+        Self { interests: Arc::new(Mutex::new(interests)), stream: Mutex::default() }
+    }
+}
+
+impl Following {
+    pub fn has_subscriptions(&self) -> bool {
+        !lock(&self.interests).resource_subscriptions.is_empty()
+    }
+
+    /// Answers `resources/subscribe` or `resources/unsubscribe`.
+    pub fn subscribe(&self, call: &Call, is_wanted: bool) -> Result<String, RpcError> {
+        #[derive(Deserialize)]
+        struct Subscribe {
+            uri: String,
+        }
+        let Subscribe { uri } = call.params_as()?;
+        let uris = &mut lock(&self.interests).resource_subscriptions;
+        uris.insert(uri.clone());
+        let verdict = if is_wanted { check_subscriptions(uris) } else { Ok(()) };
+        if !is_wanted || verdict.is_err() {
+            uris.remove(&uri);
+        }
+        verdict.map(|()| "{}".into())
+    }
+}
+
+/// The changes for a 2025 session, from the moment that this was made.
+pub struct Feed<'a> {
+    inbox: Arc<Inbox>,
+    replaced: Cancel,
+    input_ended: &'a Cancel,
+}
+
+impl Feed<'_> {
+    /// Sends them as they come, until `stop` is set, the client's input ends or a later feed takes over.
+    pub fn forward(self, outlet: &dyn Outlet, stop: &Cancel) {
+        self.inbox.forward(outlet, &json!({}), [stop, &self.replaced, self.input_ended]);
+    }
+}
+
+impl Session {
+    /// A feed in place of any earlier one, if the service announces changes.
+    pub fn feed(&self) -> Option<Feed<'_>> {
+        let (changes, replaced) = (self.server.service.changes()?, Cancel::default());
+        let following = self.following.get_or_init(Following::default);
+        let inbox = changes.open_inbox(following.interests.clone());
+        let earlier = lock(&following.stream).replace(replaced.clone());
+        earlier.inspect(Cancel::cancel);
+        Some(Feed { inbox, replaced, input_ended: &self.input_ended })
+    }
+
+    /// The one feed of a transport that is always open. It is given once, after the handshake.
+    pub fn first_feed(&self) -> Option<Feed<'_>> {
+        self.server.service.changes()?;
+        let was_given = self.following.get().is_some_and(|following| lock(&following.stream).is_some());
+        self.handshake().filter(|_| !was_given).and_then(|_| self.feed())
+    }
+}
