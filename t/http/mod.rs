@@ -1,1 +1,16 @@
-//! The listener and the HTTP client.
+//! The listener, its users and the HTTP client. Everything runs on loopback.
+
+pub mod rig;
+
+mod admission;
+mod api;
+mod capacity;
+mod client;
+mod conformance;
+mod framing;
+mod library;
+mod official_clients;
+mod streamable;
+mod tls;
+mod urls;
+mod users;

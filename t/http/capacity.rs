@@ -1,0 +1,89 @@
+//! Many connections and many requests.
+
+use std::thread;
+
+use super::rig::{Listening, Post, Wire};
+use crate::support::*;
+
+#[test]
+fn idle_and_stalled_connections_delay_nobody_and_leave_nothing() {
+    let home = Home::create();
+    let server = Listening::fixture(&home, &[]);
+    let before = server.descriptors_and_threads();
+    let (head, starts) = (server.listing().head(), ["", "POST / HT", "["]);
+    let open = |index: usize| {
+        let mut connection = server.connect();
+        match index % 5 {
+            3 => drop(connection.send(&head)),
+            4 => assert_eq!(connection.ask(&server.listing()).status, 200),
+            kind => drop(connection.send(starts[kind])),
+        }
+        connection
+    };
+    let held: Vec<Wire> = (0..500).map(open).collect();
+
+    server.call("test_simple_text", json!({})).assert_ok();
+    drop(held);
+    wait_until("descriptors and threads to return", || server.descriptors_and_threads() == before);
+}
+
+#[test]
+fn at_the_limit_strangers_give_way_and_then_newcomers_are_told() {
+    let home = Home::create();
+    let server = Listening::fixture(&home, &["--set", "max_connections=3"]);
+    let mut strangers: Vec<Wire> = (0..3).map(|_| server.connect()).collect();
+    let admitted = |_| {
+        let mut connection = server.connect();
+        assert_eq!(connection.ask(&server.listing()).status, 200);
+        connection
+    };
+    let mut users: Vec<Wire> = (0..3).map(admitted).collect();
+    assert!(strangers.iter_mut().all(|stranger| stranger.rest().is_empty()));
+
+    let refusal = server.ask(&server.listing());
+    assert_eq!(refusal.assert(503, "too many connections").header("retry-after"), Some("1"));
+    assert_eq!(users[0].ask(&server.listing()).status, 200);
+    users.pop();
+    wait_until("a free place", || server.ask(&server.listing()).status == 200);
+}
+
+#[test]
+fn a_low_descriptor_limit_lowers_the_connection_limit() {
+    let home = Home::create();
+    let line = "ulimit -n 64; exec mcp-fs --bind :0 --token t --auto-allow '*' project";
+    let mut server = Listening::start(&mut home.command("sh", &["-c", line]));
+    server.path = "/t/".into();
+    let _strangers: Vec<Wire> = (0..100).map(|_| server.connect()).collect();
+    server.call("stat", json!({"paths": ["."]})).assert_ok();
+}
+
+/// Each of four clients shakes hands and never says goodbye, every 25 calls.
+fn load(server: &Listening, requests: usize) {
+    let call = server.calling(Revision::V2025_11, "test_simple_text", json!({}));
+    let visit = || {
+        let session = server.initialize(json!({"elicitation": {}}));
+        let (call, mut connection): (Post, _) = (call.clone().with("Mcp-Session-Id", &session), server.connect());
+        (1..25).for_each(|_| assert_eq!(connection.ask(&call).status, 200));
+    };
+    thread::scope(|threads| {
+        for _ in 0..4 {
+            threads.spawn(|| (0..requests / 100).for_each(|_| visit()));
+        }
+    });
+}
+
+#[test]
+fn after_100_000_requests_memory_and_descriptors_are_where_they_were() {
+    need_level_1!();
+    let home = Home::create();
+    let server = Listening::fixture(&home, &["--quiet"]);
+    let idle = server.descriptors_and_threads();
+    let settled_kib = |requests| {
+        load(&server, requests);
+        wait_until("descriptors and threads to return", || server.descriptors_and_threads() == idle);
+        server.process().figure("status", "RssAnon").unwrap()
+    };
+    let (before, after) = (settled_kib(5_000), settled_kib(100_000));
+    // One smallest allocation lost per request would be three times this.
+    assert!(after < before + 1024, "from {before} to {after} KiB");
+}

@@ -1,0 +1,166 @@
+//! Our HTTP client, behind `anyevent-mcp tools` and `call`.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+
+use super::rig::{Certificates, Listening, TOKEN};
+use crate::support::*;
+
+fn call(home: &Home, url: &str, words: &[&str]) -> Finished {
+    home.command("anyevent-mcp", &["call", "--url", url]).args(words).run()
+}
+
+#[test]
+fn it_lists_and_calls_by_url_or_by_a_configured_name() {
+    let home = Home::create();
+    let server = Listening::fs(&home, &[]);
+    assert_contains(
+        &home.run("anyevent-mcp", &["tools", "--url", &server.url()]).assert_success().stdout,
+        "\nfile-read\t",
+    );
+    call(&home, &server.url(), &["file-write", "path=a.txt", "text=é"]).assert_success();
+    assert_eq!(home.read("project/a.txt"), "é");
+
+    home.settings(&format!("[client code]\nurl = http://localhost:{}/\nbearer = {TOKEN}\n", server.port));
+    assert_contains(&call(&home, "code", &["file-read", "path=a.txt"]).assert_success().stdout, "é");
+    assert_eq!(call(&home, "code", &["file-read", "path=missing"]).status.code(), Some(1));
+    call(&home, "code", &["file-raed"]).assert_failure("did you mean file-read?");
+    call(&home, "other", &["stat"]).assert_failure("set url in [client other]");
+}
+
+#[test]
+fn it_reads_an_event_stream_and_repeats_marked_arguments_in_headers() {
+    let home = Home::create();
+    let server = Listening::fixture(&home, &[]);
+    assert_eq!(call(&home, &server.url(), &["test_header_argument", "region= é\n"]).assert_success().stdout, " é\n");
+    assert_eq!(server.log().matches("test_header_argument").count(), 1, "it ran once");
+}
+
+#[test]
+fn a_failure_names_its_cause_and_never_the_token() {
+    let home = Home::create();
+    let server = Listening::fs(&home, &[]);
+    // Bound and not listening, so that nothing else can take the port.
+    let closed = TcpStream::connect(("127.0.0.1", server.port)).unwrap();
+    for (url, message) in [
+        (format!("http://127.0.0.1:{}/hush/", server.port), "404 Not Found: the token is wrong"),
+        (format!("http://127.0.0.1:{}/", server.port), "401 Unauthorized: a token is needed"),
+        (format!("http://{}/hush/", closed.local_addr().unwrap()), "is the server running?"),
+        ("ftp://127.0.0.1/hush/".into(), "must start with http:// or https://"),
+        ("127.0.0.1:1/hush/".into(), "http://"),
+        ("http://127.0.0.1:99999/hush/".into(), "HOST[:PORT]"),
+        ("http://127.0.0.1/hush/  # user global:default".into(), "the URL is not valid"),
+    ] {
+        assert_lacks(&call(&home, &url, &["stat"]).assert_failure(message).stderr, "hush");
+    }
+}
+
+#[test]
+fn it_verifies_certificates() {
+    need_programs!("openssl");
+    let home = Home::create();
+    let [ours, other] = ["ours", "other"].map(|name| Certificates::create(&home, name));
+    let server = Listening::fixture(&home, &[&ours.options()[..], &["--bind", "127.0.0.1:0"]].concat());
+    let trusting = |authority: &str| {
+        let url = format!("https://localhost:{}/{TOKEN}/", server.port);
+        home.command("anyevent-mcp", &["call", "--url", &url, "test_simple_text"])
+            .env("PERL_ANYEVENT_CA_FILE", authority)
+            .run()
+    };
+    assert_contains(&trusting(&ours.authority).assert_success().stdout, "simple text");
+    trusting(&other.authority).assert_failure("cannot trust https://localhost:");
+    trusting("").assert_failure("PERL_ANYEVENT_CA_FILE");
+    trusting("missing.pem").assert_failure("cannot read missing.pem");
+}
+
+#[test]
+fn giving_up_cancels_the_call() {
+    let home = Home::create();
+    let server = Listening::fixture(&home, &[]);
+    home.settings(&format!("[client slow]\nurl = {}\ntimeout = 2\n", server.url()));
+    call(&home, "slow", &["test_cancellation"]).assert_failure("did not answer in time; the outcome is unknown");
+    server.wait_for_log("the wait is over");
+}
+
+/// A 2025 server that answers `tools/call` with `fault`, in which `ID` is the request's. Gives the URL, and
+/// the head and body of each request.
+fn faulty_server(fault: String) -> (String, Receiver<String>) {
+    let door = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, (report, requests)) = (format!("http://{}/hush/", door.local_addr().unwrap()), mpsc::channel());
+    let serve = move |socket: TcpStream| {
+        let mut reader = BufReader::new(&socket);
+        let head: Vec<String> =
+            (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let body = std::io::read_to_string(reader.take(length.unwrap_or(0))).unwrap();
+        let request: Value = body.parse().unwrap_or_default();
+        report.send(head.join("\n") + "\n" + &body).ok();
+        let welcome = json!({"jsonrpc": "2.0", "id": request["id"], "result": {"protocolVersion": "2025-06-18"}});
+        let answer = match request["method"].as_str() {
+            Some("server/discover") => "400 Bad Request\r\n\r\n".into(),
+            Some("initialize") => format!("200 OK\r\nMcp-Session-Id: s1\r\n\r\n{welcome}"),
+            Some("tools/call") => fault.replace("ID", &request["id"].to_string()),
+            _ => "202 Accepted\r\n\r\n".into(),
+        };
+        (&socket).write_all(format!("HTTP/1.0 {answer}").as_bytes()).ok();
+    };
+    thread::spawn(move || door.incoming().map(Result::unwrap).for_each(serve));
+    (url, requests)
+}
+
+#[test]
+fn a_faulty_answer_is_explained_and_the_call_is_never_repeated() {
+    let home = Home::create();
+    let stream = "200 OK\r\nContent-Type: text/event-stream\r\n\r\n";
+    for (fault, message) in [
+        (format!("{stream}: nothing more\n\n"), "ended its answer early; the outcome is unknown"),
+        (format!("{stream}id: 1\nretry: 1\ndata:\n\n"), "ended its answer early"),
+        (format!("{stream}data: {}", "x".repeat(17 << 20)), "over the limit"),
+        (format!("200 OK\r\n\r\n{}", " ".repeat(17 << 20)), "over the limit"),
+        ("200 OK\r\nContent-Length: 99\r\n\r\n{".into(), "the outcome is unknown"),
+        ("200 OK\r\n\r\n{\"jsonrpc\":\"2.0\",\"id\":9ID,\"result\":{}}".into(), "no answer to the request"),
+        ("307 Temporary Redirect\r\nLocation: /elsewhere\r\n\r\n".into(), "a redirect, which is not followed"),
+        ("502 Bad Gateway\r\n\r\n\x1b[2JCannot POST /hush/".into(), "502 Bad Gateway: \\u{1B}[2JCannot POST /.../"),
+    ] {
+        let (url, requests) = faulty_server(fault);
+        assert_lacks(&call(&home, &url, &["tool"]).assert_failure(message).stderr, "hush");
+        let requests: Vec<String> = requests.try_iter().collect();
+        assert_eq!(requests.iter().filter(|request| request.contains("tools/call")).count(), 1);
+        assert!(requests.iter().any(|request| request.contains("notifications/cancelled")));
+        assert!(requests.last().unwrap().starts_with("DELETE /hush/"));
+        for request in &requests[2..] {
+            assert_contains(request, "mcp-session-id: s1");
+            assert_contains(request, "mcp-protocol-version: 2025-06-18");
+        }
+    }
+}
+
+#[test]
+fn proxy_variables_do_not_take_a_local_token_elsewhere() {
+    let home = Home::create();
+    let (server, (proxy, requests)) = (Listening::fixture(&home, &[]), faulty_server(String::new()));
+    let mut client = home.command("anyevent-mcp", &["call", "--url", &server.url(), "test_simple_text"]);
+    client.env("ALL_PROXY", &proxy).env("http_proxy", &proxy).run().assert_success();
+    assert!(requests.try_recv().is_err());
+}
+
+#[test]
+fn it_passes_the_conformance_suites_client_scenarios_for_tools() {
+    need_clients!();
+    let home = Home::create();
+    for (scenario, revision, words) in [
+        ("initialize", "2025-11-25", "tools"),
+        ("tools_call", "2025-11-25", "call add_numbers a:=2 b:=3"),
+        ("sse-retry", "2025-11-25", "call test_reconnection"),
+        ("tools_call", "2026-07-28", "call add_numbers a:=2 b:=3"),
+        ("json-schema-ref-no-deref", "2026-07-28", "tools"),
+    ] {
+        let command = format!("anyevent-mcp {words} --url");
+        conformance(&home)
+            .args(["client", "--scenario", scenario, "--spec-version", revision, "--command", &command])
+            .run()
+            .assert_success();
+    }
+}
