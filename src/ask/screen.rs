@@ -124,12 +124,12 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 impl Form {
-    /// Lets a person fill in this form.
-    pub fn fill_in(&self, front: &mut dyn Front) -> Result<Response> {
+    /// What a person is shown.
+    pub fn screen(&self) -> Screen {
         let button = |id, label, submits| Button { id, label, key: None, submits };
         let has_fields = !self.fields.is_empty();
         let key = |letter| Some(letter).filter(|_| !has_fields);
-        let screen = Screen {
+        Screen {
             title: "MCP question".into(),
             message: self.message.clone(),
             fields: self.fields.clone(),
@@ -141,8 +141,12 @@ impl Form {
             // With nothing to fill in, a stray Enter must not count as consent.
             default: if has_fields { "accept" } else { "cancel" },
             ..Screen::default()
-        };
-        Ok(match front.show(&screen)? {
+        }
+    }
+
+    /// Lets a person fill in this form.
+    pub fn fill_in(&self, front: &mut dyn Front) -> Result<Response> {
+        Ok(match front.show(&self.screen())? {
             Some(Pressed { button: "accept", content }) => Response::Accept { content },
             Some(Pressed { button: "decline", .. }) => Response::Decline,
             _ => Response::Cancel,

@@ -5,6 +5,7 @@ mod auto;
 mod decide;
 pub mod edit;
 mod grants;
+pub mod history;
 mod permit;
 mod request;
 pub mod review;

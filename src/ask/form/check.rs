@@ -35,7 +35,12 @@ impl Field {
         }
     }
 
-    /// The same for typed text. A choice is given by its value, its title or its number; several are joined by commas.
+    /// Its title and what it takes.
+    pub fn describe(&self) -> String {
+        format!("{}{}; {}", self.title, if self.required { " (required)" } else { "" }, self.kind.expected())
+    }
+
+    /// As [`check`](Self::check), for typed text. A choice is given by its value, its title or its number; several are joined by commas.
     pub fn check_typed(&self, typed: &str) -> Result<Option<Value>> {
         let word = typed.trim();
         let value = match &self.kind {
