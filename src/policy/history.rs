@@ -80,7 +80,9 @@ impl History {
                     let fault = match link.seq.checked_sub(seq.saturating_add(1)) {
                         Some(0) if is_chained => None,
                         Some(0) if found.records == 0 => Some(format!("{place}: this record was altered")),
-                        Some(0) => Some(format!("{last_place}: record {seq} was altered, or the link to it in the next")),
+                        Some(0) => {
+                            Some(format!("{last_place}: record {seq} was altered, or the link to it in the next"))
+                        }
                         Some(_) => Some(format!("{place}: {} before this line", missing(seq + 1, link.seq - 1))),
                         None => Some(format!("{place}: record {} follows record {seq}", link.seq)),
                     };

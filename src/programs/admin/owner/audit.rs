@@ -1,0 +1,77 @@
+//! `audit` and `audit verify`.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::process::ExitCode;
+
+use serde_json::Value;
+
+use crate::ask::screen::count;
+use crate::config::Dirs;
+use crate::config::options::{Args, print};
+use crate::error::{Context, Result};
+use crate::policy::audit::{ROTATE_BYTES, Trail};
+use crate::policy::history::History;
+use crate::text::escape;
+
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let trail = Trail::new(&Dirs::from_env()?.state, ROTATE_BYTES);
+    let history = History::open(&trail)?;
+    match &args.operands[..] {
+        [] => list(history, args)?,
+        [word] if word == "verify" => verify(history, &trail)?,
+        _ => bail!("usage: audit [verify]"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn verify(history: History, trail: &Trail) -> Result<()> {
+    let (found, file) = (history.verify()?, trail.file(0));
+    if !found.faults.is_empty() {
+        bail!("the audit trail is not intact:\n{}", found.faults.join("\n"));
+    }
+    print(&match found.records {
+        0 => format!("{} holds no records.\n", file.display()),
+        records => {
+            format!("Intact: {}. The last one has the hash {}.\n", count(records as usize, "record"), found.last_hash)
+        }
+    })
+}
+
+fn list(history: History, args: &Args) -> Result<()> {
+    let limit = args.value("limit").map(str::parse::<usize>).transpose().context(|| "--limit takes a whole number")?;
+    let (mut latest, mut chunk) = (VecDeque::new(), String::new());
+    history.for_each(|file, number, line| {
+        let record: Value = serde_json::from_slice(line).unwrap_or_default();
+        if !record.is_object() {
+            eprintln!("{}:{number}: this line is not a record", file.display());
+        } else if !args.has("denied") || record["decision"] == "deny" {
+            let shown = if args.has("json") { String::from_utf8_lossy(line).into_owned() } else { describe(&record) };
+            match limit {
+                Some(_) => latest.push_back(shown + "\n"),
+                None => chunk.extend([&shown, "\n"]),
+            }
+        }
+        if Some(latest.len()) > limit {
+            latest.pop_front();
+        }
+        if chunk.len() >= CHUNK_BYTES { print(&mem::take(&mut chunk)) } else { Ok(()) }
+    })?;
+    chunk.extend(latest);
+    print(&chunk)
+}
+
+fn describe(record: &Value) -> String {
+    let text = |key: &str| record[key].as_str().unwrap_or("-");
+    let words = |key: &str| record[key].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let quoted = |word: &str| if word.contains([' ', '"']) { Value::from(word).to_string() } else { word.into() };
+    let subject = words(if record["command"].is_array() { "command" } else { "paths" }).map(quoted);
+    let user = record["user"].as_str().map(|user| format!(" {user}")).unwrap_or_default();
+    let notes: String = words("notes").map(|note| format!("; {note}")).collect();
+    let subject = escape::shortened(&subject.collect::<Vec<_>>().join(" "), 300);
+    let [time, program, instance, tool] = ["time", "program", "instance", "tool"].map(text);
+    let [outcome, decision, by] = ["outcome", "decision", "decided_by"].map(text);
+    escape::line(&format!("{time} {outcome:9} {program}/{instance}{user} {tool} {subject} [{decision}: {by}]{notes}"))
+}

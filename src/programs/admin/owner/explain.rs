@@ -1,0 +1,149 @@
+//! `explain`: what the rules would decide, and why.
+//!
+//! Invariant: the verdict comes from the function that servers call. Nothing is run or saved.
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::{JSON, pending, rules};
+use crate::ask::queue::Subject;
+use crate::config::options::{self, Args, Opt, print};
+use crate::config::{Dirs, Layer, Settings, paths};
+use crate::error::{Context, Result};
+use crate::policy::{AutoRule, Decider, Decision, Dimension, Matcher, Mismatch, Policy, Request, Rule, Scope};
+use crate::policy::{Verdict, Vocabulary, mismatch};
+use crate::sys::clock;
+use crate::text::escape;
+
+pub const OPTIONS: &[Opt] = &[
+    Opt::value("grants", "GRANTS", "The grants asked for. Default for mcp-fs: what the action needs in the workdir."),
+    Opt::value("workdir", "PATH", "The workdir. Default for mcp-fs: the current directory."),
+    Opt::value("match", "NAME=VALUE", "Another dimension, such as user=global:alice. Repeatable."),
+    Opt::value("tool", "TOOL", "The tool, which only automatic rules test."),
+    Opt::value("auto-allow", "SPEC", "As on the server's command line."),
+    Opt::value("auto-deny", "SPEC", "As on the server's command line."),
+    JSON,
+];
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let words = args.operands.iter().map(options::text).collect::<Result<Vec<_>>>()?;
+    let [profile, action, paths @ ..] = &words[..] else {
+        bail!("usage: explain PROFILE ACTION [PATH]... [-- COMMAND...]")
+    };
+    let dirs = Dirs::from_env()?;
+    let file = rules::file_of(profile, &dirs)?;
+    let vocabulary = Vocabulary::of_file(&file);
+    let (program, instance) = profile.split_once('-').unwrap_or((profile, "default"));
+    let sections = [(Layer::Program, &*format!("mcp-{program}")), (Layer::Instance, instance)];
+    let automatic = AutoRule::all(args, &Settings::load(&dirs.global_ini(), &sections, &[])?, vocabulary)?;
+    let policy = Policy::new(file, vocabulary, automatic);
+    let request =
+        match pending::all()?.into_iter().find(|(_, entry)| entry.id == *action).map(|(_, entry)| entry.subject) {
+            Some(Subject::Permission { request, .. }) => *request,
+            _ => described(args, vocabulary.action(action)?, paths, program == "fs", vocabulary)?,
+        };
+    let verdict = policy.check(&request).context(|| "every call is denied")?;
+    let passed = passed_over(&policy, &request, &verdict)?;
+    print(&match args.has("json") {
+        true => {
+            let passed: Vec<_> = passed.iter().map(|(line, why)| json!({"line": line, "why": why})).collect();
+            let (decision, by) = (verdict.decision.word(), policy.describe(&verdict.by));
+            format!(
+                "{}\n",
+                json!({"decision": decision, "decided_by": by, "message": verdict.message, "passed": passed})
+            )
+        }
+        false => escape::block(&in_words(&policy, &request, &verdict, &passed)),
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The request that the command line describes.
+fn described(args: &Args, action: &str, paths: &[&str], is_fs: bool, vocabulary: &Vocabulary) -> Result<Request> {
+    let absolute = |path: &Path| std::path::absolute(path).map(|path| paths::normalise(&path).display().to_string());
+    let workdir = args.value("workdir").or(is_fs.then_some("."));
+    let workdir = workdir.map(|dir| absolute(dir.as_ref())).transpose().context(|| "--workdir")?;
+    let below = Path::new(workdir.as_deref().unwrap_or("."));
+    let usual = match action {
+        _ if !is_fs => "",
+        "write" | "manage" => "workdir-write",
+        _ => "workdir-read",
+    };
+    let mut request = Request {
+        tool: args.value("tool").unwrap_or_default().into(),
+        grants: vocabulary.parse_grants(args.value("grants").unwrap_or(usual))?,
+        paths: paths.iter().map(|path| absolute(&below.join(path))).collect::<Result<_, _>>().context(|| "PATH")?,
+        command: args.rest.iter().map(|word| options::text(word).map(Into::into)).collect::<Result<_>>()?,
+        ..Request::new(action)
+    };
+    let subject = (!request.command.is_empty()).then(|| json!(request.command).to_string());
+    let mut dimensions =
+        vec![("workdir", workdir.as_deref()), ("host", is_fs.then_some("local")), ("subject", subject.as_deref())];
+    for assignment in args.values("match") {
+        let (name, value) = assignment.split_once('=').ok_or_else(|| error!("--match takes NAME=VALUE"))?;
+        vocabulary.dimension(name)?;
+        dimensions.retain(|(other, _)| *other != name);
+        dimensions.push((name, Some(value)));
+    }
+    for (name, value) in dimensions.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+        let scopes = vec![Scope::new(value, Matcher::exactly(value))];
+        request.dimensions.push(Dimension { name: name.into(), label: name.into(), value: value.into(), scopes });
+    }
+    Ok(request)
+}
+
+/// The line of each other rule for this action, and why it did not decide.
+fn passed_over(policy: &Policy, request: &Request, verdict: &Verdict) -> Result<Vec<(usize, String)>> {
+    let (now, mut passed) = (clock::now().as_secs(), Vec::new());
+    for rule in policy.saved()?.iter().filter(|rule| verdict.by != Decider::Rule(*rule.lines.start())) {
+        let why = match mismatch(rule, request, &verdict.grants)? {
+            Some(Mismatch::Action) => continue,
+            _ if !rule.is_live(now) => "it has expired".into(),
+            Some(Mismatch::Dimension(name)) => match request.dimension(name) {
+                Some(value) => format!("match.{name} is {}, not {value}", rule.dimensions[name].source()),
+                None => format!("it needs a {name}, and the request has none"),
+            },
+            Some(Mismatch::Grants) => grants_differ(rule, verdict),
+            None => match &rule.path {
+                Some(path) => format!("it closes only {}", path.display()),
+                None => "it matches too, but comes too late".into(),
+            },
+        };
+        passed.push((*rule.lines.start(), format!("{}: {why}", rule.decision.word())));
+    }
+    Ok(passed)
+}
+
+fn grants_differ(rule: &Rule, verdict: &Verdict) -> String {
+    let own = rule.grants.clone().unwrap_or_default();
+    let (wording, all, part) = match rule.decision {
+        Decision::Deny => ("it is only for requests with", &own, &verdict.grants),
+        _ => ("it lacks", &verdict.grants, &own),
+    };
+    format!("{wording} {}", all.iter().filter(|grant| !part.contains(grant)).collect::<Vec<_>>().join(", "))
+}
+
+fn in_words(policy: &Policy, request: &Request, verdict: &Verdict, passed: &[(usize, String)]) -> String {
+    let mut text = match verdict.by {
+        Decider::Default => "ask: no rule matches\n".into(),
+        _ => format!("{}: {}\n", verdict.decision.word(), policy.describe(&verdict.by)),
+    };
+    text.extend(verdict.message.iter().map(|message| format!("Message: {message}\n")));
+    text += &format!("Request: action={} grants={}", request.action, request.grants);
+    text.extend(request.dimensions.iter().map(|dimension| format!(" {}={}", dimension.name, dimension.value)));
+    text.extend(request.paths.iter().map(|path| format!(" path={path}")));
+    text.push('\n');
+    text.extend(passed.iter().map(|(line, why)| format!("Not the rule at line {line}, {why}\n")));
+    if request.tool.is_empty() && policy.automatic().iter().any(|rule| rule.tool.is_some()) {
+        text += "Some automatic rules name a tool; pass --tool to try them.\n";
+    }
+    if !policy.file().exists() {
+        text += &rules::missing(policy.file());
+    }
+    if verdict.by == Decider::Default {
+        text += &format!("This rule would allow it:\n{}", request.allowing_rule());
+    }
+    text
+}
