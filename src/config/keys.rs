@@ -86,6 +86,16 @@ pub const SANDBOX: &[Key] = &[
     Key::new("hide.LABEL", "A glob for files that no tool may see. An empty value cancels a default."),
 ];
 
+/// Read by mcp-http.
+pub const HTTP: &[Key] = &[
+    Key::new(
+        "header.LABEL",
+        "ORIGIN NAME: VALUE. Every request to that origin gets this header, which the model never sees.",
+    ),
+    Key::new("max_kept_bytes", "How much of one response is kept for paging. Default 8 MiB."),
+    Key::new("max_download_bytes", "How much of one response a filter may read, after decompression. Default 4 GiB."),
+];
+
 /// Read by clients, from `[client NAME]`.
 pub const CLIENT: &[Key] = &[
     Key::new("url", "The server's URL.").within(&[Client]),
@@ -94,4 +104,4 @@ pub const CLIENT: &[Key] = &[
 ];
 
 /// The keys of all our programs. An `[instance]` section is shared, so each program accepts them all.
-pub(super) const ALL: &[&[Key]] = &[SERVER, LISTENER, SANDBOX, CLIENT];
+pub(super) const ALL: &[&[Key]] = &[SERVER, LISTENER, SANDBOX, HTTP, CLIENT];

@@ -1,1 +1,6 @@
-//! Options and global.ini.
+//! global.ini, the common options and the workdirs: each has its effect, and each mistake its message.
+
+mod global;
+mod logging;
+mod reference;
+mod workdirs;

@@ -59,6 +59,7 @@ const FULL_INSTRUCTIONS: &str = "Call workdirs first. With several workdirs, pas
     the rest. Hidden files, such as credentials, stay closed under every grant.";
 
 record! {
+    #[expect(dead_code, reason = "tools get the values from Call::shared")]
     struct Shared {
         /// ID or path, if there are several.
         workdir: Option<String>,

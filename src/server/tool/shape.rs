@@ -225,3 +225,56 @@ impl Field {
         item
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Argument, Between, List, Text};
+    use super::*;
+
+    crate::choice! { enum Mode { Fixed = "fixed", Regex = "regex" } }
+
+    crate::record! {
+        #[expect(dead_code, reason = "only the shape is used")]
+        struct Sample {
+            name: Option<String>,
+            content: Option<Text>,
+            count: Between<1, 9> = 3,
+            flag: Option<bool>,
+            paths: Option<Vec<String>>,
+            grants: Option<List<String>>,
+            r#type: Option<Mode>,
+        }
+    }
+
+    fn conform(arguments: Value) -> Result<Value> {
+        Sample::shape().conform(arguments, &|| "x".into())
+    }
+
+    #[test]
+    fn a_value_with_one_reading_is_converted() {
+        let sent = json!({"name": 404, "count": "2.0", "flag": "True", "paths": "[id].ts", "grants": "[\"a\"]", "type": "FIXED"});
+        let meant =
+            json!({"name": "404", "count": 2, "flag": true, "paths": ["[id].ts"], "grants": ["a"], "type": "fixed"});
+        assert_eq!(conform(sent), Ok(meant));
+        assert_eq!(conform(json!({"name": "[1]"})).unwrap()["name"], "[1]");
+    }
+
+    #[test]
+    fn filler_is_dropped_unless_empty_has_a_meaning() {
+        let sent = json!({"name": "", "content": "", "count": null, "flag": "", "paths": [], "grants": [], "type": ""});
+        assert_eq!(conform(sent), Ok(json!({"content": "", "count": 3, "grants": []})));
+    }
+
+    #[test]
+    fn a_refusal_names_the_field_what_came_and_what_would_do() {
+        for (sent, message) in [
+            (json!({"count": "ten"}), "x.count must be an integer from 1 to 9, not \"ten\""),
+            (json!({"count": 1.5}), "x.count must be an integer from 1 to 9, not 1.5"),
+            (json!({"name": 1.10}), "x.name must be a string, not 1.1"),
+            (json!({"paths": ["a", {}]}), "x.paths[1] must be a string, not {}"),
+            (json!({"path": "a"}), "unknown argument x.path; did you mean paths?"),
+        ] {
+            assert_eq!(conform(sent).unwrap_err().message(), message);
+        }
+    }
+}
