@@ -23,7 +23,7 @@ programs := $(shell awk -F'"' '/^\[/ { bin = /^\[\[bin\]\]/ } bin && /^name *=/ 
 generated := man:man/man1/$$p.1 bash:bash-completion/completions/$$p zsh:zsh/site-functions/_$$p \
 	fish:fish/vendor_completions.d/$$p.fish
 
-.PHONY: all deps demo test bench install uninstall
+.PHONY: all deps demo test bench reference install uninstall
 # "make -j deps test" must install before it builds.
 .NOTPARALLEL:
 
@@ -45,6 +45,13 @@ test:
 bench:
 	@helpers/install-tools peers >&2
 	@"$(CARGO)" bench --locked --profile $(PROFILE) --bench race -- $(ROWS)
+
+# Rewrites docs/reference from the programs' own tables.
+reference:
+	"$(CARGO)" build --locked
+	@set -e; mkdir -p docs/reference; for p in $(programs); do \
+		"$(CARGO_TARGET_DIR)/debug/$$p" --generate markdown >"docs/reference/$$p.md"; \
+	done
 
 # After "make", "sudo make install" needs no Cargo.
 $(built)/.built: Cargo.toml Cargo.lock $(shell find src bin helpers -name '*.rs')

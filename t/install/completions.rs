@@ -52,6 +52,7 @@ fn completes(shell: &str, file: fn(&str) -> String, ask: &[&str]) {
     let modes = candidates("mcp-fs --sandbox ");
     ["bwrap", "auto", "none"].iter().for_each(|mode| assert_contains(&modes, mode));
     assert_lacks(&modes, "project");
+    assert_contains(&candidates("anyevent-mcp tools --"), "--json");
     let commands = candidates("anyevent-mcp ");
     ["tools", "call"].iter().for_each(|command| assert_contains(&commands, command));
 }

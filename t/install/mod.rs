@@ -15,11 +15,11 @@ fn generate(home: &Home, program: &str, kind: &str) -> String {
     home.run(program, &["--generate", kind]).assert_success().stdout.clone()
 }
 
-/// The long options that a program's `--help` defines.
+/// The long options that a program's `--help` defines, apart from those of its commands.
 #[track_caller]
 fn documented_options(home: &Home, program: &str) -> BTreeSet<String> {
     let help = home.run(program, &["--help"]).assert_success().stdout.clone();
-    let definitions = help.lines().filter(|line| line.starts_with(' ') && line.trim_start().starts_with('-'));
+    let definitions = help.lines().filter(|line| line.starts_with("  -"));
     let options: BTreeSet<String> = definitions.filter_map(|line| long_options(line).next()).collect();
     assert!(options.contains("--help"), "{program} defines {options:?} in:\n{help}");
     options

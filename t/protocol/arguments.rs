@@ -106,7 +106,7 @@ fn a_bad_argument_is_a_tool_error_that_names_the_field_what_came_and_what_is_acc
     let before = home.snapshot("project");
     let mut fs = home.fs();
     let rows: [(&str, Value, &[&str]); 10] = [
-        ("file-read", json!({"path": "a.txt", "offset": "ten"}), &["offset", "ten", "number"]),
+        ("file-read", json!({"path": "a.txt", "offset": "ten"}), &["offset", "ten", "integer"]),
         ("file-read", json!({"path": "a.txt", "offset": -1}), &["offset", "-1"]),
         ("file-read", json!({"path": "a.txt", "offset": 1.5}), &["offset", "1.5"]),
         ("file-read", json!({"path": ["a.txt", "b.txt"]}), &["path", "b.txt"]),

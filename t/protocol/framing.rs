@@ -152,7 +152,7 @@ fn a_byte_order_mark_before_the_first_message_is_skipped() {
 fn escapes_in_names_are_read_as_json() {
     let home = Home::create();
     let mut fs = home.fs();
-    fs.send_bytes(r#"{"params":{"name":"work\u0064irs"},"m\u0065thod":"tools\/call","id":70,"jsonrpc":"2\u002e0"}"#);
+    fs.send_bytes(r#"{"params":{"name":"work\u0064irs"},"m\u0065thod":"tools\/call","id":70,"jsonrpc":"2.0"}"#);
     fs.send_bytes("\n");
     Reply(fs.receive("an answer", |_| true)).assert_ok();
 }

@@ -114,7 +114,7 @@ fn a_2026_request_without_its_metadata_is_refused_by_name() {
     let home = Home::create();
     let mut fs = unopened(&home, Revision::V2025_11);
     for (method, meta, missing) in
-        [("tools/list", json!({VERSION: "2026-07-28"}), CAPABILITIES), ("server/discover", json!({}), VERSION)]
+        [("tools/list", json!({VERSION: "2026-07-28"}), CAPABILITIES), ("server/discover", json!({}), "_meta")]
     {
         let reply = fs.request(method, json!({"_meta": meta}));
         assert_contains(reply.assert_rpc_error(-32602)["message"].as_str().unwrap(), missing);

@@ -50,9 +50,15 @@ fn the_option_replaces_the_custom_instructions_of_the_settings() {
 }
 
 #[test]
+fn mcp_fs_recommends_read_lines_for_code() {
+    let home = Home::create();
+    assert_contains(&instructions(&mut Session::start(&mut home.fs_command(&[]), Revision::V2026_07)), "read-lines");
+}
+
+#[test]
 fn no_rule_can_withhold_the_instructions() {
     let home = Home::create();
     let mut fs = home.fs_with(&["--auto-deny", "*"]);
     fs.call("list", json!({})).assert_tool_error("Permission denied");
-    assert_contains(&fs.call("meta-instructions", json!({})).text(), "read-lines");
+    assert_contains(&fs.call("meta-instructions", json!({})).text(), "workdirs");
 }
