@@ -103,6 +103,7 @@ fn help_needs_no_workdir_and_writes_nothing() {
     assert_contains(&home.run("mcp-fs", &["--help"]).assert_success().stdout, "--exec-cmd GRANTS");
     let tools = home.run("mcp-fs", &["--tool-help"]).assert_success().stdout.clone();
     assert_contains(&tools, "path  string  required");
-    assert_contains(&tools, "encoding  string  optional (default: \"utf-8\"; values: utf-8, latin1, base64)");
+    assert_contains(&tools, "timeout  number  optional (default: 300)");
+    assert_contains(&tools, "backend  string  optional (values: cvs, git, hg, svn)");
     assert_eq!(home.snapshot("").changes_since(&before), [""; 0]);
 }
