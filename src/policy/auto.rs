@@ -52,7 +52,7 @@ impl AutoRule {
             decision,
             origin,
             tool: field(0).map(|tool| tool.replace('_', "-")),
-            action: field(1).map(|action| vocabulary.action(action).map(Into::into)).transpose()?,
+            action: field(1).map(|action| vocabulary.action(action)).transpose()?,
             grant_closure: field(2)
                 .map(|name| vocabulary.grants([name]))
                 .transpose()?

@@ -11,6 +11,8 @@ mod request;
 pub mod review;
 mod rule;
 mod store;
+#[cfg(test)]
+mod tests;
 pub mod vocabulary;
 
 pub use auto::AutoRule;

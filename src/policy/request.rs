@@ -7,7 +7,7 @@ use super::{Decision, Grants, Matcher, RuleText};
 /// One permission check. Start from [`Request::new`].
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
-    /// The tool that was called. The server fills it in.
+    /// The tool that was called. The server fills it in if it is empty.
     pub tool: String,
     /// The class of operation, such as `read`.
     pub action: String,

@@ -179,7 +179,7 @@ impl Rule {
         match key {
             "decision" => self.decision = Decision::parse(value)?,
             "action" | "match.workdir" if value == "*" => bail!("write ^ to match everything"),
-            "action" if is_literal => self.action = Matcher::Exact(vocabulary.action(value)?.into()),
+            "action" if is_literal => self.action = Matcher::Exact(vocabulary.action(value)?),
             "action" => self.action = Matcher::parse(value)?,
             "sandbox-grants" => self.grants = Some(vocabulary.closure(&vocabulary.parse_grants(value)?)),
             "path" => self.path = Some(absolute(value)?),

@@ -26,10 +26,12 @@ pub struct Vocabulary {
     pub grants: &'static [Grant],
     /// The dimensions beside `user`. If empty, any name is a dimension.
     pub dimensions: &'static [&'static str],
+    /// Whether an action that is not listed is read in capitals, however it is written.
+    pub upper_case_actions: bool,
 }
 
 /// For a server that has no sandbox and declares nothing.
-pub const OPEN: Vocabulary = Vocabulary { actions: &[], grants: &[], dimensions: &[] };
+pub const OPEN: Vocabulary = Vocabulary { actions: &[], grants: &[], dimensions: &[], upper_case_actions: false };
 
 const fn grant(name: &'static str, implies: &'static [&'static str], description: &'static str) -> Grant {
     Grant { name, description, implies }
@@ -65,20 +67,55 @@ pub const FS: Vocabulary = Vocabulary {
         grant("long-running", &[], "Run for more than five minutes"),
     ],
     dimensions: &["workdir", "host", "subject"],
+    ..OPEN
 };
 
-impl Vocabulary {
-    /// The words of the server that reads the profile `fs-code`, say.
-    pub fn of_profile(profile: &str) -> &'static Self {
-        if profile.starts_with("fs-") { &FS } else { &OPEN }
-    }
+/// The words of mcp-http. Its actions are HTTP's methods.
+pub const HTTP: Vocabulary = Vocabulary {
+    grants: &[grant("private-network", &[], "Reach loopback, private and link-local addresses")],
+    dimensions: &["url"],
+    upper_case_actions: true,
+    ..OPEN
+};
 
+/// The words of mcp-imap.
+pub const IMAP: Vocabulary = Vocabulary {
+    actions: &[
+        ("read", "List mailboxes, and search and read messages"),
+        ("flags", "Set and clear the flags of messages"),
+        ("copy", "Copy messages to another mailbox"),
+        ("move", "Move messages to another mailbox"),
+        ("append", "Store a new message, such as a draft"),
+        ("expunge", "Remove messages for good"),
+        ("mailbox", "Create, rename and delete mailboxes, and change subscriptions"),
+    ],
+    dimensions: &["mailbox", "destination"],
+    ..OPEN
+};
+
+/// The words of mcp-multibroker.
+pub const BROKER: Vocabulary = Vocabulary {
+    actions: &[
+        ("call", "Call a tool of a child that is not guarded"),
+        ("read_only", "Call a guarded tool that changes nothing"),
+        ("local_mutation", "Call a guarded tool that changes something on this machine"),
+        ("remote_mutation", "Call a guarded tool that changes something elsewhere"),
+        ("destructive", "Call a guarded tool that deletes or overwrites"),
+        ("start", "Start a child that was added to the --children file, or changed there"),
+    ],
+    dimensions: &["child", "tool", "subject"],
+    ..OPEN
+};
+
+/// By the first word of a profile.
+const OF_PROGRAM: [(&str, &Vocabulary); 4] = [("fs", &FS), ("http", &HTTP), ("imap", &IMAP), ("multibroker", &BROKER)];
+
+impl Vocabulary {
     /// The words of whoever reads `file`. One that is named after no profile may use the grants of mcp-fs.
     pub fn of_file(file: &Path) -> &'static Self {
-        match Self::of_profile(&file.file_stem().unwrap_or_default().to_string_lossy()) {
-            known if !known.actions.is_empty() => known,
-            _ => &Self { grants: FS.grants, ..OPEN },
-        }
+        let profile = file.file_stem().unwrap_or_default().to_string_lossy();
+        let known = OF_PROGRAM.iter().find(|(program, _)| profile.split_once('-').is_some_and(|it| it.0 == *program));
+        known.map_or(&Self { grants: FS.grants, ..OPEN }, |(_, vocabulary)| vocabulary)
     }
 
     /// The grant of this name, in any letter case.
@@ -110,11 +147,12 @@ impl Vocabulary {
     }
 
     /// The proper spelling of an action.
-    pub fn action<'a>(&self, name: &'a str) -> Result<&'a str> {
+    pub fn action(&self, name: &str) -> Result<String> {
         let known = || self.actions.iter().map(|(action, _)| *action);
         match known().find(|action| action.eq_ignore_ascii_case(name)) {
-            Some(action) => Ok(action),
-            None if self.actions.is_empty() => Ok(name),
+            Some(action) => Ok(action.into()),
+            None if self.upper_case_actions => Ok(name.to_ascii_uppercase()),
+            None if self.actions.is_empty() => Ok(name.into()),
             None => Err(unknown("action", name, known())),
         }
     }

@@ -7,7 +7,7 @@ use std::mem;
 use super::Call;
 use crate::error::{Context, Error, Result};
 use crate::policy::audit::Record;
-use crate::policy::{Decision, Dimension, Permit, Request, Verdict};
+use crate::policy::{Decider, Decision, Dimension, Permit, Request, Verdict};
 use crate::sys::lock;
 
 /// What a change would do, for a local prompt.
@@ -54,15 +54,44 @@ impl Call<'_> {
     }
 
     /// As [`authorize`](Self::authorize), with a way to show the change.
-    pub fn authorize_with(&self, mut request: Request, preview: Option<Previewer>) -> Result<Permit> {
-        request.tool = self.tool_name().into();
-        if let Some(user) = &self.caller.user {
-            request.dimensions.push(Dimension::this_or_any("user", "User", user, "this user", "all users"));
-        }
+    pub fn authorize_with(&self, request: Request, preview: Option<Previewer>) -> Result<Permit> {
+        let request = self.complete(request);
         let ruling = match self.ruling_of_rules(&request) {
             Ok(ruling) => ruling,
             Err(undecided) => self.server.asking.decide(self, &request, undecided, preview),
         };
+        self.conclude(request, ruling, self.tool.is_some_and(|tool| tool.hints.read_only))
+    }
+
+    /// As [`authorize`](Self::authorize), for a tool of another server, which may be `read_only`.
+    /// Where no rule matches, `allowed_by` names what allows the request without asking.
+    pub fn authorize_relayed(&self, request: Request, allowed_by: Option<&str>, read_only: bool) -> Result<Permit> {
+        let request = self.complete(request);
+        let ruling = self.ruling_of_rules(&request).unwrap_or_else(|verdict| match (allowed_by, &verdict.by) {
+            (Some(by), Decider::Default) => {
+                Ruling { by: by.into(), outcome: Ok(Permit::new(verdict.grants, verdict.restrictions)) }
+            }
+            _ => self.server.asking.decide(self, &request, verdict, None),
+        });
+        self.conclude(request, ruling, read_only)
+    }
+
+    /// Records that `by` denies `request`, whatever the rules say, and returns the denial.
+    pub fn refuse(&self, request: Request, by: &str, why: &str) -> Error {
+        self.conclude(self.complete(request), Ruling::denial(by.into(), Some(why)), true).expect_err("it is a denial")
+    }
+
+    fn complete(&self, mut request: Request) -> Request {
+        if request.tool.is_empty() {
+            request.tool = self.tool_name().into();
+        }
+        if let Some(user) = &self.caller.user {
+            request.dimensions.push(Dimension::this_or_any("user", "User", user, "this user", "all users"));
+        }
+        request
+    }
+
+    fn conclude(&self, request: Request, ruling: Ruling, read_only: bool) -> Result<Permit> {
         let checked = Checked { request, by: ruling.by };
         let permit = ruling.outcome.inspect_err(|_| {
             if lock(&self.state).input_required.is_none() {
@@ -73,7 +102,7 @@ impl Call<'_> {
             self.record_or_warn(&checked, "allow", "cancelled", &[]);
             bail!("the call was cancelled");
         }
-        if self.tool.is_none_or(|tool| !tool.hints.read_only) {
+        if !read_only {
             self.record(&checked, "allow", "started", &[]).context(|| "nothing was done")?;
         }
         lock(&self.state).checks.push(checked);

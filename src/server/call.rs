@@ -60,6 +60,7 @@ pub(super) struct CallState {
     pub progress: Option<f64>,
     pub input_required: Option<String>,
     pub replay: Replay,
+    pub pending_id: Option<String>,
     pub checks: Vec<Checked>,
     pub notes: Vec<String>,
     pub log_after_reply: Vec<String>,
@@ -73,6 +74,7 @@ impl CallState {
             progress: None,
             input_required: None,
             replay: Replay::default(),
+            pending_id: None,
             checks: Vec::new(),
             notes: Vec::new(),
             log_after_reply: Vec::new(),
@@ -120,6 +122,11 @@ impl Call<'_> {
     pub fn budget(&self, max_bytes: Option<u64>) -> Budget {
         lock(&self.state).tool_keeps_budget = true;
         max_bytes.map_or(Budget::of_result(self.server.max_result_bytes), |bytes| Budget::of_content(bytes as usize))
+    }
+
+    /// The ID under which this call was left pending, if it was.
+    pub fn pending_id(&self) -> Option<String> {
+        lock(&self.state).pending_id.clone()
     }
 
     /// Adds a remark to this call's audit record.

@@ -12,7 +12,8 @@ pub fn converse(session: &mut Session, tool: &str, arguments: Value, answers: &[
     let (mut params, mut forms) = (json!({"name": tool, "arguments": arguments}), Vec::new());
     let mut call = session.begin("tools/call", params.clone());
     for answer in answers {
-        let message = session.receive("a form", |message| message["method"] == "elicitation/create" || message["id"] == call);
+        let message =
+            session.receive("a form", |message| message["method"] == "elicitation/create" || message["id"] == call);
         if message.get("method").is_some() {
             session.respond(&message, answer.clone());
             forms.push(message["params"].clone());
@@ -34,7 +35,9 @@ fn decide(decision: &str) -> Value {
 
 fn save(home: &Home) -> Value {
     let workdir = home.absolute("project");
-    accept(json!({"decision": "allow-always", "dim_workdir": workdir, "dim_host": "local", "sandbox_grants": "workdir-read"}))
+    accept(
+        json!({"decision": "allow-always", "dim_workdir": workdir, "dim_host": "local", "sandbox_grants": "workdir-read"}),
+    )
 }
 
 #[test]
@@ -141,7 +144,10 @@ fn a_continuation_works_once_and_only_for_its_call() {
     let state = |fs: &mut Session| fs.call("file-read", file("a.txt")).result()["requestState"].clone();
     let retry = |fs: &mut Session, path: &str, state: &Value| {
         let responses = json!({"permission": decide("allow-once")});
-        fs.request("tools/call", json!({"name": "file-read", "arguments": file(path), "requestState": state, "inputResponses": responses}))
+        fs.request(
+            "tools/call",
+            json!({"name": "file-read", "arguments": file(path), "requestState": state, "inputResponses": responses}),
+        )
     };
     let invalid = "Invalid or expired permission continuation";
     let first = state(&mut fs);
@@ -152,7 +158,11 @@ fn a_continuation_works_once_and_only_for_its_call() {
     let second = state(&mut fs);
     retry(&mut fs, "b.txt", &second).assert_tool_error(invalid);
     retry(&mut fs, "a.txt", &second).assert_tool_error(invalid);
-    assert_eq!(retry(&mut fs, "a.txt", &Value::Null).result()["resultType"], "input_required", "an answer needs a state");
+    assert_eq!(
+        retry(&mut fs, "a.txt", &Value::Null).result()["resultType"],
+        "input_required",
+        "an answer needs a state"
+    );
 }
 
 #[test]

@@ -20,7 +20,10 @@ fn a_helper_is_told_the_request_and_what_it_may_answer() {
     });
     expected.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&asked.request[key], value, "{key}"));
     let choices = json!([{"label": "this host", "match": "local"}, {"label": "all hosts", "match": "^"}]);
-    assert_eq!(asked.request["dimensions"]["host"], json!({"label": "Host", "value": "local", "choices": choices, "default": "local"}));
+    assert_eq!(
+        asked.request["dimensions"]["host"],
+        json!({"label": "Host", "value": "local", "choices": choices, "default": "local"})
+    );
     assert_eq!(asked.request["sandbox_grant_descriptions"]["workdir-read"], "Read the selected workdir");
     asked.allow_once();
     assert_read(&fs.reply(call), "alpha\n");
@@ -47,7 +50,9 @@ fn a_broken_helper_denies_with_its_cause_and_leaves_the_request_pending() {
     ] {
         let helper = home.script("broken", &format!("#!/bin/sh\n{script}\n"));
         let mut fs = open(fs_command(&home, &[]).env("PERL_ANYEVENT_MCP_PERMISSION_HELPER", helper));
-        id_in(fs.call("file-read", file("a.txt")).assert_tool_error("Permission denied: nobody").assert_tool_error(cause));
+        id_in(
+            fs.call("file-read", file("a.txt")).assert_tool_error("Permission denied: nobody").assert_tool_error(cause),
+        );
     }
     let mut fs = open(fs_command(&home, &[]).env("PERL_ANYEVENT_MCP_PERMISSION_HELPER", "/no/such helper"));
     fs.call("file-read", file("a.txt")).assert_tool_error("cannot start the helper /no/such helper");

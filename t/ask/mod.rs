@@ -5,9 +5,9 @@
 mod elicitation;
 mod helpers;
 mod owner;
-mod queue;
 mod questions;
-mod rig;
+mod queue;
+pub mod rig;
 mod saving;
 mod terminal;
 mod trail;
@@ -93,5 +93,7 @@ fn assert_read(reply: &Reply, text: &str) {
 /// The rule that allows reading in `project`, as it is saved.
 fn read_rule(home: &Home) -> String {
     let workdir = home.absolute("project");
-    format!("[rule]\naction=read\ndecision=allow\nmatch.host=local\nmatch.workdir={workdir}\nsandbox-grants=workdir-read\n")
+    format!(
+        "[rule]\naction=read\ndecision=allow\nmatch.host=local\nmatch.workdir={workdir}\nsandbox-grants=workdir-read\n"
+    )
 }

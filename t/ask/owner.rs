@@ -17,7 +17,8 @@ fn explain_names_the_deciding_rule_and_why_the_others_do_not() {
         "decision=deny action=read path=/secret message=no",
     ];
     home.write(RULES, rules.map(|rule| format!("[rule] {rule} ").replace(' ', "\n")).concat());
-    let explain = |args: &[&str]| owner(&home, &[&["explain", "fs-default"], args].concat()).assert_success().stdout.clone();
+    let explain =
+        |args: &[&str]| owner(&home, &[&["explain", "fs-default"], args].concat()).assert_success().stdout.clone();
     let text = explain(&["write", "--workdir", "project"]);
     assert!(text.starts_with(&format!("ask: rule {}:14\n", home.absolute(RULES))), "{text}");
     for part in ["line 1, allow: it lacks workdir-write", "match.workdir is /elsewhere", "expired", "comes too late"] {
@@ -38,7 +39,8 @@ fn explain_describes_a_command_as_the_server_does() {
     let id = id_in(&fs.call("exec", json!({"argv": ["echo", "a \"b\""]})));
     assert_contains(&owner(&home, &["explain", "fs-default", &id]).stdout, "ask: no rule matches");
     owner(&home, &["approve", &id, "--always", "--yes"]).assert_success();
-    let explain = |last| owner(&home, &["explain", "fs-default", "exec", "--workdir", "project", "--", "echo", last]).stdout;
+    let explain =
+        |last| owner(&home, &["explain", "fs-default", "exec", "--workdir", "project", "--", "echo", last]).stdout;
     assert_contains(&explain("a \"b\""), "allow: rule ");
     assert_contains(&explain("c"), "match.subject is ");
 }
@@ -47,7 +49,8 @@ fn explain_describes_a_command_as_the_server_does() {
 fn check_rules_reports_every_invalid_and_shadowed_rule() {
     let home = home();
     let check = |args: &[&str]| owner(&home, &[&["check-rules"], args].concat());
-    let shadowed = "[rule]\ndecision=ask\naction=^\n[rule]\ndecision=allow\naction=read\nsandbox-grants=\nmatch.workdir=^/a\n";
+    let shadowed =
+        "[rule]\ndecision=ask\naction=^\n[rule]\ndecision=allow\naction=read\nsandbox-grants=\nmatch.workdir=^/a\n";
     home.write(RULES, shadowed);
     let text = check(&["fs-default"]).assert_success().stdout.clone();
     assert_contains(&text, "fs-default.ini:4: shadowed by the ask rule at line 1");
@@ -69,7 +72,10 @@ fn edit_rules_opens_the_real_file_and_then_reports() {
         let mut command = detached(&home, program, args);
         command.env("VISUAL", "no-such-editor").env("EDITOR", format!("'{editor}' {decision}")).run()
     };
-    assert_contains(&edit("anyevent-mcp", &["edit-rules", "fs-default"], "deny").assert_success().stdout, "1 rule, valid");
+    assert_contains(
+        &edit("anyevent-mcp", &["edit-rules", "fs-default"], "deny").assert_success().stdout,
+        "1 rule, valid",
+    );
     assert_eq!(home.path(RULES).metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let invalid = edit("anyevent-mcp", &["edit-rules-file", "$(odd) name.ini"], "never");
     assert_contains(&invalid.assert_failure("is invalid").stdout, "name.ini:3: decision");

@@ -50,7 +50,8 @@ fn each_outcome_of_a_question_has_its_result() {
         ask(accept(json!({"choice": "Rum"}))).0.assert_tool_error("one of the offered choices (Tea, Milk)");
         let mut several = drink();
         several["multiple"] = true.into();
-        let picked = converse(&mut session, "ask-user", several, &[accept(json!({"choice": ["Milk", "Tea"]}))]).0.object();
+        let picked =
+            converse(&mut session, "ask-user", several, &[accept(json!({"choice": ["Milk", "Tea"]}))]).0.object();
         assert_eq!((&picked["answer"], &picked["answers"]), (&json!("Tea, Milk"), &json!(["Tea", "Milk"])));
     }
 }
@@ -86,7 +87,8 @@ fn a_bad_question_is_refused_before_anyone_is_asked() {
     let many: Vec<_> = (0..13).map(|number| json!({"label": format!("n{number}")})).collect();
     session.call("ask-user", json!({"question": "?", "options": many})).assert_tool_error("at most 12");
     session.call("ask-user", json!({"question": "?", "timeout": 1})).assert_tool_error("timeout");
-    let nested = json!({"message": "m", "requestedSchema": {"type": "object", "properties": {"a": {"type": "object"}}}});
+    let nested =
+        json!({"message": "m", "requestedSchema": {"type": "object", "properties": {"a": {"type": "object"}}}});
     session.call("ask-form", nested).assert_tool_error("field a: ");
     assert!(pending(&home).is_empty());
 }
@@ -110,7 +112,10 @@ fn a_question_waits_in_the_queue_for_the_identical_call() {
     let mut held = open(&mut server(&home, &["--ask", "queue"]));
     let call = held.begin_call("ask-form", every_field());
     owner(&home, &["answer", &the_pending_id(&home), "name=a=b", "sure=no", "colours=1,2", "--yes"]).assert_success();
-    assert_eq!(held.reply(call).object(), accept(json!({"name": "a=b", "count": 2, "sure": false, "colours": ["r", "g"]})));
+    assert_eq!(
+        held.reply(call).object(),
+        accept(json!({"name": "a=b", "count": 2, "sure": false, "colours": ["r", "g"]}))
+    );
 }
 
 #[test]
@@ -127,7 +132,9 @@ fn the_form_program_prints_nothing_unless_someone_answered() {
     let home = home();
     let mut in_a_browser = every_field();
     in_a_browser["mode"] = "url".into();
-    for (input, cause) in [(every_field().to_string(), "cannot ask"), (in_a_browser.to_string(), "mode"), ("{".into(), "JSON")] {
+    for (input, cause) in
+        [(every_field().to_string(), "cannot ask"), (in_a_browser.to_string(), "mode"), ("{".into(), "JSON")]
+    {
         let finished = detached(&home, "anyevent-mcp-form-elicitation", &[]).run_with_input(input);
         assert_eq!(finished.assert_failure(cause).stdout, "");
     }

@@ -19,7 +19,10 @@ fn with_nowhere_to_ask_an_approval_lets_the_identical_call_run_once() {
     denied.assert_tool_error("Permission denied: nobody could be asked").assert_tool_error("there is no terminal");
     let id = id_in(&denied);
     assert_eq!(id_in(&fs.call("file-write", append("one\n"))), id, "a repeated call makes no second entry");
-    assert_contains(&owner(&home, &["pending"]).stdout, &format!("file-write (write) {}", home.absolute("project/a.txt")));
+    assert_contains(
+        &owner(&home, &["pending"]).stdout,
+        &format!("file-write (write) {}", home.absolute("project/a.txt")),
+    );
     assert_contains(&owner(&home, &["pending", &id]).stdout, "  | +one");
 
     owner(&home, &["approve", &id, "--yes"]).assert_success();

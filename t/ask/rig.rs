@@ -24,7 +24,8 @@ pub struct Asked {
 impl<'a> Script<'a> {
     pub fn new(home: &'a Home) -> Self {
         home.mkdir("asked");
-        let text = "#!/bin/sh -e\ncd \"$HOME/asked\"\nmkfifo $$.answer\ncat >$$.json\necho $$ >>order\nexec cat $$.answer\n";
+        let text =
+            "#!/bin/sh -e\ncd \"$HOME/asked\"\nmkfifo $$.answer\ncat >$$.json\necho $$ >>order\nexec cat $$.answer\n";
         Self { home, path: home.script("helper", text), taken: 0 }
     }
 
@@ -136,7 +137,10 @@ impl<'a> Pane<'a> {
 impl Drop for Pane<'_> {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("--- the terminal\n{}", self.home.run("tmux", &["-S", "tmux.socket", "capture-pane", "-p"]).stdout);
+            eprintln!(
+                "--- the terminal\n{}",
+                self.home.run("tmux", &["-S", "tmux.socket", "capture-pane", "-p"]).stdout
+            );
         }
         self.home.run("tmux", &["-S", "tmux.socket", "kill-server"]);
     }
@@ -177,7 +181,10 @@ impl Display {
         let is_new = |process: &Process| process.argv.contains(&option) && !self.seen.contains(&process.id);
         let (process, id) = wait_for(&format!("the window {title}"), || {
             let process = parent.descendants().into_iter().find(is_new)?;
-            let found = xdotool(&self.name, &["search", "--all", "--onlyvisible", "--pid", &process.id.to_string(), "--name", "."]);
+            let found = xdotool(
+                &self.name,
+                &["search", "--all", "--onlyvisible", "--pid", &process.id.to_string(), "--name", "."],
+            );
             Some((process, found.lines().next()?.to_owned()))
         });
         self.seen.push(process.id);

@@ -75,7 +75,10 @@ fn the_rule_editor_saves_each_scope_and_back_saves_nothing() {
     assert_contains(&pane.reply(CHOICE, "d"), "  | -beta\n  | +new\n");
     assert_contains(&edit_rule(&mut pane, &["", "1", "", ""], "s"), "any workdir\n[2] >");
     fs.reply(call).assert_tool_error("Permission denied by the user");
-    assert_contains(&home.read(RULES), &format!("match.host=local\nmatch.workdir=^\npath={}\n", home.absolute("project/b.txt")));
+    assert_contains(
+        &home.read(RULES),
+        &format!("match.host=local\nmatch.workdir=^\npath={}\n", home.absolute("project/b.txt")),
+    );
 }
 
 #[test]
@@ -106,7 +109,9 @@ fn nothing_that_a_model_writes_can_hide_or_move_text() {
     let stdin = format!("{}\r\x1b[2Jend", "long ".repeat(14_000));
     fs.begin_call("exec", json!({"argv": argv, "stdin": stdin, "reason": "fine\x1b[1A\r\nAction: read"}));
     let shown = pane.expect(CHOICE);
-    for part in [r"a [300 blanks] b\u{202E}c\u{200B}", "fine\\u{1B}[1A\\u{D}\n    Action: read", "[Incomplete preview: "] {
+    for part in
+        [r"a [300 blanks] b\u{202E}c\u{200B}", "fine\\u{1B}[1A\\u{D}\n    Action: read", "[Incomplete preview: "]
+    {
         assert_contains(&shown, part);
     }
     assert_contains(&shown, "WARNING: UNSANDBOXED");
@@ -155,12 +160,14 @@ fn a_relayed_prompt_is_answered_one_stage_at_a_time() {
     need_programs!("tmux");
     let home = home();
     let only = json!({"label": "URL", "value": "u", "choices": [{"label": "exact", "match": "u"}]});
-    let mut request = json!({"version": 1, "action": "GET", "dimensions": {"url": only}, "_permission_stage": "choice"});
+    let mut request =
+        json!({"version": 1, "action": "GET", "dimensions": {"url": only}, "_permission_stage": "choice"});
     home.write("choice", request.to_string());
     request["_permission_stage"] = "rule".into();
     request["_permission_selection"] = json!({"decision": "deny-always", "message": "no"});
     home.write("rule", request.to_string());
-    let mut pane = Pane::run(&home, "for stage in choice rule rule; do anyevent-mcp-askpermission <$stage; done >replies");
+    let mut pane =
+        Pane::run(&home, "for stage in choice rule rule; do anyevent-mcp-askpermission <$stage; done >replies");
     pane.reply(CHOICE, "a");
     edit_rule(&mut pane, &[""], "b");
     edit_rule(&mut pane, &[""], "s");
@@ -232,7 +239,8 @@ fn a_pending_question_is_answered_in_a_form() {
 fn rules_are_moved_and_deleted_unless_the_file_has_changed() {
     need_programs!("tmux");
     let home = home();
-    let [read, write, exec] = ["read", "write", "exec"].map(|action| format!("[rule]\ndecision=deny\naction={action}\n"));
+    let [read, write, exec] =
+        ["read", "write", "exec"].map(|action| format!("[rule]\ndecision=deny\naction={action}\n"));
     home.write(RULES, format!("{read}\n# why\n{write}"));
     let mut pane = Pane::run(&home, "anyevent-mcp manage-rules fs-default");
     assert_contains(&pane.reply("quit >", "u 2"), "2) deny write");

@@ -39,7 +39,9 @@ fn verify_finds_each_altered_or_removed_record() {
     assert_contains(&owner(&home, &["audit", "verify"]).assert_success().stdout, "Intact: 4 records");
     for (index, line) in intact.split_inclusive('\n').enumerate() {
         home.write(TRAIL, intact.replace(line, &line.replace("deny", "allow")));
-        owner(&home, &["audit", "verify"]).assert_failure("altered").assert_failure(&format!("audit.jsonl:{}:", index + 1));
+        owner(&home, &["audit", "verify"])
+            .assert_failure("altered")
+            .assert_failure(&format!("audit.jsonl:{}:", index + 1));
         home.write(TRAIL, intact.replace(line, ""));
         owner(&home, &["audit", "verify"]).assert_failure(&format!("record {} is missing", index + 1));
     }

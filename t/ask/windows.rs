@@ -141,7 +141,8 @@ fn a_form_comes_back_with_its_values_after_a_bad_one() {
 fn the_rule_list_moves_and_deletes() {
     let mut display = need_display!();
     let home = home();
-    let [read, write, exec] = ["read", "write", "exec"].map(|action| format!("[rule]\ndecision=deny\naction={action}\n\n"));
+    let [read, write, exec] =
+        ["read", "write", "exec"].map(|action| format!("[rule]\ndecision=deny\naction={action}\n\n"));
     home.write("rules.ini", [&*read, &write, &exec].concat());
     let mut command = detached(&home, "anyevent-mcp-askpermission", &["--manage-rules", "rules.ini"]);
     let mut child = display.attach(&mut command).stdin(Stdio::null()).spawn().unwrap();

@@ -19,8 +19,10 @@ pub fn run(table: &mut Table) {
     for (name, decision, test) in kinds {
         if table.wants(name) {
             let home = Home::create();
-            let rule = |number| format!("[rule]\ndecision={decision}\naction=exec\nsandbox-grants=\n{}\n", test(number));
-            let [ten, thousand, ten_thousand] = race(10, 20, [10, 1000, 10_000].map(|count| check(&home, count, &rule)));
+            let rule =
+                |number| format!("[rule]\ndecision={decision}\naction=exec\nsandbox-grants=\n{}\n", test(number));
+            let [ten, thousand, ten_thousand] =
+                race(10, 20, [10, 1000, 10_000].map(|count| check(&home, count, &rule)));
             let row = Row::new(name, "a check that passes 1,000 rules", thousand).beside("limit", MILLISECOND);
             table.add(row.also("10 rules", ten).also("10,000 rules", ten_thousand).at_most(0.5));
         }

@@ -42,7 +42,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let request =
         match pending::all()?.into_iter().find(|(_, entry)| entry.id == *action).map(|(_, entry)| entry.subject) {
             Some(Subject::Permission { request, .. }) => *request,
-            _ => described(args, vocabulary.action(action)?, paths, program == "fs", vocabulary)?,
+            _ => described(args, &vocabulary.action(action)?, paths, program == "fs", vocabulary)?,
         };
     let verdict = policy.check(&request).context(|| "every call is denied")?;
     let passed = passed_over(&policy, &request, &verdict)?;
