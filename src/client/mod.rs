@@ -2,6 +2,7 @@
 //!
 //! Invariant: a request is sent once. If its answer is lost, the error says so and nothing is repeated.
 
+pub mod http;
 pub mod stdio;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -31,8 +32,6 @@ pub struct Outgoing<'a> {
     pub revision: Revision,
     /// Its method; empty for a response.
     pub method: &'a str,
-    /// The tool, prompt or resource that it names.
-    pub name: Option<&'a str>,
 }
 
 /// How long to wait for an answer.
@@ -158,8 +157,7 @@ impl Client {
         }
         let id = Id::from(self.last_id.fetch_add(1, Ordering::Relaxed) + 1);
         let line = wire::request(&id, method, &params);
-        let name = params["name"].as_str().or(params["uri"].as_str());
-        let request = Outgoing { line: &line, revision: self.revision, method, name };
+        let request = Outgoing { line: &line, revision: self.revision, method };
         self.transport.exchange(&id, &request, patience, &mut |message| match message {
             Message::Notification { method, params } => notified(&method, &params),
             Message::Request(asked) => {
@@ -174,7 +172,7 @@ impl Client {
     }
 
     fn send(&self, method: &str, line: &str) -> Result<()> {
-        self.transport.send(&Outgoing { line, revision: self.revision, method, name: None })
+        self.transport.send(&Outgoing { line, revision: self.revision, method })
     }
 }
 

@@ -20,6 +20,7 @@ use super::{Admitted, Caller, Outlet, Server, Session};
 use crate::error::{Context, Result};
 use crate::protocol::lines::Lines;
 use crate::protocol::{RpcError, code};
+use crate::sys::cancel::Cancel;
 use crate::sys::{lock, signals};
 
 const MAX_RUNNING: usize = 64;
@@ -154,6 +155,10 @@ impl Connection {
         }
         let mut job = None;
         while let Some(packet) = job.is_none().then(|| lines.next_packet()).flatten() {
+            if let Some(feed) = self.session.first_feed() {
+                let forward = move || feed.forward(self, &Cancel::default());
+                thread::Builder::new().name("changes".into()).spawn_scoped(scope, forward).ok();
+            }
             match self.session.admit(packet) {
                 slow if self.session.may_wait(&slow) => job = self.claim(slow, scope),
                 quick => self.run(quick),

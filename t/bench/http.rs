@@ -4,7 +4,7 @@
 
 #[allow(dead_code, unused_imports, reason = "the tests use the rest")]
 #[path = "../http/rig/mod.rs"]
-mod rig;
+pub mod rig;
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use crate::client::http::{HttpTransport, Target};
 use crate::client::stdio::StdioTransport;
 use crate::client::{Client, Patience, Transport};
 use crate::config::options::{self, Args, Command, Opt};
@@ -16,6 +17,7 @@ use crate::sys::cancel::Cancel;
 use crate::text::escape;
 
 const OPTIONS: &[Opt] = &[
+    Opt::value("url", "URL", "The server's URL, or the NAME of a [client NAME] section in global.ini."),
     Opt::flag("json", "Print JSON, one value per line."),
     Opt::value("timeout", "SECONDS", "Give up after this long."),
 ];
@@ -23,14 +25,14 @@ const OPTIONS: &[Opt] = &[
 pub const COMMANDS: &[Command] = &[
     Command {
         name: "tools",
-        operands: "-- SERVER...",
-        help: "List the tools of the server that this command starts.",
+        operands: "(--url URL | -- SERVER...)",
+        help: "List the tools of the server at this URL, or of the one that this command starts.",
         options: OPTIONS,
         run: tools,
     },
     Command {
         name: "call",
-        operands: "TOOL [KEY=TEXT | KEY:=JSON]... -- SERVER...",
+        operands: "TOOL [KEY=TEXT | KEY:=JSON]... (--url URL | -- SERVER...)",
         help: "Call a tool and print its result. The exit status is 1 if the tool failed.",
         options: OPTIONS,
         run: call,
@@ -78,7 +80,11 @@ fn with_client<T>(args: &Args, work: impl FnOnce(&Client, Patience) -> Result<T>
 }
 
 fn open(args: &Args) -> Result<Box<dyn Transport>> {
-    let (program, arguments) = args.rest.split_first().ok_or_else(|| error!("give the server's command after --"))?;
+    let (program, arguments) = match (args.value("url"), args.rest.split_first()) {
+        (Some(url), None) => return Ok(Box::new(HttpTransport::new(&Target::named(url)?)?)),
+        (None, Some(command)) => command,
+        _ => bail!("give either --url or the server's command after --"),
+    };
     let mut command = process::Command::new(program);
     command.args(arguments).env("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL", "stdio");
     Ok(Box::new(StdioTransport::start(command)?))
