@@ -1,18 +1,18 @@
 //! A server that is reached by Streamable HTTP.
 //!
 //! Invariant: a request is sent again only after the server refused it for its headers, unrun. No error shows
-//! the URL's path or the bearer token.
+//! the URL's path, the bearer token or a header's value.
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::io::{BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
-use ureq::http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use ureq::http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use ureq::{Agent, Body};
 
 use super::{Answer, MAX_PAGES, Outgoing, Patience, Transport};
@@ -48,6 +48,8 @@ pub struct Target {
     pub url: String,
     /// A token for the `Authorization` header.
     pub bearer: Option<String>,
+    /// Further headers for every request. Their values may be secret.
+    pub headers: Vec<(String, String)>,
     /// How long the server may stay silent.
     pub timeout: Duration,
 }
@@ -56,7 +58,7 @@ impl Target {
     /// A URL as it is, or else the name of a `[client NAME]` section.
     pub fn named(word: &str) -> Result<Self> {
         if word.contains([':', '/']) {
-            return Ok(Self { url: word.into(), bearer: None, timeout: DEFAULT_TIMEOUT });
+            return Ok(Self { url: word.into(), bearer: None, headers: Vec::new(), timeout: DEFAULT_TIMEOUT });
         }
         Self::configured(&Dirs::from_env()?, word, None)
     }
@@ -70,7 +72,7 @@ impl Target {
             bail!("give a URL that starts with http:// or https://, or set url in [client {name}] of {file}");
         };
         let timeout = settings.number("timeout", 1..=86400)?.map_or(DEFAULT_TIMEOUT, Duration::from_secs);
-        Ok(Self { url: url.into(), bearer: settings.text("bearer").map(String::from), timeout })
+        Ok(Self { url: url.into(), bearer: settings.text("bearer").map(String::from), headers: Vec::new(), timeout })
     }
 }
 
@@ -78,6 +80,7 @@ impl Target {
 pub struct HttpTransport {
     uri: Uri,
     bearer: Option<String>,
+    headers: Vec<(String, String)>,
     timeout: Duration,
     agents: Agents,
     /// The ID that a 2025 server gave us, and the revision last used with it.
@@ -94,10 +97,16 @@ impl HttpTransport {
         if target.bearer.iter().any(|token| !token.bytes().all(|byte| byte.is_ascii_graphic())) {
             bail!("the bearer token must be one word of ASCII, without \"Bearer\" before it");
         }
+        for (name, value) in &target.headers {
+            if HeaderName::try_from(name).is_err() || HeaderValue::try_from(value).is_err() {
+                bail!("the header {} has a character that HTTP does not allow", escape::shortened(name, 40));
+            }
+        }
         Ok(Self {
             agents: Agents::new(agent::config_for(&uri)?),
             uri,
             bearer: target.bearer.clone(),
+            headers: target.headers.clone(),
             timeout: target.timeout,
             session: Mutex::default(),
             session_has_ended: AtomicBool::new(false),
@@ -112,7 +121,8 @@ impl HttpTransport {
         if plan.method == Method::POST {
             request = request.header("content-type", "application/json");
         }
-        request = plan.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let headers = plan.headers.iter().chain(&self.headers);
+        request = headers.fold(request, |request, (name, value)| request.header(name, value));
         if let Some(token) = &self.bearer {
             request = request.header("authorization", format!("Bearer {token}"));
         }
@@ -163,7 +173,7 @@ impl HttpTransport {
     ) -> Result<Answer> {
         let (mut last_id, mut retry, mut empty_streams) = (None, DEFAULT_RETRY, 0);
         loop {
-            let mut stream = events::Reader::new(BufReader::new(response.into_body().into_reader()), MAX_MESSAGE_BYTES);
+            let mut stream = events_of(response);
             while let Some(data) = stream.next_message().map_err(|cause| self.failure(cause.into()))? {
                 if let Some(answer) = sort_out(&data, id, true, events) {
                     return Ok(answer);
@@ -281,7 +291,10 @@ impl HttpTransport {
     /// Someone else's text, without our credentials: error pages like to repeat the path.
     fn quoted(&self, text: impl Display) -> String {
         let path = self.uri.path_and_query().map(|path| path.as_str().trim_matches('/'));
-        let secrets = path.into_iter().chain(self.bearer.as_deref()).filter(|secret| !matches!(*secret, "" | "mcp"));
+        // Of a value such as `Bearer TOKEN`, the last word is the secret.
+        let values = self.headers.iter().filter_map(|(_, value)| value.split_whitespace().next_back());
+        let secrets = path.into_iter().chain(self.bearer.as_deref()).chain(values);
+        let secrets = secrets.filter(|secret| secret.len() > "mcp".len());
         escape::shortened(&secrets.fold(text.to_string(), |text, secret| text.replace(secret, "...")), MAX_QUOTED_CHARS)
     }
 }
@@ -321,6 +334,20 @@ impl Transport for HttpTransport {
 
     fn send(&self, message: &Outgoing) -> Result<()> {
         self.deliver(&self.plan_post(message), None)
+    }
+
+    fn follow(&self, revision: Revision, cancel: &Cancel, events: &mut dyn FnMut(Message)) -> Result<bool> {
+        self.agents.lend(cancel, |agent| {
+            let response = self.call(agent, &Plan::new(Method::GET, revision), None)?;
+            if !is_event_stream(&response) {
+                return Ok(false);
+            }
+            let mut stream = events_of(response);
+            while let Ok(Some(data)) = stream.next_message() {
+                messages_in(&data).for_each(&mut *events);
+            }
+            Ok(true)
+        })
     }
 
     fn is_closed(&self) -> bool {
@@ -364,13 +391,22 @@ fn is_event_stream(response: &Response<Body>) -> bool {
     response.status().is_success() && declared.is_some_and(|declared| is_media_type(declared, events::MEDIA_TYPE))
 }
 
-/// Finds the answer to `id` in `json`, and passes the server's other messages to `events`.
-fn sort_out(json: &[u8], id: &Id, takes_nameless_error: bool, events: &mut dyn FnMut(Message)) -> Option<Answer> {
+fn events_of(response: Response<Body>) -> events::Reader<impl BufRead> {
+    events::Reader::new(BufReader::new(response.into_body().into_reader()), MAX_MESSAGE_BYTES)
+}
+
+/// Whatever is not a message is skipped.
+fn messages_in(json: &[u8]) -> impl Iterator<Item = Message> + use<> {
     let messages = match Packet::parse(json) {
         Packet::One(message) => vec![message],
         Packet::Batch(messages) => messages,
     };
-    messages.into_iter().flatten().find_map(|message| match message {
+    messages.into_iter().flatten()
+}
+
+/// Finds the answer to `id` in `json`, and passes the server's other messages to `events`.
+fn sort_out(json: &[u8], id: &Id, takes_nameless_error: bool, events: &mut dyn FnMut(Message)) -> Option<Answer> {
+    messages_in(json).find_map(|message| match message {
         Message::Response { id: Some(answered), outcome } => (answered == *id).then_some(outcome),
         Message::Response { id: None, outcome } => outcome.err().filter(|_| takes_nameless_error).map(Err),
         event => {

@@ -57,6 +57,12 @@ pub trait Transport: Send + Sync {
     /// Sends a notification or a response.
     fn send(&self, message: &Outgoing) -> Result<()>;
 
+    /// Passes what a 2025 server says unasked to `events`, until its stream for that ends or `cancel` is set.
+    /// Returns false if there is no such stream.
+    fn follow(&self, _revision: Revision, _cancel: &Cancel, _events: &mut dyn FnMut(Message)) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Whether the server is known to be gone.
     fn is_closed(&self) -> bool {
         false

@@ -16,6 +16,8 @@ pub mod meta {
     pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
     /// The server's name and version, in a result.
     pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    /// The mildest level of log message that a 2026 request wants.
+    pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
     /// Asks for progress notifications.
     pub const PROGRESS_TOKEN: &str = "progressToken";
 }

@@ -12,7 +12,7 @@ use super::asking::{self, Asking};
 use super::dispatch::Tool;
 use super::log::Log;
 use super::tool::{Definition, Runner};
-use super::{Hints, Server, Service, ToolFilter, Tools, listener, stdio};
+use super::{Hints, Server, Service, ToolFilter, Tools, listener, reverse, stdio};
 use crate::config::manual::{Item, Topic};
 use crate::config::options::{self, Args, Opt, Program};
 use crate::config::{Dirs, Layer, Settings, keys};
@@ -78,6 +78,14 @@ pub struct Startup<'a> {
     pub(super) own_keys: &'static [&'static [keys::Key]],
 }
 
+impl Startup<'_> {
+    /// Whether clients come by HTTP, and not on standard input or through a connection that we open.
+    pub fn listens_for_clients(&self) -> bool {
+        let under_broker = env::var_os("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL").is_some_and(|it| it == "stdio");
+        !(self.args.has("stdio") || self.args.has("connect") || under_broker)
+    }
+}
+
 /// What a program makes of its [`Startup`].
 pub enum Start<S> {
     /// Serve, with this state.
@@ -101,7 +109,7 @@ impl<S: Service> App<S> {
 
     /// Runs the program. `start` makes its state.
     pub fn main(self, start: impl FnOnce(&Startup) -> Result<Start<S>>) -> ExitCode {
-        let shared = [OPTIONS, asking::OPTIONS, listener::OPTIONS];
+        let shared = [OPTIONS, asking::OPTIONS, listener::OPTIONS, reverse::OPTIONS];
         self.program.main_with_topics(&shared, &|| self.topics(), |args| {
             if args.has("tool-help") {
                 return options::print(&self.tool_topic().plain()).map(|()| ExitCode::SUCCESS);
@@ -116,12 +124,14 @@ impl<S: Service> App<S> {
             };
             let rules = server.policy.file().display();
             server.log.activity(format_args!("Permission rules: {rules}; asking: {}", server.asking.describe()));
-            let under_broker = env::var_os("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL").is_some_and(|it| it == "stdio");
-            if args.has("stdio") || under_broker {
-                listener::serve_beside_stdio(&server, &startup)?;
-                stdio::serve(server)?
-            } else {
-                listener::serve(server, &startup)?
+            server.service.started(&server);
+            if startup.listens_for_clients() {
+                return listener::serve(server, &startup).map(|()| ExitCode::SUCCESS);
+            }
+            listener::serve_beside_stdio(&server, &startup)?;
+            match args.value("connect") {
+                Some(url) => reverse::serve(&server, url, args)?,
+                None => stdio::serve(server)?,
             }
             Ok(ExitCode::SUCCESS)
         })
@@ -203,6 +213,7 @@ impl<S: Service> App<S> {
             shared_arguments: self.tools.shared.iter().map(|field| field.name).collect(),
             service: state,
             warmed_up: Once::new(),
+            serves_broker: reverse::serves_broker(args),
         })
     }
 

@@ -6,11 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Call;
-use crate::protocol::RpcError;
+use crate::protocol::{RpcError, meta};
 use crate::sys::lock;
-
-/// The `_meta` key under which a 2026 request names its level.
-const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 
 /// The severities of syslog, mildest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,13 +25,17 @@ pub enum LogLevel {
 }
 
 impl Call<'_> {
+    /// The mildest level that the client wants, if it wants any.
+    pub fn log_level(&self) -> Option<LogLevel> {
+        match self.client.revision.is_stateless() {
+            true => self.params.meta(meta::LOG_LEVEL).and_then(|named| LogLevel::deserialize(named).ok()),
+            false => lock(&self.session.log_level).or(Some(LogLevel::Info)),
+        }
+    }
+
     /// Sends the client a log message, if it wants that level. The service must declare the capability `logging`.
     pub fn log(&self, level: LogLevel, data: impl Into<Value>) {
-        let mildest = match self.client.revision.is_stateless() {
-            true => self.params.meta(LOG_LEVEL).and_then(|named| LogLevel::deserialize(named).ok()),
-            false => lock(&self.session.log_level).or(Some(LogLevel::Info)),
-        };
-        if mildest.is_some_and(|mildest| level >= mildest) {
+        if self.log_level().is_some_and(|mildest| level >= mildest) {
             self.notify("notifications/message", &json!({"level": level, "data": data.into()}));
         }
     }

@@ -36,6 +36,9 @@ pub trait Service: Send + Sync + 'static {
         true
     }
 
+    /// Runs once, before the first message is read.
+    fn started(&self, _server: &Arc<Server>) {}
+
     /// Runs once, on a thread of its own, after the first list of tools was sent.
     fn warm_up(&self) {}
 
@@ -102,6 +105,7 @@ pub struct Server {
     pub(super) shared_arguments: Vec<&'static str>,
     pub(super) service: Arc<dyn Service>,
     pub(super) warmed_up: Once,
+    pub(super) serves_broker: bool,
 }
 
 impl Server {
@@ -132,6 +136,8 @@ impl Server {
             Err(_) => return Err(RpcError::new(code::INTERNAL_ERROR, bug)),
         };
         Ok(match call.client.revision.is_stateless() {
+            // A relayed result is complete already.
+            true if result.starts_with(r#"{"resultType":"#) => result,
             // A restart can change any list, and a client could not tell.
             true if lacks_caching(&call.request.method, &result) => {
                 self.stamp(result, r#""resultType":"complete","ttlMs":0,"cacheScope":"private","#)

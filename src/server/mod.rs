@@ -12,6 +12,7 @@ mod dispatch;
 mod filter;
 pub mod listener;
 pub mod log;
+pub mod reverse;
 mod session;
 pub mod stdio;
 pub mod tool;

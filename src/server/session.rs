@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use super::call::CallState;
 use super::changes::Following;
-use super::{Call, Caller, LogLevel, Outlet, Server};
+use super::{Call, Caller, LogLevel, Outlet, Server, reverse};
 use crate::error::Result;
 use crate::protocol::{ClientFacts, Id, Invalid, Message, Packet, Params, Request, Revision, RpcError, code, wire};
 use crate::sys::cancel::Cancel;
@@ -215,9 +215,11 @@ impl Session {
                 });
             }
         };
-        let understood =
-            Params::parse(&request.params).and_then(|params| Ok((self.client_of(request, &params)?, params)));
-        let (client, params) = match understood {
+        let understood = Params::parse(&request.params).and_then(|params| {
+            let delegated = reverse::delegated(self.server.serves_broker, caller, &params)?;
+            Ok((self.client_of(request, &params)?, delegated, params))
+        });
+        let (client, delegated, params) = match understood {
             Ok(understood) if !cancel.is_cancelled() => understood,
             Ok(_) => {
                 self.close(job);
@@ -228,7 +230,7 @@ impl Session {
         let mut call = Call {
             server: &self.server,
             session: self,
-            caller,
+            caller: delegated.as_ref().unwrap_or(caller),
             client: &client,
             request,
             params: &params,

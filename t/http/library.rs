@@ -26,7 +26,7 @@ fn the_short_example_has_rules_an_audit_trail_and_both_transports() {
     stdio.call("note", json!({"text": "early"})).assert_tool_error("Permission denied");
     assert!(!home.exists("notes.txt"));
 
-    home.rules("notes-default", "[rule]\naction=write\ndecision=allow\n");
+    home.rules("notes-default", "[rule]\naction=write\ndecision=allow\nsandbox-grants=\n");
     stdio.call("note", json!({"text": "one"})).assert_text("Noted.");
     let server = Listening::start(&mut example(&home, "notes", &["--bind", ":0", "--token", TOKEN]));
     server.call("note", json!({"text": "two"})).assert_text("Noted.");

@@ -66,6 +66,11 @@ fn a_secret_that_others_can_read_draws_a_warning() {
     admin(&home, "init");
     assert_lacks(&managed_fs(&home).log(), "chmod 600");
     fs::set_permissions(global_ini(&home), Permissions::from_mode(0o644)).unwrap();
+    assert_lacks(&managed_fs(&home).log(), "chmod 600");
+    home.sh("chmod -R a+rX ..");
+    if global_ini(&home).ancestors().skip(1).any(|dir| fs::metadata(dir).unwrap().permissions().mode() & 1 == 0) {
+        return report_unchecked("no other account can reach the scratch home");
+    }
     assert_contains(&managed_fs(&home).log(), "chmod 600");
 }
 

@@ -194,6 +194,11 @@ impl Request {
         self.head.uri().path()
     }
 
+    /// The query as sent, or nothing.
+    pub fn query(&self) -> &str {
+        self.head.uri().query().unwrap_or_default()
+    }
+
     /// All headers.
     pub fn headers(&self) -> &HeaderMap {
         self.head.headers()
