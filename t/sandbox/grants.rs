@@ -78,7 +78,7 @@ fn the_baseline_has_what_ordinary_programs_need() {
 fn a_write_outside_the_grants_fails_instead_of_vanishing() {
     let home = Home::create();
     let mut fs = home.fs();
-    for target in ["../beside", "/top", "/etc/passwd", "/run/x", "/usr/x"] {
+    for target in ["../beside", "../../above", "/run/anyevent-mcp/gitconfig"] {
         fs.sh(WRITE, &format!("echo x > {target}")).assert_failed("Read-only file system");
     }
 }

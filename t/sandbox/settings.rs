@@ -58,12 +58,11 @@ fn a_cache_lasts_and_stands_in_for_the_users_own() {
 fn only_listed_variables_get_in_and_no_value_shows_in_a_process_list() {
     let home = Home::create();
     home.settings("[program mcp-fs]\nenv.a = GREETING=a b=c\nenv.b = PASSED\nenv.c = UNSET\n");
-    let mut fs = fs_in_environment(&home, &[], &[("PASSED", "value-to-pass"), ("TOKEN", "secret")]);
-    let seen = fs.sh(
-        &["host-proc"],
-        "env; cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' ' | grep -c 'value-to-[p]ass' || true",
-    );
-    for line in ["GREETING=a b=c\n", "PASSED=value-to-pass\n", "\n0\n"] {
+    let recorder = format!("#!/bin/sh\necho \"$@\" $(env) >> {}\nexec bwrap \"$@\"\n", home.absolute("arguments"));
+    let mut fs = fs_in_environment(&home, &["--bwrap", &home.script("bwrap", &recorder)], &[("PASSED", "value-to-pass"), ("TOKEN", "secret")]);
+    let seen = fs.sh(READ, "env");
+    assert_lacks(&home.read("arguments"), "value-to-pass");
+    for line in ["GREETING=a b=c\n", "PASSED=value-to-pass\n"] {
         assert_contains(seen.output(), line);
     }
     ["TOKEN=", "UNSET=", "XDG_"].iter().for_each(|name| assert_lacks(seen.output(), name));
