@@ -51,23 +51,21 @@ const X_AUTHORITY: &str = "/run/anyevent-mcp/Xauthority";
 
 /// The directories of programs and libraries.
 pub fn system() -> &'static [Place] {
-    static PLACES: LazyLock<Vec<Place>> = LazyLock::new(|| existing(SYSTEM.map(PathBuf::from)));
-    &PLACES
-}
-
-/// The parts of `/etc` that every command gets.
-pub fn system_settings() -> &'static [Place] {
     static PLACES: LazyLock<Vec<Place>> = LazyLock::new(|| {
-        let entries = fs::read_dir("/etc").into_iter().flatten().flatten();
-        let java = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"java"));
-        existing(SYSTEM_SETTINGS.map(PathBuf::from).into_iter().chain(java.map(|entry| entry.path())))
+        let mut resolver = Resolver::default();
+        SYSTEM.iter().filter_map(|path| resolver.existing(path)).collect()
     });
     &PLACES
 }
 
-fn existing(paths: impl IntoIterator<Item = PathBuf>) -> Vec<Place> {
-    let mut resolver = Resolver::default();
-    paths.into_iter().filter_map(|path| resolver.existing(path)).collect()
+/// The parts of `/etc` that every command gets. An upgrade may remove one at any time.
+pub fn system_settings(resolver: &mut Resolver) -> Vec<Place> {
+    static JAVA: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
+        let entries = fs::read_dir("/etc").into_iter().flatten().flatten();
+        entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"java")).map(|it| it.path()).collect()
+    });
+    let paths = SYSTEM_SETTINGS.iter().map(Path::new).chain(JAVA.iter().map(PathBuf::as_path));
+    paths.filter_map(|path| resolver.existing(path)).collect()
 }
 
 /// A worker has nothing writable of its own, where a change could succeed and then vanish.
@@ -107,7 +105,9 @@ impl ForCommand<'_> {
     /// Adds all that the access calls for.
     pub fn add_all(&mut self, git: UserSetup, abilities: Abilities) -> Result<()> {
         add_for_all(self.wishes);
-        self.wishes.shares.extend(system_settings().iter().map(|place| (place.clone(), Share::Granted(Level::Read))));
+        self.wishes
+            .shares
+            .extend(system_settings(self.resolver).into_iter().map(|place| (place, Share::Granted(Level::Read))));
         self.add_private_directories(abilities);
         self.add_identity(git);
         if self.access.network {
@@ -138,7 +138,9 @@ impl ForCommand<'_> {
         };
         self.wishes.private.extend([("/proc".into(), proc), ("/dev".into(), Mount::Dev)]);
         match (self.access.world, self.access.shared_tmp) {
-            (Level::Closed, Level::Closed) => self.wishes.private.push(("/tmp".into(), Mount::Scratch)),
+            (Level::Closed, Level::Closed) => {
+                self.wishes.private.extend(["/tmp", "/var/tmp"].map(|path| (path.into(), Mount::Scratch)))
+            }
             (Level::Write, _) | (_, Level::Write) => {}
             _ => {
                 self.wishes.fillers.push((PRIVATE_TMP.into(), Mount::Scratch));

@@ -159,7 +159,8 @@ impl Sandbox {
         mounts.sort_by_key(|mount| &mount.setting.key);
         let mounts: Vec<_> =
             mounts.iter().map(|mount| json!([mount.setting.key, mount.mode(), text(&mount.path)])).collect();
-        let system = baseline::system().iter().chain(baseline::system_settings());
+        let settings = baseline::system_settings(&mut Resolver::default());
+        let system = baseline::system().iter().chain(&settings);
         let runtime: Vec<_> =
             system.map(|place| text(place.links.first().map_or(&place.path, |(link, _)| link))).collect();
         let variables: Vec<_> = self.trusted.environment.keys().map(|name| name.to_string_lossy()).collect();

@@ -85,6 +85,8 @@ impl Sandbox {
             Ok((Start { plan: plan.clone(), order, network: access.network }, (plan, watch)))
         };
         let (confined, (plan, watch)) = self.launcher.start(prepare, &streams, cancel)?;
+        // A wider grant may have opened the workdir.
+        let access = Access { workdir: plan.level(&workdir.resolved), ..access };
         Ok(Running { sandbox: self, permit, access, plan, watch, confined })
     }
 }

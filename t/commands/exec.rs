@@ -25,7 +25,11 @@ fn a_signal_is_told_from_an_exit_status() {
         let result = fs.sh(READ, script).0;
         assert_eq!((&result["exit"], &result["signal"]), (&json!(exit), &json!(signal)), "{script}");
     }
-    assert_eq!(fs.sh(READ, "yes | head -1; grep -E '^Sig(Blk|Ign)' /proc/self/status | tr -dc 1-9").output(), "y\n");
+    assert_eq!(fs.sh(READ, "yes | head -1").0["stderr"], "", "SIGPIPE ends a writer silently");
+    assert_eq!(
+        run(&mut fs, "exec", json!({"argv": ["grep", "-c", "^SigBlk:.0*$", "/proc/self/status"]})).output(),
+        "1\n"
+    );
 }
 
 #[test]

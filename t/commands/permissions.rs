@@ -54,8 +54,8 @@ fn a_prompt_shows_directory_variables_and_input() {
     let home = Home::create();
     let arguments = json!({"argv": ["sh"], "cwd": "sub", "env": {"A": "1"}, "stdin": "rm x\n", "reason": "to tidy", "timeout": 301});
     let request = prompt_for(&home, "exec", arguments);
-    for part in ["to tidy", &home.absolute("project/sub"), "A=\"1\""] {
-        assert_contains(request["reason"].as_str().unwrap(), part);
+    for part in ["to tidy", &home.absolute("project/sub"), "A=1"] {
+        assert_contains(&request.to_string(), part);
     }
     assert_eq!(request["details"]["View stdin"], "rm x\n");
     assert_eq!(request["sandbox_grants"], json!(["long-running", "workdir-read"]));

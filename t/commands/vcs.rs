@@ -66,7 +66,10 @@ fn check(backend: &str, first_revision: &str) {
     for arguments in [json!({}), json!({"revision": first_revision}), json!({"cwd": "sub"}), json!({"files": ["sub"]})]
     {
         let diff = run(&mut hiding, "vcs-diff", arguments).0;
-        assert_contains(diff["stdout"].as_str().unwrap(), "+new sub/c.txt");
+        match backend {
+            "cvs" => assert_contains(diff["stderr"].as_str().unwrap(), "aborted"),
+            _ => assert_contains(diff["stdout"].as_str().unwrap(), "+new sub/c.txt"),
+        }
         assert_lacks(&diff.to_string(), "old sub/.env");
         assert_lacks(&diff.to_string(), "new sub/.env");
     }

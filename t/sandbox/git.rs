@@ -81,6 +81,14 @@ fn hooks_that_are_a_link_are_protected_where_they_lie() {
 }
 
 #[test]
+fn hooks_that_the_users_own_configuration_names_are_protected() {
+    let home = Home::create();
+    init_repository(&home);
+    home.sh("git config --global core.hooksPath .githooks; mkdir .githooks");
+    home.fs().sh(WRITE, "touch .githooks/pre-commit").assert_failed("Read-only");
+}
+
+#[test]
 fn a_new_commondir_is_moved_aside() {
     let home = Home::create();
     init_repository(&home);

@@ -53,7 +53,7 @@ fn not_even_root_has_capabilities_or_can_change_mounts_or_the_kernel() {
             fs.sh(grants, "find /proc/sys/kernel /sys/kernel/mm -type f -writable 2>/dev/null || true").output(),
             ""
         );
-        fs.sh(grants, "ls /proc/1/fd").assert_failed("Permission denied");
+        fs.sh(grants, "cat /proc/1/fd/0").assert_failed("Permission denied");
     }
 }
 

@@ -27,7 +27,7 @@ fn an_empty_value_cancels_one_default_and_a_mount_opens_one_file() {
         .iter()
         .for_each(|path| home.write(path, format!("{path}\n")));
     home.settings("[program mcp-fs]\nhide.ssh =\nmount.a = ro:~/.aws/config\nmount.n = ro:~/.npmrc\n");
-    let script = "cat ~/.ssh/id ~/.aws/config ~/.aws/credentials ~/.npmrc 2>/dev/null";
+    let script = "cat ~/.ssh/id ~/.aws/config ~/.aws/credentials ~/.npmrc || true";
     assert_eq!(home.fs().sh(&["homedir-read"], script).output(), ".ssh/id\n.aws/config\n.npmrc\n");
 }
 

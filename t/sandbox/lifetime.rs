@@ -91,7 +91,10 @@ fn a_background_process_neither_holds_up_the_result_nor_survives_it() {
 fn a_command_cannot_signal_its_way_out() {
     let home = Home::create();
     let mut fs = home.fs();
-    assert_eq!(fs.sh(READ, "grep -q sandbox-init /proc/1/cmdline; kill -STOP 1; kill -KILL 1; echo on").output(), "on\n");
+    assert_eq!(
+        fs.sh(READ, "grep -q sandbox-init /proc/1/cmdline; kill -STOP 1; kill -KILL 1; echo on").output(),
+        "on\n"
+    );
     assert_eq!(fs.sh(READ, "kill -KILL 0").0["signal"], 9);
 }
 

@@ -59,7 +59,11 @@ fn only_listed_variables_get_in_and_no_value_shows_in_a_process_list() {
     let home = Home::create();
     home.settings("[program mcp-fs]\nenv.a = GREETING=a b=c\nenv.b = PASSED\nenv.c = UNSET\n");
     let recorder = format!("#!/bin/sh\necho \"$@\" $(env) >> {}\nexec bwrap \"$@\"\n", home.absolute("arguments"));
-    let mut fs = fs_in_environment(&home, &["--bwrap", &home.script("bwrap", &recorder)], &[("PASSED", "value-to-pass"), ("TOKEN", "secret")]);
+    let mut fs = fs_in_environment(
+        &home,
+        &["--bwrap", &home.script("bwrap", &recorder)],
+        &[("PASSED", "value-to-pass"), ("TOKEN", "secret")],
+    );
     let seen = fs.sh(READ, "env");
     assert_lacks(&home.read("arguments"), "value-to-pass");
     for line in ["GREETING=a b=c\n", "PASSED=value-to-pass\n"] {

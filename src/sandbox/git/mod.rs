@@ -104,30 +104,40 @@ fn entries(directory: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
 }
 
 /// The paths through which a repository makes Git run programs. They need not exist.
-#[derive(Debug, Default)]
-pub struct Controls {
+#[derive(Debug)]
+pub struct Controls<'a> {
+    home: &'a Path,
+    /// The user's `core.hooksPath`, which may be relative to each work tree.
+    usual_hooks: Option<String>,
     /// Hooks, configuration and the files that say where these are.
     pub paths: Vec<PathBuf>,
     /// The Git directories: its own, its worktrees' and its submodules'.
     pub directories: Vec<PathBuf>,
 }
 
-impl Controls {
-    /// Adds the repository whose work tree, or whose bare self, is `top`.
-    pub fn add_repository(&mut self, top: &Path, own: &Path, home: &Path) {
-        let common = common_directory(own);
-        if common != own {
-            self.add_directory(&common, top, home, 0);
-        }
-        self.add_directory(own, top, home, 0);
+impl<'a> Controls<'a> {
+    /// Starts with the user's own configuration.
+    pub fn new(home: &'a Path) -> Self {
+        let config = user_config(home, Path::new(""));
+        let usual_hooks = config.get("core.hookspath").map(Into::into);
+        Self { home, usual_hooks, paths: config.files, directories: Vec::new() }
     }
 
-    fn add_directory(&mut self, directory: &Path, top: &Path, home: &Path, depth: usize) {
-        let mut config = Config::default();
+    /// Adds the repository whose work tree, or whose bare self, is `top`.
+    pub fn add_repository(&mut self, top: &Path, own: &Path) {
+        let common = common_directory(own);
+        if common != own {
+            self.add_directory(&common, top, 0);
+        }
+        self.add_directory(own, top, 0);
+    }
+
+    fn add_directory(&mut self, directory: &Path, top: &Path, depth: usize) {
+        let (mut config, home) = (Config::default(), self.home);
         for name in ["config", "config.worktree"] {
             config.read(&directory.join(name), home, directory);
         }
-        let configured = config.get("core.hookspath").filter(|path| !path.is_empty());
+        let configured = config.get("core.hookspath").or(self.usual_hooks.as_deref()).filter(|path| !path.is_empty());
         for hooks in configured.map(|path| config::expand(path, top, home)).into_iter().chain([directory.join("hooks")])
         {
             let links = entries(&hooks).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
@@ -146,20 +156,33 @@ impl Controls {
             self.paths.extend(["commondir", "config.worktree", "gitdir"].map(|name| worktree.join(name)));
             self.directories.push(worktree);
         }
-        self.add_modules(&directory.join("modules"), home, depth);
+        self.add_modules(&directory.join("modules"), depth);
     }
 
-    fn add_modules(&mut self, parent: &Path, home: &Path, depth: usize) {
+    fn add_modules(&mut self, parent: &Path, depth: usize) {
         let is_real_directory = |entry: &fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
         for module in entries(parent).filter(is_real_directory).filter(|_| depth < DEEPEST_MODULE) {
             let module = module.path();
             if module.join("config").is_file() {
-                self.add_directory(&module, &module, home, depth + 1);
+                self.add_directory(&module, &module, depth + 1);
             } else {
-                self.add_modules(&module, home, depth + 1);
+                self.add_modules(&module, depth + 1);
             }
         }
     }
+}
+
+fn config_home(home: &Path) -> PathBuf {
+    let set = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    set.unwrap_or_else(|| home.join(".config"))
+}
+
+fn user_config(home: &Path, git_dir: &Path) -> Config {
+    let mut config = Config::default();
+    for file in ["/etc/gitconfig".into(), config_home(home).join("git/config"), home.join(".gitconfig")] {
+        config.read(&file, home, git_dir);
+    }
+    config
 }
 
 /// What a sandbox needs of the user's own Git set-up.
@@ -174,14 +197,9 @@ pub struct UserSetup {
 impl UserSetup {
     /// Reads the set-up that applies in `workdir`. `excludes_at` is where the sandbox will have the patterns.
     pub fn read(home: &Path, workdir: &Path, excludes_at: &str, is_hidden: &dyn Fn(&Path) -> bool) -> Self {
-        let config_home = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let config_home = config_home.unwrap_or_else(|| home.join(".config"));
-        let (mut config, git_dir) = (Config::default(), directory_of(workdir));
-        for file in ["/etc/gitconfig".into(), config_home.join("git/config"), home.join(".gitconfig")] {
-            config.read(&file, home, &git_dir);
-        }
+        let config = user_config(home, &directory_of(workdir));
         let named = config.get("core.excludesfile").map(|path| config::expand(path, home, home));
-        let excludes = named.unwrap_or_else(|| config_home.join("git/ignore"));
+        let excludes = named.unwrap_or_else(|| config_home(home).join("git/ignore"));
         let excludes = read_to_share(&excludes, is_hidden).unwrap_or_default();
         let carried = config.entries.iter().filter(|(key, _)| CARRIED.iter().any(|start| key.starts_with(start)));
         let own = [("include.path", "/etc/gitconfig"), ("core.excludesfile", excludes_at), ("gc.autodetach", "false")];

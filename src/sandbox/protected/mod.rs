@@ -103,9 +103,9 @@ impl Site {
         let sources = sources.map(|path| (Stamp::of(&path).filter(Stamp::is_settled), path));
         let sources = sources.map(|(stamp, path)| (path, stamp)).collect();
 
-        let mut controls = Controls::default();
+        let mut controls = Controls::new(home);
         if own.exists() {
-            controls.add_repository(top, &own, home);
+            controls.add_repository(top, &own);
         }
         let (mut resolver, mut paths) = (Resolver::default(), Vec::new());
         for path in controls.paths.into_iter().chain(clients) {

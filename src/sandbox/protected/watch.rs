@@ -105,19 +105,19 @@ impl Watch {
 
     fn find(&self, resolver: &mut Resolver) -> Findings {
         let home = Path::new(&self.protector.home);
-        let (mut controls, mut repositories) = (Controls::default(), Vec::new());
+        let (mut controls, mut repositories) = (Controls::new(home), Vec::new());
         controls.paths.extend(self.protector.fixed.iter().map(PathBuf::from));
         for path in self.search() {
             let (name, parent) = (path.file_name().unwrap_or_default(), path.parent().unwrap_or(&path));
             if is_one_of(name, &[".git"]) {
-                controls.add_repository(parent, &git::directory_of(parent), home);
+                controls.add_repository(parent, &git::directory_of(parent));
                 if path.is_dir() { repositories.push(path) } else { controls.paths.push(path) }
             } else if is_one_of(name, &[".hg"]) {
                 controls.paths.extend(MERCURIAL_CONTROLS.map(|name| path.join(name)));
                 repositories.push(path);
             } else if name == "HEAD" {
                 if git::is_directory(parent) {
-                    controls.add_repository(parent, parent, home);
+                    controls.add_repository(parent, parent);
                     repositories.push(path);
                 }
             } else {

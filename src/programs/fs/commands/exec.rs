@@ -83,9 +83,9 @@ impl Run<Fs> for Exec {
             request.grants.insert("long-running");
         }
         subject::describe(&mut request, &self.argv, &environment);
-        let directory = self.cwd.iter().map(|cwd| format!("Directory: {:?}", workdir.typed.join(cwd)));
-        let variables = environment.iter().map(|(name, value)| format!("Environment: {name}={value:?}"));
-        request.reason = directory.chain(variables).collect::<Vec<_>>().join("\n");
+        let directory = self.cwd.iter().map(|cwd| ("Directory".into(), workdir.typed.join(cwd).display().to_string()));
+        let variables = environment.iter().map(|(name, value)| ("Environment".into(), format!("{name}={value}")));
+        request.facts = directory.chain(variables).collect();
         request.details.extend(stdin.as_deref().map(|bytes| ("View stdin".into(), preview(bytes, encoding))));
         let permit = fs.authorize(call, workdir, request)?;
 

@@ -4,7 +4,6 @@
 //! never allows it with them. A rule that denies it still does.
 
 use crate::policy::{Dimension, Matcher, Request, Scope};
-use crate::text::escape;
 use serde_json::json;
 use std::collections::BTreeMap;
 
@@ -18,14 +17,13 @@ pub fn describe(request: &mut Request, argv: &[String], environment: &BTreeMap<S
         (format!("{} ", json!(environment)), ", with these variables")
     };
     let value = format!("{prefix}{}", json!(argv));
-    let mut scopes = vec![Scope::new(format!("this exact command{qualifier}"), Matcher::exactly(&value))];
-    for count in (1..=argv.len().min(2)).rev() {
-        let words: Vec<_> = argv[..count].iter().map(|word| escape::shortened(word, 40)).collect();
-        let mut start = format!("{prefix}{}", json!(argv[..count]));
+    let mut scopes = vec![Scope::new(format!("exact executable and argv{qualifier}"), Matcher::exactly(&value))];
+    for (count, label) in [(2, "this executable with this first argument"), (1, "this executable, arbitrary argv")] {
+        let Some(words) = argv.get(..count) else { continue };
+        let mut start = format!("{prefix}{}", json!(words));
         // The closing quote stays, so `git` does not allow `gitk`.
         start.pop();
-        scopes
-            .push(Scope::new(format!("{} with any arguments{qualifier}", words.join(" ")), Matcher::starting(&start)));
+        scopes.push(Scope::new(format!("{label}{qualifier}"), Matcher::starting(&start)));
     }
     scopes.push(Scope::new("any command", Matcher::ANY));
     if !environment.is_empty() {
