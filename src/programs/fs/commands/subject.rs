@@ -18,7 +18,9 @@ pub fn describe(request: &mut Request, argv: &[String], environment: &BTreeMap<S
     };
     let value = format!("{prefix}{}", json!(argv));
     let mut scopes = vec![Scope::new(format!("exact executable and argv{qualifier}"), Matcher::exactly(&value))];
-    for (count, label) in [(2, "this executable with this first argument"), (1, "this executable, arbitrary argv")] {
+    for (count, label) in
+        [(2, "this executable and first argument, arbitrary rest"), (1, "this executable, arbitrary argv")]
+    {
         let Some(words) = argv.get(..count) else { continue };
         let mut start = format!("{prefix}{}", json!(words));
         // The closing quote stays, so `git` does not allow `gitk`.
@@ -29,7 +31,7 @@ pub fn describe(request: &mut Request, argv: &[String], environment: &BTreeMap<S
     if !environment.is_empty() {
         request.denied_as.push((NAME.into(), json!(argv).to_string()));
     }
-    request.dimensions.push(Dimension { name: NAME.into(), label: "Command".into(), value, scopes });
+    request.dimensions.push(Dimension { name: NAME.into(), label: "Subject".into(), value, scopes });
     request.command = argv.to_vec();
 }
 
