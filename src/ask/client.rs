@@ -1,5 +1,6 @@
 //! The MCP client as a place to ask, whichever protocol generation it speaks.
 
+use super::form::make_visible;
 use crate::error::Result;
 use serde_json::{Value, json};
 
@@ -37,8 +38,9 @@ pub trait Client {
     /// Whether its revision has fields in which several choices can be picked.
     fn has_multiple_choice(&self) -> bool;
 
-    /// As [`elicit`](Self::elicit), but a broker that found nobody to ask counts as a refusal.
-    fn ask(&self, key: &str, params: Value) -> Result<Elicited<Value>> {
+    /// As [`elicit`](Self::elicit), but with all text escaped, and a broker that found nobody to ask counts as a refusal.
+    fn ask(&self, key: &str, mut params: Value) -> Result<Elicited<Value>> {
+        make_visible(&mut params);
         Ok(match self.elicit(key, params)? {
             Ok(result) if result["action"] == "cancel" && result["_meta"].get(UNASKED_KEY).is_some() => {
                 Elicited::Unasked("the broker has no way to ask".into())

@@ -1,6 +1,6 @@
 //! Chooses between YAD and the terminal.
 //!
-//! Invariant: once a window has been shown, the terminal is never tried.
+//! Invariant: once a window has been answered or closed, the terminal is never tried.
 
 use super::screen::{Front, Pressed, Screen};
 use super::terminal::Terminal;

@@ -2,7 +2,7 @@
 //!
 //! Invariant: the terminal's modes are never changed, so being killed leaves it usable.
 
-use super::form::{Choice, Content, Field, Kind, are_numbered};
+use super::form::{Choice, Content, Field, Kind, are_numbered, check_all};
 use super::screen::{Button, Front, Pressed, Screen};
 use crate::error::{Context, Result};
 use crate::sys::terminal;
@@ -41,6 +41,9 @@ impl Terminal {
     /// Asks for a line. Returns nothing at the end of input.
     pub fn ask(&mut self, prompt: &str) -> Result<Option<String>> {
         self.say(prompt)?;
+        if self.file.buffer().is_empty() {
+            terminal::wait_for_line(self.file.get_ref())?;
+        }
         let mut line = Vec::new();
         self.file.read_until(b'\n', &mut line).context(|| "cannot read from the terminal")?;
         if line.pop() != Some(b'\n') {
@@ -132,7 +135,7 @@ impl Front for Terminal {
             }
         }
         if screen.buttons.iter().all(|button| button.key.is_none()) {
-            return Ok(Some(Pressed { button: screen.default, content }));
+            return Ok(Some(Pressed { button: screen.default, content: check_all(&screen.fields, &content)? }));
         }
         loop {
             let Some(line) = self.ask(&menu(screen))? else { return Ok(None) };

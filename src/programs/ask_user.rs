@@ -102,10 +102,10 @@ impl AskUser {
             Some(format!("• {}: {}", escape::line(&option.label), escape::line(option.description.as_ref()?)))
         });
         let heading = self.header.as_deref().map(escape::line).unwrap_or_default();
-        let mut paragraphs = vec![heading, escape::block(&self.question), explained.collect::<Vec<_>>().join("\n")];
+        let mut paragraphs = vec![heading, self.question.clone(), explained.collect::<Vec<_>>().join("\n")];
         paragraphs.retain(|paragraph| !paragraph.is_empty());
         let text = |title| Field::new("free_text", title, Kind::Text(Bounds::default(), None));
-        let choices = options.iter().map(|option| Choice::new(&option.label, escape::line(&option.label))).collect();
+        let choices = options.iter().map(|option| Choice::new(&option.label, &option.label)).collect();
         let fields = match (options, self.multiple) {
             ([], _) => vec![Field { required: true, ..text("Your answer") }],
             (_, false) => {

@@ -4,11 +4,14 @@
 //! process group, and our prompts take turns on it.
 
 use crate::error::{Context, Result};
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::sys::termios::{FlushArg, LocalFlags, tcflush, tcgetattr};
 use nix::unistd::{getpgrp, getsid, tcgetpgrp};
 use std::fs::File;
+use std::os::fd::AsFd;
 
 /// Waits for our turn on the controlling terminal and opens it. The turn ends when the file is closed.
 pub fn open() -> Result<File> {
@@ -18,6 +21,12 @@ pub fn open() -> Result<File> {
     wait_for_turn(&terminal)?;
     ensure_free(&terminal)?;
     Ok(terminal)
+}
+
+/// Waits until a line can be read. Fails, and leaves the keys alone, if another program has taken the terminal.
+pub fn wait_for_line(terminal: &File) -> Result<()> {
+    while poll(&mut [PollFd::new(terminal.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE) == Err(Errno::EINTR) {}
+    ensure_free(terminal)
 }
 
 /// Drops what was typed before now, so that it cannot answer a question that nobody has read.

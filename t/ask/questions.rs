@@ -48,6 +48,9 @@ fn each_outcome_of_a_question_has_its_result() {
         assert_eq!(ask(json!({"action": "cancel"})).0.object(), json!({"id": "q", "status": "cancelled"}));
         ask(accept(json!({}))).0.assert_tool_error("No answer");
         ask(accept(json!({"choice": "Rum"}))).0.assert_tool_error("one of the offered choices (Tea, Milk)");
+        let (_, forms) = converse(&mut session, "ask-form", every_field(), &[json!({"action": "cancel"})]);
+        assert_eq!(forms[0]["message"], r"Tell \u{202E}me");
+        assert_eq!(forms[0]["requestedSchema"], every_field()["requestedSchema"]);
         let mut several = drink();
         several["multiple"] = true.into();
         let picked =

@@ -126,7 +126,23 @@ fn a_terminal_that_a_full_screen_program_holds_is_left_alone() {
     id_in(fs.call("file-read", file("a.txt")).assert_tool_error("a full-screen program holds the terminal"));
     assert_eq!(pane.text().trim(), "");
     pane.type_line("y");
-    wait_until("the keys to reach their program", || home.read("keys") == "y\r");
+    wait_until("the keys to reach their program", || home.exists("keys") && home.read("keys") == "y\r");
+}
+
+#[test]
+fn an_open_prompt_gives_way_to_a_full_screen_program() {
+    need_programs!("tmux");
+    let home = home();
+    home.run("mkfifo", &["go"]).assert_success();
+    let (mut pane, mut fs) =
+        Pane::serve(&home, &format!("{SERVER} & cat go; stty raw; echo taken; cat go; head -c 2 >keys"));
+    let call = fs.begin_call("file-read", file("a.txt"));
+    pane.expect(CHOICE);
+    home.write("go", "");
+    pane.reply("taken", "y");
+    id_in(fs.reply(call).assert_tool_error("a full-screen program holds the terminal"));
+    home.write("go", "");
+    wait_until("the keys to reach their program", || home.exists("keys") && home.read("keys") == "y\r");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod schema;
 
 pub(super) use check::are_numbered;
 pub use formats::Format;
+pub use schema::make_visible;
 
 use crate::error::Result;
 use serde::{Deserialize, Serialize};

@@ -48,6 +48,28 @@ impl Form {
     }
 }
 
+/// Escapes every text of an elicitation that a client would show. Ordinary text stays as it is.
+pub fn make_visible(params: &mut Value) {
+    let Some(members) = params.as_object_mut() else { return };
+    let values = members.get("enum").and_then(strings).unwrap_or_default();
+    if values.iter().any(|value| escape::line(value) != *value) {
+        let names = json!(values);
+        members.entry("enumNames").or_insert(names);
+    }
+    for (key, value) in members {
+        match (key.as_str(), value) {
+            ("message" | "description", Value::String(text)) => *text = escape::block(text),
+            ("title", Value::String(text)) => *text = escape::line(text),
+            ("enumNames", Value::Array(names)) => {
+                names.iter_mut().for_each(|name| *name = name.as_str().map(escape::line).into());
+            }
+            ("_meta", _) => {}
+            (_, Value::Array(items)) => items.iter_mut().for_each(make_visible),
+            (_, other) => make_visible(other),
+        }
+    }
+}
+
 impl Field {
     fn parse(name: &str, schema: &Value, required: bool) -> Result<Self> {
         let text = |key| optional(schema, key, "a string", Value::as_str);
@@ -204,6 +226,23 @@ mod tests {
         .unwrap();
         assert_eq!(parsed.fields.iter().map(|field| &*field.name).collect::<String>(), "zinbeomt");
         assert_eq!(Form::parse(&parsed.params()).unwrap().fields, parsed.fields);
+    }
+
+    #[test]
+    fn what_a_client_shows_is_escaped_and_what_it_returns_is_not() {
+        let params = |odd: &str, names: Value| {
+            let mut params = json!({"message": odd, "requestedSchema": {"properties": {
+                "title": {"title": odd, "oneOf": [{"const": "\r", "title": odd}]},
+                "plain": {"enum": ["\r"]},
+            }}});
+            if !names.is_null() {
+                params["requestedSchema"]["properties"]["plain"]["enumNames"] = names;
+            }
+            params
+        };
+        let mut shown = params("\r", Value::Null);
+        make_visible(&mut shown);
+        assert_eq!(shown, params(r"\u{D}", json!([r"\u{D}"])));
     }
 
     #[test]

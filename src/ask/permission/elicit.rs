@@ -54,18 +54,12 @@ impl Prompt {
         let mut fields = vec![decision_field(screen)];
         for field in &screen.fields {
             let mut field = Field { required: false, ..field.clone() };
-            match &mut field.kind {
-                Kind::Many(choices, _) if !has_multiple_choice => {
-                    message += &format!("{}:\n", field.title);
-                    message.extend(choices.iter().map(|choice| format!("    {}\n", escape::line(&choice.title))));
-                    field.description = "Names from the list above, separated by commas".into();
-                    field.default = Some(self.sandbox_grants.join(",").into());
-                    field.kind = Kind::Text(Bounds::default(), None);
-                }
-                Kind::One(choices) | Kind::Many(choices, _) => {
-                    choices.iter_mut().for_each(|choice| choice.title = escape::line(&choice.title));
-                }
-                _ => {}
+            if let (Kind::Many(choices, _), false) = (&field.kind, has_multiple_choice) {
+                message += &format!("{}:\n", field.title);
+                message.extend(choices.iter().map(|choice| format!("    {}\n", escape::line(&choice.title))));
+                field.description = "Names from the list above, separated by commas".into();
+                field.default = Some(self.sandbox_grants.join(",").into());
+                field.kind = Kind::Text(Bounds::default(), None);
             }
             fields.push(field);
         }
