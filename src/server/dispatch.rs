@@ -76,9 +76,12 @@ pub trait Service: Send + Sync + 'static {
 
 impl Service for () {}
 
+/// A tool's work, with the service's state bound to it.
+type BoundRunner = Box<dyn Fn(Value, &Call) -> Result<Output> + Send + Sync>;
+
 pub(super) struct Tool {
     pub definition: Definition,
-    pub run: Box<dyn Fn(Value, &Call) -> Result<Output> + Send + Sync>,
+    pub run: BoundRunner,
 }
 
 /// Everything that the sessions of a process share.

@@ -57,6 +57,20 @@ fn a_low_descriptor_limit_lowers_the_connection_limit() {
     server.call("stat", json!({"paths": ["."]})).assert_ok();
 }
 
+#[test]
+fn a_client_that_stops_reading_or_leaves_mid_reply_costs_only_its_request() {
+    let home = Home::create();
+    let server = Listening::fixture(&home, &["--quiet", "--set", "max_result_bytes=4194304"]);
+    let before = server.descriptors_and_threads();
+    let large = server.calling(Revision::V2025_11, "test_header_argument", json!({"region": "x".repeat(4_000_000)}));
+    let mut deaf = server.connect();
+    assert_eq!(deaf.send(large.text()).line(), "HTTP/1.1 200 OK");
+
+    server.call("test_simple_text", json!({})).assert_ok();
+    drop(deaf);
+    wait_until("descriptors and threads to return", || server.descriptors_and_threads() == before);
+}
+
 /// Each of four clients shakes hands and never says goodbye, every 25 calls.
 fn load(server: &Listening, requests: usize) {
     let call = server.calling(Revision::V2025_11, "test_simple_text", json!({}));

@@ -31,7 +31,7 @@ fn it_lists_and_calls_by_url_or_by_a_configured_name() {
 }
 
 #[test]
-fn it_reads_an_event_stream_and_repeats_marked_arguments_in_headers() {
+fn it_repeats_marked_arguments_in_headers() {
     let home = Home::create();
     let server = Listening::fixture(&home, &[]);
     assert_eq!(call(&home, &server.url(), &["test_header_argument", "region= é\n"]).assert_success().stdout, " é\n");

@@ -161,6 +161,29 @@ fn a_revoked_users_open_stream_carries_nothing_more() {
 }
 
 #[test]
+fn a_request_that_is_finished_after_the_revocation_does_not_run() {
+    let home = Home::create();
+    let server = managed_fs(&home);
+    let (mut connection, request) = (server.connect(), listing(&fs_path_of(&home, "default")));
+    assert_eq!(connection.send(request.clone().with("Expect", "100-continue").head()).answer().status, 100);
+    admin(&home, "revoke-user default");
+    connection.send(request.body()).answer().assert(401, "revoked");
+}
+
+#[test]
+fn a_revoked_users_running_call_is_cancelled() {
+    need_level_1!();
+    let home = Home::create();
+    let mut server = Listening::start(&mut example(&home, "conformance", &["--bind", ":0"]));
+    server.path = path_of(&mut example(&home, "conformance", &[]), "default");
+    let mut connection = server.connect();
+    connection.send(server.calling(Revision::V2026_07, "test_cancellation", json!({})).text());
+    server.wait_for_log("waiting for cancellation");
+    admin(&home, "revoke-user default");
+    server.wait_for_log("the wait is over");
+}
+
+#[test]
 fn a_broken_global_ini_admits_nobody_until_it_is_mended() {
     let home = Home::create();
     let server = managed_fs(&home);

@@ -10,6 +10,7 @@ use hmac::{Hmac, Mac};
 use sha2::Sha512;
 
 use super::users::User;
+use crate::config::keys::Key;
 use crate::config::{Settings, ini, store};
 use crate::error::{Context, Result};
 use crate::sys::random;
@@ -37,9 +38,10 @@ impl Secret {
         }
     }
 
-    /// Appends a new secret to `file` unless it has one, and says whether it did.
-    pub fn ensure(file: &Path) -> Result<bool> {
-        let has_secret = |text: &str| Self::of(&Settings::parse(text, file, &[], &[])?).map(|secret| secret.is_some());
+    /// Appends a new secret to `file` unless it has one, and says whether it did. `own_keys` are as for [`Settings`].
+    pub fn ensure(file: &Path, own_keys: &'static [&'static [Key]]) -> Result<bool> {
+        let has_secret =
+            |text: &str| Self::of(&Settings::parse(text, file, &[], own_keys)?).map(|secret| secret.is_some());
         // Looking first lets a read-only file serve.
         if has_secret(&store::read(file)?)? {
             return Ok(false);

@@ -76,7 +76,7 @@ fn done(report: &str) -> Result<ExitCode> {
 
 fn init(args: &Args) -> Result<ExitCode> {
     let ([], file) = (args.exactly()?, file(args)?);
-    let outcome = if Secret::ensure(&file)? { "now has a secret" } else { "already has a secret, which stays" };
+    let outcome = if Secret::ensure(&file, &[])? { "now has a secret" } else { "already has a secret, which stays" };
     done(&format!("{} {outcome}.\n", file.display()))
 }
 

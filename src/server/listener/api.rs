@@ -10,12 +10,13 @@ use super::connection::Visit;
 use super::{openapi, streamable};
 use crate::net::http::{Method, Refusal, StatusCode};
 use crate::protocol::{ClientFacts, Id, Message, Packet, Request, Revision, code, wire};
-use crate::server::{Outlet, Session};
+use crate::server::Session;
 
 /// The start of every denial's text.
 const DENIAL: &str = "Permission denied";
 
 pub(super) fn serve(visit: &Visit, name: &str) -> Result<(), Refusal> {
+    visit.exchange.forbid_stream();
     match (visit.request.method(), name) {
         (&Method::GET | &Method::HEAD, "openapi.json") => request(visit, "tools/list", "{}".into(), |list| {
             let list: Value = serde_json::from_str(list.get()).unwrap_or_default();
@@ -48,7 +49,7 @@ fn request(visit: &Visit, method: &str, params: String, present: impl Fn(&RawVal
     let params = RawValue::from_string(params).expect("put together from JSON");
     let packet = Packet::One(Ok(Message::Request(Request { id: Id::from(1), method: method.into(), params })));
     let session = Session::new(visit.listener.server.clone(), Some(ClientFacts::unknown(Revision::V2025_11)));
-    streamable::run(visit, &session, packet, &Nowhere, &mut |reply| {
+    streamable::run(visit, &session, packet, &mut |reply| {
         let (status, body) = match Packet::parse(reply.line.as_bytes()) {
             Packet::One(Ok(Message::Response { outcome: Ok(result), .. })) => present(&result),
             _ if reply.error_code == Some(code::INVALID_PARAMS) => (StatusCode::NOT_FOUND, reply.line),
@@ -80,14 +81,5 @@ fn plain_result(result: &RawValue) -> (StatusCode, String) {
         Some(object) => (StatusCode::OK, object.get().into()),
         None if texts.len() == content.len() => (StatusCode::OK, json!({"text": text()}).to_string()),
         None => (StatusCode::OK, json!({"content": content}).to_string()),
-    }
-}
-
-/// A plain answer has no place for progress or questions.
-struct Nowhere;
-
-impl Outlet for Nowhere {
-    fn send(&self, _line: &str) -> bool {
-        false
     }
 }

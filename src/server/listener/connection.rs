@@ -25,6 +25,9 @@ pub(super) const OPENING_LIMIT: Duration = Duration::from_secs(15);
 /// do not send a request just as we close.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
 
+/// A token is checked again if its request's body took longer than this. No revocation is that quick.
+const FRESH_CHECK: Duration = Duration::from_micros(500);
+
 /// The first byte of a TLS handshake record.
 const TLS_START: u8 = 0x16;
 
@@ -171,6 +174,9 @@ impl Listener {
         let request_id = request_id(request);
         exchange.responder().header("X-Request-Id", &request_id);
         let body = connection.read_body(request, MAX_MESSAGE_BYTES)?;
+        if exchange.started.elapsed() > FRESH_CHECK && !self.still_admits(&holder) {
+            return Err(Refusal::new(StatusCode::UNAUTHORIZED, admission::WRONG_TOKEN));
+        }
         let (user, address) = (holder.principal.clone(), Some(link.peer.to_string()));
         let caller = Caller { user, address, request_id: Some(request_id) };
         let visit = Visit { listener: self, link, request, body, caller, holder: &holder, exchange };

@@ -45,7 +45,7 @@ impl Source {
 
     /// The secret, made now if there is none.
     fn secret(&self) -> Result<Secret> {
-        Secret::ensure(&self.file)?;
+        Secret::ensure(&self.file, self.own_keys)?;
         Secret::of(&self.saved(&store::read(&self.file)?)?)?.ok_or_else(|| error!("the secret has just been removed"))
     }
 

@@ -2,6 +2,7 @@
 //!
 //! Invariant: an answer is plain JSON unless something had to be sent before the reply.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -20,15 +21,29 @@ pub(super) struct Exchange {
     /// Set when the peer hangs up.
     pub cancel: Cancel,
     responder: Mutex<Responder>,
-    /// Whether the client takes an event stream.
-    pub may_stream: bool,
-    started: Instant,
+    may_stream: AtomicBool,
+    pub started: Instant,
 }
 
 impl Exchange {
     pub fn new(responder: Responder, request: &Request) -> Self {
-        let may_stream = request.list(header::ACCEPT).any(|accepted| is_media_type(accepted, events::MEDIA_TYPE));
-        Self { cancel: Cancel::default(), responder: Mutex::new(responder), may_stream, started: Instant::now() }
+        let accepts = request.list(header::ACCEPT).any(|accepted| is_media_type(accepted, events::MEDIA_TYPE));
+        Self {
+            cancel: Cancel::default(),
+            responder: Mutex::new(responder),
+            may_stream: accepts.into(),
+            started: Instant::now(),
+        }
+    }
+
+    /// Whether the client takes an event stream, and the route has one.
+    pub fn may_stream(&self) -> bool {
+        self.may_stream.load(Ordering::Relaxed)
+    }
+
+    /// Keeps the answer plain, whatever the client accepts.
+    pub fn forbid_stream(&self) {
+        self.may_stream.store(false, Ordering::Relaxed);
     }
 
     pub fn responder(&self) -> MutexGuard<'_, Responder> {
@@ -47,7 +62,7 @@ impl Exchange {
     /// Ends the answer to a request that gets no reply, unless it has ended.
     pub fn end(&self) {
         let mut responder = self.responder();
-        let _ = if self.may_stream {
+        let _ = if self.may_stream() {
             responder.end_events(None)
         } else {
             responder.send(StatusCode::NO_CONTENT, JSON, b"")
@@ -56,7 +71,7 @@ impl Exchange {
 
     /// Shows that a slow answer is still coming. It never waits.
     pub fn keep_alive(&self) {
-        if self.may_stream && self.started.elapsed() >= SLOW {
+        if self.may_stream() && self.started.elapsed() >= SLOW {
             if let Some(mut responder) = self.responder.try_lock().ok().filter(|responder| responder.has_room()) {
                 let _ = responder.send_comment();
             }
@@ -66,6 +81,6 @@ impl Exchange {
 
 impl Outlet for Exchange {
     fn send(&self, line: &str) -> bool {
-        self.may_stream && self.responder().send_event(line.as_bytes()).is_ok()
+        self.may_stream() && self.responder().send_event(line.as_bytes()).is_ok()
     }
 }

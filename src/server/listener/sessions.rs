@@ -56,7 +56,7 @@ pub(super) struct Sessions(Mutex<Table>);
 
 #[derive(Default)]
 struct Table {
-    /// By token and ID.
+    /// By ID and token. The ID comes first, so that comparing keys tells nothing about another's token.
     known: HashMap<String, Entry>,
     ended: VecDeque<String>,
 }
@@ -79,7 +79,7 @@ pub(super) struct Lease<'a> {
 impl Sessions {
     /// The session with this ID, unless the ID is none of ours or was ended.
     pub fn lease(&self, server: &Arc<Server>, token: &str, id: &str) -> Option<Lease<'_>> {
-        let (key, mut table) = ([token, " ", id].concat(), lock(&self.0));
+        let (key, mut table) = ([id, " ", token].concat(), lock(&self.0));
         if !table.known.contains_key(&key) {
             let client = client_in(id).filter(|_| !table.ended.contains(&key))?;
             let session = Arc::new(Session::new(server.clone(), Some(client)).with_repeatable_ids());

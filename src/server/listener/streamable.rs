@@ -17,14 +17,14 @@ pub(super) fn serve(visit: Visit) -> Result<(), Refusal> {
     let id = visit.request.header(headers::SESSION).filter(|_| has_sessions);
     match (visit.request.method(), id) {
         (&Method::POST, _) => post(visit, id),
-        (&Method::GET, Some(id)) if announces && visit.exchange.may_stream => follow(&visit, id),
+        (&Method::GET, Some(id)) if announces && visit.exchange.may_stream() => follow(&visit, id),
         (&Method::DELETE, Some(id)) => {
             lease(&visit, id)?.end();
             visit.exchange.reply(StatusCode::OK, "");
             Ok(())
         }
         // Every 2025 client tries this once, so it is nothing for the log.
-        (&Method::GET, _) if visit.exchange.may_stream => {
+        (&Method::GET, _) if visit.exchange.may_stream() => {
             visit.exchange.reply(visit.wrong_method("POST, OPTIONS").status, "");
             Ok(())
         }
@@ -73,7 +73,7 @@ fn post(mut visit: Visit, id: Option<&str>) -> Result<(), Refusal> {
             &passing
         }
     };
-    run(&visit, session, packet, &visit, &mut |reply| {
+    run(&visit, session, packet, &mut |reply| {
         if let Some(client) = session.handshake().filter(|_| shakes_hands && reply.error_code.is_none()) {
             visit.exchange.responder().header("Mcp-Session-Id", sessions::new_id(&client));
         }
@@ -83,17 +83,11 @@ fn post(mut visit: Visit, id: Option<&str>) -> Result<(), Refusal> {
 }
 
 /// Hands a packet to dispatch, so that a hang-up cancels its requests. The answer has ended on return.
-pub(super) fn run(
-    visit: &Visit,
-    session: &Session,
-    packet: Packet,
-    outlet: &dyn Outlet,
-    deliver: &mut dyn FnMut(Reply),
-) {
+pub(super) fn run(visit: &Visit, session: &Session, packet: Packet, deliver: &mut dyn FnMut(Reply)) {
     let admitted = session.admit(packet);
     let mut hooks = Vec::new();
     tie(&admitted, &visit.exchange.cancel, &mut hooks);
-    visit.link.watching(visit.exchange, || session.run(admitted, &visit.caller, outlet, deliver));
+    visit.link.watching(visit.exchange, || session.run(admitted, &visit.caller, visit, deliver));
     if hooks.is_empty() { visit.exchange.reply(StatusCode::ACCEPTED, "") } else { visit.exchange.end() }
 }
 
