@@ -251,6 +251,11 @@ impl Program {
                     args.rest.extend(raw);
                     break;
                 }
+                // Three dashes open a child's command, whose options are not ours.
+                if raw.peek().is_some_and(|word| word == "---") {
+                    args.operands.extend(raw);
+                    break;
+                }
             }
             let known = || args.command.map_or(&[][..], |command| command.options).iter().chain(options);
             let opt = match parser.next().map_err(|error| error!("{error}"))? {
