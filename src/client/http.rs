@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use serde_json::value::{RawValue, to_raw_value};
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use ureq::http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use ureq::{Agent, Body};
 
+use super::login::Login;
 use super::{Answer, MAX_PAGES, Outgoing, Patience, Transport};
 use crate::config::{Dirs, Layer, Settings};
 use crate::error::{Context, Error, Result};
@@ -50,6 +51,8 @@ pub struct Target {
     pub bearer: Option<String>,
     /// Further headers for every request. Their values may be secret.
     pub headers: Vec<(String, String)>,
+    /// Supplies the token from `anyevent-mcp login`, unless `bearer` or `headers` has one.
+    pub login: Option<Arc<Login>>,
     /// How long the server may stay silent.
     pub timeout: Duration,
 }
@@ -58,7 +61,13 @@ impl Target {
     /// A URL as it is, or else the name of a `[client NAME]` section.
     pub fn named(word: &str) -> Result<Self> {
         if word.contains([':', '/']) {
-            return Ok(Self { url: word.into(), bearer: None, headers: Vec::new(), timeout: DEFAULT_TIMEOUT });
+            return Ok(Self {
+                url: word.into(),
+                bearer: None,
+                headers: Vec::new(),
+                login: None,
+                timeout: DEFAULT_TIMEOUT,
+            });
         }
         Self::configured(&Dirs::from_env()?, word, None)
     }
@@ -72,7 +81,8 @@ impl Target {
             bail!("give a URL that starts with http:// or https://, or set url in [client {name}] of {file}");
         };
         let timeout = settings.number("timeout", 1..=86400)?.map_or(DEFAULT_TIMEOUT, Duration::from_secs);
-        Ok(Self { url: url.into(), bearer: settings.text("bearer").map(String::from), headers: Vec::new(), timeout })
+        let (bearer, login) = (settings.text("bearer").map(String::from), Some(Arc::new(Login::new(dirs, name, url))));
+        Ok(Self { url: url.into(), bearer, headers: Vec::new(), login, timeout })
     }
 }
 
@@ -81,6 +91,7 @@ pub struct HttpTransport {
     uri: Uri,
     bearer: Option<String>,
     headers: Vec<(String, String)>,
+    login: Option<Arc<Login>>,
     timeout: Duration,
     agents: Agents,
     /// The ID that a 2025 server gave us, and the revision last used with it.
@@ -102,11 +113,13 @@ impl HttpTransport {
                 bail!("the header {} has a character that HTTP does not allow", escape::shortened(name, 40));
             }
         }
+        let has_own_authorization = target.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
         Ok(Self {
             agents: Agents::new(agent::config_for(&uri)?),
             uri,
             bearer: target.bearer.clone(),
             headers: target.headers.clone(),
+            login: target.login.clone().filter(|_| target.bearer.is_none() && !has_own_authorization),
             timeout: target.timeout,
             session: Mutex::default(),
             session_has_ended: AtomicBool::new(false),
@@ -114,8 +127,19 @@ impl HttpTransport {
         })
     }
 
-    /// Sends one HTTP request and reads the head of its answer.
+    /// Sends one HTTP request and reads the head of its answer. A login's token that is refused is renewed once.
     fn call(&self, agent: &Agent, plan: &Plan, deadline: Option<Instant>) -> Result<Response<Body>> {
+        let Some(login) = &self.login else { return self.call_with(self.bearer.as_deref(), agent, plan, deadline) };
+        login.present(|token| self.call_with(token, agent, plan, deadline))
+    }
+
+    fn call_with(
+        &self,
+        bearer: Option<&str>,
+        agent: &Agent,
+        plan: &Plan,
+        deadline: Option<Instant>,
+    ) -> Result<Response<Body>> {
         let mut request = Request::builder().method(&plan.method).uri(&self.uri);
         request = request.header("accept", "application/json, text/event-stream");
         if plan.method == Method::POST {
@@ -123,7 +147,7 @@ impl HttpTransport {
         }
         let headers = plan.headers.iter().chain(&self.headers);
         request = headers.fold(request, |request, (name, value)| request.header(name, value));
-        if let Some(token) = &self.bearer {
+        if let Some(token) = bearer {
             request = request.header("authorization", format!("Bearer {token}"));
         }
         if let Some((id, revision)) = lock(&self.session).as_mut() {
@@ -293,7 +317,8 @@ impl HttpTransport {
         let path = self.uri.path_and_query().map(|path| path.as_str().trim_matches('/'));
         // Of a value such as `Bearer TOKEN`, the last word is the secret.
         let values = self.headers.iter().filter_map(|(_, value)| value.split_whitespace().next_back());
-        let secrets = path.into_iter().chain(self.bearer.as_deref()).chain(values);
+        let token = self.bearer.clone().or_else(|| self.login.as_ref()?.saved_token());
+        let secrets = path.into_iter().chain(token.as_deref()).chain(values);
         let secrets = secrets.filter(|secret| secret.len() > "mcp".len());
         escape::shortened(&secrets.fold(text.to_string(), |text, secret| text.replace(secret, "...")), MAX_QUOTED_CHARS)
     }

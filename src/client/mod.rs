@@ -3,6 +3,7 @@
 //! Invariant: a request is sent once. If its answer is lost, the error says so and nothing is repeated.
 
 pub mod http;
+pub mod login;
 pub mod stdio;
 
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -4,6 +4,7 @@ pub mod address;
 pub mod agent;
 pub mod events;
 pub mod http;
+pub mod oauth;
 pub mod stream;
 
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]

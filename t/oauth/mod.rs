@@ -1,1 +1,6 @@
-//! OAuth logins and refreshes.
+//! OAuth for HTTP servers: `anyevent-mcp login`, refreshing, and the conformance suite's scenarios.
+
+mod conformance;
+mod refreshing;
+mod rig;
+mod signing_in;

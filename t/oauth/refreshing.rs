@@ -1,0 +1,53 @@
+//! Keeping a login alive, with refresh tokens that work once.
+
+use std::thread;
+
+use super::rig::{LOGIN_FILE, Provider};
+use crate::support::*;
+
+#[test]
+fn many_processes_share_one_refresh_and_each_call_runs_once() {
+    need_clients!();
+    let provider = Provider::start();
+    provider.login(&[]).assert_success();
+    provider.control(json!({"forget": ["access"]}));
+    thread::scope(|threads| {
+        for mut command in (0..8).map(|_| provider.call_command()) {
+            threads.spawn(move || command.run().assert_success().status);
+        }
+    });
+    let state = provider.control(json!({}));
+    assert_eq!([&state["refreshes"], &state["replays"], &state["calls"]], [1, 0, 8]);
+}
+
+#[test]
+fn a_token_whose_time_is_up_is_renewed_before_use() {
+    need_clients!();
+    let provider = Provider::start();
+    provider.control(json!({"life": 0}));
+    provider.login(&[]).assert_success();
+    provider.control(json!({"life": 3600}));
+    provider.call().assert_success();
+    provider.call().assert_success();
+    assert_eq!(provider.control(json!({}))["refreshes"], 1);
+}
+
+#[test]
+fn no_failure_of_the_token_endpoint_erases_the_login() {
+    need_clients!();
+    let provider = Provider::start();
+    provider.login(&[]).assert_success();
+    let before = provider.home.read(LOGIN_FILE);
+    for status in [503, 429, 302, 204] {
+        provider.control(json!({"forget": ["access"], "token_status": status}));
+        provider.call().assert_failure(&format!("answered {status}")).assert_failure("try again later");
+        assert_eq!(provider.home.read(LOGIN_FILE), before);
+    }
+    provider.control(json!({"token_status": 200}));
+    provider.call().assert_success();
+
+    let before = provider.home.read(LOGIN_FILE);
+    provider.control(json!({"forget": ["access", "refresh"]}));
+    provider.call().assert_failure("invalid_grant").assert_failure("anyevent-mcp login notes");
+    assert_eq!(provider.home.read(LOGIN_FILE), before);
+}
