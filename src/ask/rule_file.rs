@@ -6,6 +6,7 @@ use super::screen::count;
 use super::{Interface, Terminal, yad};
 use crate::config::{create_private_dir, ini, store};
 use crate::error::{Context, Result};
+use crate::policy::Matcher;
 use crate::policy::edit::{self, Change};
 use crate::sys::clock;
 use crate::text::escape;
@@ -31,7 +32,7 @@ enum Wish {
 
 /// Lists the rules of `file` until the owner is done deleting and moving them.
 pub fn manage(file: &Path, interface: &mut Interface) -> Result<()> {
-    let mut remark = "";
+    let mut remark = String::new();
     loop {
         let seen = store::read(file)?;
         let rows: Vec<_> = ini::parse(&seen, file)?.iter().map(row).collect();
@@ -47,9 +48,12 @@ pub fn manage(file: &Path, interface: &mut Interface) -> Result<()> {
             _ => Err("Choose one of the rules, and what to do with it."),
         };
         remark = match change {
-            Ok(change) if edit::apply(file, &seen, change)? => "Saved.",
-            Ok(_) => "Nothing was done, because the file had changed. This is how it stands now.",
-            Err(remark) => remark,
+            Ok(change) if !edit::apply(file, &seen, change)? => {
+                "Nothing was done, because the file had changed. This is how it stands now.".into()
+            }
+            Ok(Change::Delete(index)) => format!("Deleted: {}", rows[index].join(" ").replace('\n', ", ")),
+            Ok(Change::SwapWithNext(index)) => format!("Exchanged rules {} and {}.", index + 1, index + 2),
+            Err(remark) => remark.into(),
         };
     }
 }
@@ -90,19 +94,15 @@ fn row(section: &ini::Section) -> Vec<String> {
     let mut scope = Vec::new();
     for entry in &section.entries {
         let value = escape::shortened(entry.value, 300);
-        let tested = match value.strip_prefix('^') {
-            Some("") => "any".into(),
-            Some(_) => format!("matching {value}"),
-            None => value.clone(),
-        };
+        let tested = escape::shortened(&Matcher::in_words(entry.value), 300);
         match entry.key.to_ascii_lowercase().as_str() {
             "decision" => cells[0] = value,
             "action" => cells[1] = tested,
             "sandbox-grants" => cells[3] = value.replace(',', "\n"),
             "expires" => cells[4] = value.parse().map_or(value, time_left),
             key => match key.strip_prefix("match.") {
-                Some(name) => scope.push(format!("{} {tested}", escape::line(name))),
-                None => scope.push(format!("{} {value}", escape::line(key))),
+                Some(name) => scope.push(format!("{}: {tested}", escape::line(name))),
+                None => scope.push(format!("{}: {value}", escape::line(key))),
             },
         }
     }

@@ -70,6 +70,17 @@ impl Matcher {
         Some(Self::ANY.to_owned()).into_iter().chain(prefix.chars().map(spell)).collect()
     }
 
+    /// The matcher `source` in words. Only a pattern that is more than a quoted text stays a pattern.
+    pub fn in_words(source: &str) -> String {
+        let Some(pattern) = source.strip_prefix(Self::ANY) else { return source.into() };
+        match (pattern.strip_suffix(r"\z").and_then(unquote), unquote(pattern)) {
+            _ if pattern.is_empty() => "any".into(),
+            (Some(whole), _) => whole,
+            (_, Some(start)) => format!("starting with {start}"),
+            _ => format!("matching {source}"),
+        }
+    }
+
     /// Reads a matcher.
     pub fn parse(text: &str) -> Result<Self> {
         Ok(match text.strip_prefix('^') {
@@ -203,6 +214,24 @@ impl Rule {
         }
         Ok(())
     }
+}
+
+/// The one text that `pattern` spells, if it is nothing but quoted characters.
+fn unquote(pattern: &str) -> Option<String> {
+    let (mut text, mut chars) = (String::new(), pattern.chars());
+    while let Some(c) = chars.next() {
+        text.push(match c {
+            '\\' if chars.as_str().starts_with("x{") => {
+                let (digits, rest) = chars.as_str()[2..].split_once('}')?;
+                chars = rest.chars();
+                char::from_u32(u32::from_str_radix(digits, 16).ok()?)?
+            }
+            '\\' => chars.next().filter(|quoted| !quoted.is_ascii_alphanumeric())?,
+            _ if ".*+?()[]{}|^$".contains(c) => return None,
+            _ => c,
+        });
+    }
+    Some(text)
 }
 
 fn absolute(value: &str) -> Result<PathBuf> {

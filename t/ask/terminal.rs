@@ -266,7 +266,17 @@ fn rules_are_moved_and_deleted_unless_the_file_has_changed() {
     pane.type_line("x 1");
     assert_contains(&pane.reply("quit >", "d 2"), "the file had changed");
     assert_contains(&pane.reply("quit >", "x 1"), "cannot move");
-    pane.reply("quit >", "q");
+    assert_contains(&pane.reply("quit >", "q"), "Deleted: deny exec");
     pane.expect("exit 0");
     assert_eq!(home.read(RULES), read);
+}
+
+#[test]
+fn the_rule_list_puts_scopes_into_words() {
+    need_programs!("tmux");
+    let home = home();
+    let scopes = r#"match.host=^ match.subject=^\["a\x{20}b" match.workdir=^\/a\.b\z match.user=^a|b"#;
+    home.write("any.ini", format!("[rule] decision=ask action=exec {scopes}").replace(' ', "\n"));
+    let shown = Pane::run(&home, "anyevent-mcp manage-rules-file any.ini").expect("quit >");
+    assert_contains(&shown, r#"host: any; subject: starting with ["a b"; workdir: /a.b; user: matching ^a|b"#);
 }

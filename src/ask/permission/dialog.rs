@@ -162,8 +162,11 @@ impl Prompt {
         facts
     }
 
+    /// The command comes first.
     fn dimension_facts(&self) -> impl Iterator<Item = (String, Vec<String>)> {
-        self.dimensions.iter().map(|(name, offer)| fact(&label(name, &offer.label), [offer.value.clone()]))
+        let mut dimensions: Vec<_> = self.dimensions.iter().collect();
+        dimensions.sort_by_key(|(name, _)| name != "subject");
+        dimensions.into_iter().map(|(name, offer)| fact(&label(name, &offer.label), [offer.value.clone()]))
     }
 
     fn action_in_words(&self) -> String {

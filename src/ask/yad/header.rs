@@ -12,9 +12,9 @@ const LABEL_COLUMNS: usize = 18;
 const PREVIEW_COLUMNS: usize = 100;
 const MESSAGE_LINES: usize = 16;
 const FACT_LINES: usize = 4;
-const PREVIEW_LINES: usize = 10;
+const PREVIEW_LINES: usize = 14;
 /// The preview shrinks to keep the whole text within this.
-const USUAL_LINES: usize = 26;
+const USUAL_LINES: usize = 28;
 const MAX_FACTS: usize = 24;
 const LINE_HEIGHT: usize = 18;
 const RED: &str = "#e01b24";
@@ -92,11 +92,8 @@ impl Lines {
     fn preview(&mut self, detail: &str) {
         let room = USUAL_LINES.saturating_sub(self.markup.len()).clamp(2, PREVIEW_LINES);
         let is_diff = detail.lines().take(4).any(|line| line.starts_with("@@ "));
-        let start = if is_diff { detail.lines().take_while(|line| !line.starts_with("@@ ")).count() } else { 0 };
-        let is_file_name =
-            |(index, line): &(usize, &str)| *index < start && (line.starts_with("--- ") || line.starts_with("+++ "));
-        let mut lines = detail.split_terminator('\n').enumerate().filter(|line| !is_file_name(line));
-        for (_, line) in lines.by_ref().take(room) {
+        let mut lines = detail.split_terminator('\n');
+        for line in lines.by_ref().take(room) {
             let colour = match line.chars().next() {
                 Some('+') if is_diff => format!(" foreground='{GREEN}'"),
                 Some('-') if is_diff => format!(" foreground='{RED}'"),

@@ -31,7 +31,7 @@ const VIEW: &str = "view-detail-";
 const WIDTH: usize = 760;
 
 /// A taller window scrolls its fields, to fit a small laptop.
-const MAX_HEIGHT: usize = 740;
+const MAX_HEIGHT: usize = 760;
 const LEAST_TO_SCROLL: usize = 100;
 
 /// The graphical front end.
