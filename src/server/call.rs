@@ -129,6 +129,17 @@ impl Call<'_> {
         lock(&self.state).pending_id.clone()
     }
 
+    /// Whether a question was left open, so that the caller is expected to make this very call again.
+    pub fn awaits_repetition(&self) -> bool {
+        let state = lock(&self.state);
+        state.input_required.is_some() || state.pending_id.is_some()
+    }
+
+    /// Whether a prompt of this server has used up the call's `requestState`.
+    pub fn has_resumed(&self) -> bool {
+        lock(&self.state).replay.is_resumed
+    }
+
     /// Adds a remark to this call's audit record.
     pub fn note(&self, remark: impl Into<String>) {
         lock(&self.state).notes.push(remark.into());

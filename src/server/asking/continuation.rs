@@ -38,7 +38,7 @@ struct Suspended {
 /// The answers that one call has brought along.
 #[derive(Default)]
 pub(in crate::server) struct Replay {
-    is_resumed: bool,
+    pub is_resumed: bool,
     unused: Vec<(Key, Value)>,
     used: Vec<(Key, Value)>,
 }
