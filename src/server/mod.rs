@@ -12,6 +12,7 @@ mod dispatch;
 mod filter;
 pub mod listener;
 pub mod log;
+mod own_call;
 pub mod reverse;
 mod session;
 pub mod stdio;
