@@ -80,3 +80,24 @@ impl Scope<'_> {
         Ok(())
     }
 }
+
+/// Asks whether to carry on only every few milliseconds, for loops too tight for a system call.
+pub struct Pulse<'a> {
+    scope: &'a Scope<'a>,
+    last_check: Instant,
+}
+
+impl<'a> Pulse<'a> {
+    const INTERVAL: Duration = Duration::from_millis(5);
+
+    pub fn new(scope: &'a Scope) -> Self {
+        Self { scope, last_check: Instant::now() }
+    }
+
+    pub fn carry_on(&mut self) -> Result<()> {
+        if self.last_check.elapsed() < Self::INTERVAL {
+            return Ok(());
+        }
+        self.scope.carry_on().inspect(|()| self.last_check = Instant::now())
+    }
+}

@@ -167,6 +167,12 @@ pub fn try_lock(file: impl AsFd) -> bool {
     Errno::result(status) != Err(Errno::EWOULDBLOCK)
 }
 
+/// Gives up the lock that [`try_lock`] took.
+pub fn unlock(file: impl AsFd) {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::flock(file.as_fd().as_raw_fd(), libc::LOCK_UN) };
+}
+
 /// Gives `to` the extended attributes of `from`, which include its access control list.
 pub fn copy_attributes(from: impl AsFd, to: impl AsFd) -> Result<()> {
     let (from, to) = (from.as_fd().as_raw_fd(), to.as_fd().as_raw_fd());
@@ -212,6 +218,15 @@ pub fn receive_descriptor(socket: impl AsFd) -> Result<Option<OwnedFd>> {
     // SAFETY: the kernel has just made these descriptors, and nothing else knows them.
     let mut owned: Vec<_> = received.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).collect();
     Ok(owned.pop())
+}
+
+/// Hands freed memory back to the kernel. The GNU allocator keeps it otherwise.
+pub fn release_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call takes no pointers, and the allocator does its own locking.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 #[cfg(test)]

@@ -166,6 +166,17 @@ fn our_own_files_and_credentials_stay_out_of_reach_under_every_grant() {
 }
 
 #[test]
+fn a_read_only_mount_does_not_move_with_its_parent() {
+    let home = project(&[("outer/fixed/a", "old\n")]);
+    let mut fs = home.fs_with(&["--set", &format!("mount.fixed=ro:{}", home.absolute("project/outer/fixed"))]);
+    for (tool, arguments) in
+        changes("outer/fixed/a").into_iter().chain([("path-op", json!({"path": "outer", "rename": "b"}))])
+    {
+        assert_refused(&home, &mut fs, tool, arguments, "read-only");
+    }
+}
+
+#[test]
 fn read_only_takes_the_writing_tools_away() {
     let home = project(&[("a", "old\n")]);
     let mut fs = home.fs_with(&["--read-only"]);

@@ -45,7 +45,8 @@ fn walks_skip_what_git_ignores_and_say_so() {
     let paths = "a.log keep.log top src/top src/b.log src/build/x src/c/gen src/again.log src/build.rs private";
     let files: Vec<_> = paths.split(' ').map(|path| (path, "")).collect();
     let home = project(&[&files[..], &[(".gitignore", ignore), ("src/.gitignore", "!again.log")]].concat());
-    home.sh("git init -q && echo private >.git/info/exclude");
+    home.write(".config/git/ignore", "*.swp\n");
+    home.sh("git init -q && echo private >.git/info/exclude && touch src/a.swp");
     let mut fs = home.fs();
     let of_git = |below: &str| home.sh(&format!("git ls-files --others --exclude-standard {below}"));
     for path in [".", "src"] {

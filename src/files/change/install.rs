@@ -14,7 +14,11 @@ use nix::unistd::{AccessFlags, UnlinkatFlags, faccessat, linkat, unlinkat};
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, fchown};
-use std::sync::OnceLock;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::{LazyLock, OnceLock};
+use std::thread;
+
+const MOST_UNRELEASED: usize = 8;
 
 /// What tells one state of a file from the next.
 pub fn version(status: &FileStat) -> impl PartialEq + std::fmt::Debug + use<> {
@@ -61,6 +65,18 @@ pub fn replace(place: &Place, old: &Old, content: &[u8]) -> io::Result<()> {
         Err(errno) => return Err(errno.into()),
     }
     Ok(())
+}
+
+/// Closing a replaced file frees its blocks, which can take far longer than the whole change. The reply need not wait.
+pub fn release(old: File) {
+    static QUEUE: LazyLock<SyncSender<File>> = LazyLock::new(|| {
+        let (sender, files) = sync_channel(MOST_UNRELEASED);
+        // Without the thread, sending fails and closes the file at once.
+        let _ = thread::Builder::new().name("release".into()).spawn(move || files.iter().for_each(drop));
+        sender
+    });
+    fs::unlock(&old);
+    let _ = QUEUE.send(old);
 }
 
 /// Notices a program that does not take turns.

@@ -134,10 +134,13 @@ impl Change {
         let new = self.compute(&place, old.as_ref())?;
         let diff = matches!(self.how, How::Edit(_)).then(|| bounded_diff(content_of(old.as_ref()), &new, scope.budget));
         scope.carry_on()?;
-        match &old {
+        match old {
             Some(old) if appends => install::append(&old.file, &new).map_err(fail)?,
             Some(old) if old.content.as_deref() == Some(&new) => {}
-            Some(old) => install::replace(&place, old, &new).map_err(fail)?,
+            Some(old) => {
+                install::replace(&place, &old, &new).map_err(fail)?;
+                install::release(old.file);
+            }
             None => {
                 let mut journal = Journal::default();
                 let place = journal.make_parents(place.clone(), self.verb())?;

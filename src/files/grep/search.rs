@@ -4,7 +4,7 @@
 
 use super::Grep;
 use super::matcher::Engine;
-use crate::files::scope::Scope;
+use crate::files::scope::{Pulse, Scope};
 use crate::files::walk::{Entry, Page, Position, Restart, Role, Row};
 use crate::text::diff::lines;
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch};
@@ -17,7 +17,6 @@ pub const SEPARATOR: &str = "--\n";
 const FIRST_READ_BYTES: usize = 64 << 10;
 const LONGEST_LINE: usize = 64 << 20;
 const SHOWN_LINE_BYTES: usize = 500;
-const BYTES_BETWEEN_CHECKS: usize = 1 << 20;
 
 /// What one thread reuses from file to file. Its own copy of the engine shares no lock with the others.
 pub struct Tools {
@@ -61,7 +60,7 @@ impl Search<'_> {
             _ => Some(0),
         };
         let is_binary = mark_bytes.is_some() && memchr::memchr(0, buffer).is_some();
-        if is_binary && !self.was_named {
+        if is_binary && !self.was_named && origin.offset == 0 {
             return Ok(());
         }
         let is_whole = buffer.len() < FIRST_READ_BYTES;
@@ -78,7 +77,7 @@ impl Search<'_> {
             is_binary,
             apart,
         };
-        let reader = buffer.chain(Watched { file, scope: self.scope, unchecked: 0 });
+        let reader = buffer.chain(Watched { file, pulse: Pulse::new(self.scope) });
         match &*engine {
             Engine::Linear(matcher) if is_whole => searcher.search_slice(matcher, buffer, rows),
             Engine::Linear(matcher) => searcher.search_reader(matcher, reader, rows),
@@ -90,17 +89,13 @@ impl Search<'_> {
 /// A file whose reading ends with the call.
 struct Watched<'a> {
     file: File,
-    scope: &'a Scope<'a>,
-    unchecked: usize,
+    pulse: Pulse<'a>,
 }
 
 impl Read for Watched<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.unchecked > BYTES_BETWEEN_CHECKS {
-            self.unchecked = 0;
-            self.scope.carry_on().map_err(io::Error::other)?;
-        }
-        self.file.read(buffer).inspect(|count| self.unchecked += count)
+        self.pulse.carry_on().map_err(io::Error::other)?;
+        self.file.read(buffer)
     }
 }
 

@@ -61,6 +61,9 @@ impl Check<'_> {
         scope.admit(path, Access::Look)?;
         for changed in changed_source.into_iter().chain(destination) {
             scope.admit(changed, Access::Change)?;
+            if !scope.guard.writable(changed) {
+                return Err(self.top.refusal(self.verb, &format!("the sandbox has {} read-only", scope.show(changed))));
+            }
         }
         if kind != Kind::Directory {
             return Ok(());

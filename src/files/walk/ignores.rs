@@ -42,10 +42,12 @@ impl Ignores {
 
     /// These rules and those of `directory`, which `has` some names.
     pub fn within(&self, scope: &Scope, directory: &Path, has: impl Fn(&str) -> bool) -> Self {
-        let outer = if has(".git") { Self::default() } else { self.clone() };
+        let is_repository = has(".git");
+        let outer = if is_repository { Self::default() } else { self.clone() };
+        let of_user = is_repository.then(|| scope.guard.user_ignores().into());
+        let own = FILES.iter().filter(|(sign, _)| has(sign)).filter_map(|(_, file)| read(scope, &directory.join(file)));
         let mut text = Vec::new();
-        for (_, file) in FILES.iter().filter(|(sign, _)| has(sign)) {
-            let content = read(scope, &directory.join(file)).unwrap_or_default();
+        for content in of_user.into_iter().chain(own) {
             for line in lines::split(content.strip_prefix(lines::BOM).unwrap_or(&content)).map(lines::body) {
                 if !matches!(line, [] | [b'#', ..]) {
                     text.extend(line.iter().chain(b"\n"));

@@ -13,6 +13,7 @@ pub use page::{Page, Paging, Position, Remark, Restart, Role, Row};
 
 use super::location::spell;
 use super::place::Place;
+use super::scope::Pulse;
 use crate::error::Result;
 use crate::sys::fs::{self, Kind};
 use ignores::Ignores;
@@ -30,7 +31,6 @@ use std::time::{Duration, Instant};
 
 /// A walk shorter than this is over before a thread would pay off.
 const SOLO_TIME: Duration = Duration::from_micros(300);
-const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(5);
 const MOST_THREADS: usize = 12;
 
 /// One name that a walk met.
@@ -86,6 +86,7 @@ struct Walk<'a, V> {
     root: &'a Place<'a>,
     /// How many bytes of a real path belong to the root and its slash.
     root_bytes: usize,
+    shown_root: &'a Path,
     visitor: &'a V,
     page: &'a Page,
     queue: Queue<Task>,
@@ -94,7 +95,8 @@ struct Walk<'a, V> {
 /// Fills `page` from what lies below the directory `root`.
 pub fn walk(root: &Place, verb: &str, visitor: &impl Visitor, page: &Page) -> Result<()> {
     let root_bytes = root.real.join("").as_os_str().len();
-    let walk = Walk { root, root_bytes, visitor, page, queue: Queue::default() };
+    let shown_root = root.scope.relative(root.asked);
+    let walk = Walk { root, root_bytes, shown_root, visitor, page, queue: Queue::default() };
     let inherited = page.honours_ignores().then(|| Ignores::above(root.scope, &root.real));
     let opened = root.status.and_then(|_| root.open(OFlag::O_DIRECTORY));
     let entered = opened.and_then(|fd| walk.enter(fd, root.real.clone(), inherited.as_ref()));
@@ -122,15 +124,10 @@ impl<V: Visitor> Walk<'_, V> {
     fn work(&self, until: Option<Instant>) -> bool {
         let scope = self.root.scope;
         let mut state = V::State::default();
-        let mut next_check = Instant::now() + CANCEL_CHECK_INTERVAL;
+        let mut pulse = Pulse::new(scope);
         while let Some((first, task, _busy)) = self.queue.take() {
-            let now = Instant::now();
-            let mut must_stop = now > scope.deadline;
-            if now > next_check {
-                next_check = now + CANCEL_CHECK_INTERVAL;
-                must_stop |= scope.carry_on().is_err();
-            }
-            let first = self.below_root(&first);
+            let must_stop = Instant::now() > scope.deadline || pulse.carry_on().is_err();
+            let first = self.below_root(first.as_ref());
             if must_stop && self.page.is_after_start(first) {
                 self.page.end_before(Position::of(first));
             } else if self.page.has_room_for(first) {
@@ -149,7 +146,7 @@ impl<V: Visitor> Walk<'_, V> {
 
     fn run(&self, task: &Task, state: &mut V::State) {
         let (directory, scope) = (&task.directory, self.root.scope);
-        let root = scope.relative(self.root.asked);
+        let root = self.shown_root;
         let mut path = directory.real.join("").into_os_string().into_encoded_bytes();
         let directory_bytes = path.len();
         for (name, kind) in &directory.entries[task.entries.clone()] {
@@ -169,7 +166,7 @@ impl<V: Visitor> Walk<'_, V> {
             }
             if directory.ignores.as_ref().is_some_and(|ignores| ignores.cover(real, is_directory)) {
                 self.page.remark(Remark::Ignored, entry.below_root, || entry.shown());
-            } else if scope.withholds(real) {
+            } else if scope.withholds(real) || (is_directory && !scope.guard.readable(real)) {
                 self.page.remark(Remark::Withheld, entry.below_root, String::new);
             } else {
                 if wanted {
@@ -197,7 +194,7 @@ impl<V: Visitor> Walk<'_, V> {
         self.queue.add(runs.map(|run| {
             taken += run.len();
             let task = Task { directory: Arc::clone(&directory), entries: taken - run.len()..taken };
-            (directory.real.join(&run[0].0), task)
+            (directory.real.join(&run[0].0).into(), task)
         }));
         Ok(())
     }

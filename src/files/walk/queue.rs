@@ -1,10 +1,10 @@
-//! Hands out work in path order to threads that also add to it.
+//! Hands out work to threads that also add to it. The order of paths as bytes is near enough to a page's, and cheaper.
 //!
 //! Invariant: the queue is finished only when it is empty and no thread is busy with a task.
 
 use crate::sys::lock;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::ffi::OsString;
 use std::sync::{Condvar, Mutex, PoisonError};
 
 pub struct Queue<T> {
@@ -13,7 +13,7 @@ pub struct Queue<T> {
 }
 
 struct State<T> {
-    tasks: BTreeMap<PathBuf, T>,
+    tasks: BTreeMap<OsString, T>,
     busy: usize,
     waiting: usize,
 }
@@ -28,7 +28,7 @@ impl<T> Default for Queue<T> {
 }
 
 impl<T> Queue<T> {
-    pub fn add(&self, tasks: impl Iterator<Item = (PathBuf, T)>) {
+    pub fn add(&self, tasks: impl Iterator<Item = (OsString, T)>) {
         let tasks: Vec<_> = tasks.collect();
         let mut state = lock(&self.state);
         state.tasks.extend(tasks);
@@ -42,7 +42,7 @@ impl<T> Queue<T> {
     }
 
     /// The task with the first path. Waits while another thread may still add one.
-    pub fn take(&self) -> Option<(PathBuf, T, Busy<'_, T>)> {
+    pub fn take(&self) -> Option<(OsString, T, Busy<'_, T>)> {
         let mut state = lock(&self.state);
         loop {
             if let Some((path, task)) = state.tasks.pop_first() {

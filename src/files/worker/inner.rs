@@ -20,7 +20,10 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+/// A call that took this long may have used enough memory to be worth returning.
+const LARGE_CALL: Duration = Duration::from_millis(2);
 
 /// The worker's `main`.
 pub fn serve() -> ExitCode {
@@ -57,9 +60,14 @@ fn serve_lane(lane: &UnixStream, guard: &Guard, workdir: &Path) -> io::Result<()
     loop {
         wire::wait_for_message(lane, None)?;
         let Request { operation, budget, time } = wire::receive_request(lane)?;
-        let scope = Scope { guard, workdir, budget, deadline: Instant::now() + time, lane: lane.as_fd() };
+        let started = Instant::now();
+        let scope = Scope { guard, workdir, budget, deadline: started + time, lane: lane.as_fd() };
         let reply = catch_unwind(AssertUnwindSafe(|| operation.run(&scope)));
         let reply = reply.unwrap_or_else(|_| bail!("the file worker hit a bug; please report the call that caused it"));
         wire::send_reply(lane, &reply)?;
+        if started.elapsed() > LARGE_CALL {
+            drop((operation, reply));
+            fs::release_memory();
+        }
     }
 }

@@ -143,16 +143,35 @@ impl Workers {
 
 /// Sleeps until a worker may have been idle for long enough, and ends with the last of them.
 fn reap(shared: &Weak<Mutex<Pool>>) {
-    while let Some(pause) = shared.upgrade().and_then(|pool| lock(&pool).stop_idle()) {
+    while let Some(pause) = shared.upgrade().and_then(|pool| lock(&pool).stop_idle(Instant::now())) {
         thread::sleep(pause);
     }
 }
 
 impl Pool {
     /// Returns how long the next worker has left.
-    fn stop_idle(&mut self) -> Option<Duration> {
-        self.kept.retain(|kept| kept.last_used.elapsed() < IDLE_TIME);
+    fn stop_idle(&mut self, now: Instant) -> Option<Duration> {
+        self.kept.retain(|kept| now < kept.last_used + IDLE_TIME);
         self.has_reaper = !self.kept.is_empty();
-        self.kept.first().map(|kept| IDLE_TIME.saturating_sub(kept.last_used.elapsed()))
+        self.kept.first().map(|kept| kept.last_used + IDLE_TIME - now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::Grants;
+
+    #[test]
+    fn the_reaper_sleeps_until_the_next_worker_is_due_and_ends_with_the_last() {
+        let (start, minute) = (Instant::now(), Duration::from_secs(60));
+        let kept = [start, start + minute].map(|last_used| {
+            let permit = Permit::new(Grants::default(), Restrictions::default());
+            Kept { permit, workdir: PathBuf::new(), slot: Slot::default(), last_used }
+        });
+        let mut pool = Pool { kept: kept.into(), has_reaper: true };
+        assert_eq!((pool.stop_idle(start + minute), pool.kept.len()), (Some(IDLE_TIME - minute), 2));
+        assert_eq!((pool.stop_idle(start + IDLE_TIME), pool.kept.len()), (Some(minute), 1));
+        assert_eq!((pool.stop_idle(start + IDLE_TIME + minute), pool.has_reaper), (None, false));
     }
 }
