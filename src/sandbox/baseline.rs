@@ -20,8 +20,7 @@ use std::sync::LazyLock;
 const SYSTEM: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
 
 /// Without these, installed programs fail to start. Distributions also keep parts of Java in `/etc/java*`.
-const SYSTEM_SETTINGS: [&str; 5] =
-    ["/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/os-release", "/etc/mercurial"];
+const SYSTEM_SETTINGS: [&str; 4] = ["/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/os-release"];
 
 /// The directories of certificates are named one by one, since their neighbours hold private keys.
 const NETWORK: [&str; 16] = [

@@ -3,6 +3,7 @@
 //! Invariant: it ends when its line to the server does, and no process of the command outlives it.
 //! The server sends one line of JSON, and gets one byte for the start and three for the end.
 
+use super::find_program;
 use super::place::{Identity, identity};
 use crate::error::{Context, Result};
 use crate::sys::spawn::inside::{self, SocketFence};
@@ -20,7 +21,7 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 use std::{env, fs, process, thread};
@@ -144,8 +145,13 @@ fn run(order: &Order, line: &UnixStream) -> Ending {
             return Ending::exited(2);
         }
     }
-    let mut command = Command::new(&order.argv[0]);
-    command.args(&order.argv[1..]).env_clear().envs(order.environment.iter().cloned()).process_group(0);
+    let mut command = Command::new(locate(order).unwrap_or_else(|| order.argv[0].clone().into()));
+    command
+        .arg0(&order.argv[0])
+        .args(&order.argv[1..])
+        .env_clear()
+        .envs(order.environment.iter().cloned())
+        .process_group(0);
     match command.spawn() {
         Ok(child) => supervise(Pid::from_raw(child.id() as i32), line),
         // The statuses and the first wording are those of a shell.
@@ -158,6 +164,14 @@ fn run(order: &Order, line: &UnixStream) -> Ending {
             Ending::exited(126)
         }
     }
+}
+
+/// Given a path, the standard library starts a program without copying this process. Odd cases are left to it.
+fn locate(order: &Order) -> Option<PathBuf> {
+    let (_, search_path) = order.environment.iter().find(|(name, _)| name == "PATH")?;
+    env::split_paths(search_path)
+        .all(|directory| directory.is_absolute())
+        .then(|| find_program(&order.argv[0], search_path))?
 }
 
 fn supervise(command: Pid, line: &UnixStream) -> Ending {

@@ -10,19 +10,19 @@ use super::plan::Plan;
 use crate::error::{Context, Error, Result};
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
-use crate::sys::spawn::{self, Child, Orphan, Waiter, Woken};
+use crate::sys::spawn::{self, Child, Waiter, Woken};
 use crate::text::escape;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::poll::PollFlags;
 use nix::unistd::pipe2;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -119,35 +119,41 @@ impl Launcher {
         let streams = streams.iter().copied().chain([complaint_end.as_fd()]).take(3);
         let mut inherited = streams.map(|stream| stream.try_clone_to_owned()).collect::<io::Result<Vec<_>>>()?;
         inherited.push(far_end.into());
-        let numbers: Vec<_> = inherited.iter().map(|fd| fd.as_raw_fd().to_string()).collect();
+        let numbers: Vec<OsString> = inherited.iter().map(|fd| fd.as_raw_fd().to_string().into()).collect();
 
-        let mut command = Command::new(self.bwrap.as_deref().unwrap_or(Path::new("/proc/self/exe")));
-        if self.bwrap.is_some() {
-            command.args(ISOLATION).args((!start.network).then_some("--unshare-net"));
-            command.args(abilities.forbid_namespaces.then_some("--disable-userns"));
-            let files = start.plan.files().map(spawn::memory_file).collect::<io::Result<Vec<_>>>()?;
-            command.args(start.plan.arguments(files.iter().map(AsRawFd::as_raw_fd))).arg("--");
-            inherited.extend(files);
-            if start.plan.has(Path::new(EXECUTABLE)) {
-                command.arg(EXECUTABLE);
-            } else {
-                let running = OwnedFd::from(File::open("/proc/self/exe")?);
-                command.arg(format!("/proc/self/fd/{}", running.as_raw_fd()));
-                inherited.push(running);
-            }
-        }
-        command.arg(MARKER).args(numbers).env_clear().current_dir("/");
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(complaint_end);
-        spawn::new_session(&mut command);
-        spawn::inherit(&mut command, inherited);
+        let mut argv = match &self.bwrap {
+            Some(bwrap) => wrap(bwrap, start, abilities, &mut inherited)?,
+            None => vec!["/proc/self/exe".into()],
+        };
+        argv.extend([MARKER.into()].into_iter().chain(numbers));
         line.set_write_timeout(Some(START_LIMIT))?;
         line.set_read_timeout(Some(END_LIMIT))?;
-        Ok(Confined { child: Some(spawn::spawn(command, Orphan::EndsItself)?), line, complaints: complaints.into() })
+        let child = spawn::spawn_detached(&argv, complaint_end.as_fd(), &inherited)?;
+        Ok(Confined { child: Some(child), line, complaints: complaints.into() })
     }
 }
 
+/// The command line that runs our executable in bubblewrap. It adds the descriptors that it names to `inherited`.
+fn wrap(bwrap: &Path, start: &Start, abilities: Abilities, inherited: &mut Vec<OwnedFd>) -> io::Result<Vec<OsString>> {
+    let optional = [(!start.network, "--unshare-net"), (abilities.forbid_namespaces, "--disable-userns")];
+    let options = ISOLATION.into_iter().chain(optional.into_iter().filter_map(|(on, option)| on.then_some(option)));
+    let mut argv: Vec<OsString> = [bwrap.into()].into_iter().chain(options.map(Into::into)).collect();
+    let files = start.plan.files().map(spawn::memory_file).collect::<io::Result<Vec<_>>>()?;
+    argv.extend(start.plan.arguments(files.iter().map(AsRawFd::as_raw_fd)));
+    inherited.extend(files);
+    argv.extend(["--chdir", "/", "--"].map(Into::into));
+    if start.plan.has(Path::new(EXECUTABLE)) {
+        argv.push(EXECUTABLE.into());
+    } else {
+        let running = OwnedFd::from(File::open("/proc/self/exe")?);
+        argv.push(format!("/proc/self/fd/{}", running.as_raw_fd()).into());
+        inherited.push(running);
+    }
+    Ok(argv)
+}
+
 /// Bubblewrap follows links, so the first process checks that each mount is of the file that was planned.
-fn expectation((path, shows_host): (&Path, bool)) -> Result<(std::ffi::OsString, Option<Identity>)> {
+fn expectation((path, shows_host): (&Path, bool)) -> Result<(OsString, Option<Identity>)> {
     let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     let found = shows_host.then(|| match openat2(AT_FDCWD, path, how) {
         Ok(file) => File::from(file).metadata(),

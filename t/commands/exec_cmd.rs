@@ -20,6 +20,15 @@ fn streams_and_status_pass_through() {
 }
 
 #[test]
+fn the_terminal_of_the_caller_does_not_become_the_commands() {
+    need_programs!("script");
+    let home = Home::create();
+    let probe = "sh -c 'true < /dev/tty && echo has || echo lacks' 2> /dev/null";
+    let line = format!("cd project; {probe}; mcp-fs --exec-cmd '' -- {probe}");
+    assert_eq!(home.run("script", &["-qec", &line, "/dev/null"]).stdout, "has\r\nlacks\r\n");
+}
+
+#[test]
 fn grants_and_settings_count_and_rules_do_not() {
     let home = Home::create();
     home.rules("fs-default", "[rule]\ndecision=deny\naction=^\n");

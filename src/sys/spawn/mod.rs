@@ -1,7 +1,7 @@
 //! Starts child processes, waits for them and ends them.
 //!
-//! Invariant: the parent of every child is a thread that lives as long as the process, because the
-//! kernel ties the parent-death signal to the thread. A dropped child is killed and reaped.
+//! Invariant: a child with a parent-death signal is started by a thread that lives as long as the process,
+//! because the kernel ties that signal to the thread. A dropped child is killed and reaped.
 
 pub mod inside;
 mod waiter;
@@ -11,16 +11,19 @@ pub use waiter::{Waiter, Woken};
 use super::cancel::Cancel;
 use super::lock;
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::fcntl::OFlag;
 use nix::poll::PollFlags;
+use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
+use nix::sys::stat::Mode;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
-use nix::unistd::{Pid, getpid, getppid, setsid};
+use nix::unistd::{Pid, getpid, getppid};
+use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus};
@@ -35,8 +38,6 @@ pub enum Orphan {
     Killed,
     /// The kernel sends it SIGTERM, so that it can tidy up.
     Terminated,
-    /// It notices by itself, and has descendants to end first.
-    EndsItself,
 }
 
 /// Starts `command`, and closes our copies of the descriptors that it was given.
@@ -45,13 +46,8 @@ pub fn spawn(mut command: Command, orphan: Orphan) -> io::Result<Child> {
     let parent = getpid();
     let prepare = move || {
         SigSet::empty().thread_set_mask()?;
-        if orphan != Orphan::EndsItself {
-            prctl::set_pdeathsig(if orphan == Orphan::Killed { Signal::SIGKILL } else { Signal::SIGTERM })?;
-            if getppid() != parent {
-                return Err(Errno::ESRCH.into());
-            }
-        }
-        Ok(())
+        prctl::set_pdeathsig(if orphan == Orphan::Killed { Signal::SIGKILL } else { Signal::SIGTERM })?;
+        if getppid() == parent { Ok(()) } else { Err(Errno::ESRCH.into()) }
     };
     // SAFETY: the closure makes only async-signal-safe system calls and does not allocate.
     unsafe { command.pre_exec(prepare) };
@@ -61,21 +57,33 @@ pub fn spawn(mut command: Command, orphan: Orphan) -> io::Result<Child> {
         drop(command);
         drop(sender.send(child));
     })?;
-    Child::adopt(started.recv().map_err(io::Error::other)??)
+    let started = started.recv().map_err(io::Error::other)??;
+    let mut child = Child::adopt(Pid::from_raw(started.id() as i32))?;
+    (child.stdin, child.stdout, child.stderr) = (started.stdin, started.stdout, started.stderr);
+    Ok(child)
 }
 
-/// Gives the child a session of its own: no controlling terminal, and a group that signals reach as a whole.
-pub fn new_session(command: &mut Command) {
-    // SAFETY: setsid is async-signal-safe.
-    unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
-}
-
-/// Lets the child inherit `descriptors`, under the numbers that they have here.
-pub fn inherit(command: &mut Command, descriptors: Vec<OwnedFd>) {
-    let keep_open =
-        move || Ok(descriptors.iter().try_for_each(|fd| fcntl(fd, FcntlArg::F_SETFD(FdFlag::empty())).map(drop))?);
-    // SAFETY: fcntl is async-signal-safe, and iterating does not allocate.
-    unsafe { command.pre_exec(keep_open) };
+/// Starts a program that notices our death by itself, in a session of its own and with no variables.
+/// It gets `stderr`, and `inherited` under the numbers that they have here, which must be above 2.
+///
+/// Unlike [`spawn`], this does not copy our address space, which is a noticeable part of a short command's time.
+pub fn spawn_detached(argv: &[OsString], stderr: BorrowedFd<'_>, inherited: &[OwnedFd]) -> io::Result<Child> {
+    let mut actions = PosixSpawnFileActions::init()?;
+    for descriptor in inherited {
+        // Duplicating a descriptor onto itself keeps it open across exec.
+        actions.add_dup2(descriptor.as_raw_fd(), descriptor.as_raw_fd())?;
+    }
+    actions.add_open(0, "/dev/null", OFlag::O_RDWR, Mode::empty())?;
+    actions.add_dup2(0, 1)?;
+    actions.add_dup2(stderr.as_raw_fd(), 2)?;
+    let mut attributes = PosixSpawnAttr::init()?;
+    attributes.set_sigmask(&SigSet::empty())?;
+    attributes.set_sigdefault(&SigSet::all())?;
+    let new_session = PosixSpawnFlags::from_bits_retain(libc::POSIX_SPAWN_SETSID.into());
+    attributes
+        .set_flags(new_session | PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
+    let words = argv.iter().map(|word| CString::new(word.as_encoded_bytes())).collect::<Result<Vec<_>, _>>()?;
+    Child::adopt(posix_spawn(argv[0].as_os_str(), &actions, &attributes, &words, &[c""; 0])?)
 }
 
 /// A file without a name, from which a child can read `content`.
@@ -109,16 +117,15 @@ pub struct Child {
 }
 
 impl Child {
-    fn adopt(mut child: std::process::Child) -> io::Result<Self> {
-        let pid = Pid::from_raw(child.id() as i32);
+    fn adopt(pid: Pid) -> io::Result<Self> {
         // SAFETY: pidfd_open takes no pointers.
         let exit = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0) }).map_err(|errno| {
-            let _ = (child.kill(), child.wait());
+            let _ = (kill(pid, Signal::SIGKILL), waitpid(pid, None));
             io::Error::other(format!("cannot watch the process ({errno}); pidfd_open needs Linux 5.3 or later"))
         })?;
         // SAFETY: the descriptor is new and nothing else owns it.
         let exit = unsafe { OwnedFd::from_raw_fd(exit as RawFd) };
-        Ok(Self { stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, pid, exit })
+        Ok(Self { stdin: None, stdout: None, stderr: None, pid, exit })
     }
 
     /// Its process id.
@@ -226,7 +233,7 @@ mod tests {
     fn shell(script: &str) -> Child {
         let mut command = Command::new("sh");
         command.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        new_session(&mut command);
+        command.process_group(0);
         spawn(command, Orphan::Killed).unwrap()
     }
 

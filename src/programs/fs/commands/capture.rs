@@ -171,14 +171,17 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
 
         #[test]
         fn what_is_shown_is_a_true_start_and_end_within_the_budget(
             out in "[a€\n\"\u{1}]{0,200}", err in "[b€\n]{0,200}", bytes in 8..150usize, max_lines in 1..40usize,
         ) {
             let mut size = 0;
-            for (shown, whole) in shown(&out, &err, Budget::of_result(bytes), max_lines, false).iter().zip([&out, &err]) {
+            let both = shown(&out, &err, Budget::of_result(bytes), max_lines, false);
+            for (shown, whole) in both.iter().zip([&out, &err]) {
                 let tail = shown.tail.as_deref().unwrap_or_default();
                 prop_assert!(whole.strip_prefix(&shown.head).is_some_and(|rest| rest.ends_with(tail)));
                 prop_assert_eq!(shown.tail.is_none(), shown.head == **whole);

@@ -20,10 +20,13 @@ use std::time::Duration;
 
 /// Declares a tool with the arguments that all three share, and `$operation` as what it does.
 macro_rules! vcs_tool {
-    ($(#[doc = $doc:literal])+ $tool:literal ($hints:expr) => $name:ident { $($own:tt)* } $this:ident => $operation:expr) => {
+    (
+        $(#[doc = $doc:literal])+ $tool:literal => $name:ident { $($own:tt)* }
+        $this:ident => $operation:expr
+    ) => {
         tool! {
             $(#[doc = $doc])+
-            $tool ($hints) => pub struct $name {
+            $tool (Hints::READS.open_world()) => pub struct $name {
                 backend: Option<Backend>,
                 /// Relative to cwd.
                 files: Option<Vec<String>>,
@@ -48,7 +51,7 @@ macro_rules! vcs_tool {
 
 vcs_tool! {
     /// Show uncommitted changes. The backend is detected. Filter, limits and result are as for exec.
-    "vcs-diff" (Hints::READS.open_world()) => Diff {
+    "vcs-diff" => Diff {
         /// Git only.
         staged: bool = false,
         /// Revision or range to compare with.
@@ -59,13 +62,13 @@ vcs_tool! {
 
 vcs_tool! {
     /// List changed and untracked files. Arguments as for vcs-diff.
-    "vcs-status" (Hints::READS.open_world()) => Status {}
+    "vcs-status" => Status {}
     status => Operation::Status
 }
 
 vcs_tool! {
     /// Show the latest commits. Arguments as for vcs-diff.
-    "vcs-log" (Hints::READS.open_world()) => Log {
+    "vcs-log" => Log {
         /// Default 20; not for cvs.
         limit: Option<Between<1, 100_000>>,
     }
