@@ -45,7 +45,7 @@ const CHECKS_WITH_FIXTURE: [&str; 4] = [
 ];
 
 /// Runs all that a revision requires, and returns how that ended and each scenario's checks.
-fn run_suite(home: &Home, server: &Listening, revision: &str) -> (Finished, BTreeMap<String, Vec<Value>>) {
+pub fn run_suite(home: &Home, server: &Listening, revision: &str) -> (Finished, BTreeMap<String, Vec<Value>>) {
     let finished =
         conformance(home).args(["server", "--url", &server.url(), "--requirements", revision, "-o", revision]).run();
     let read = |entry: fs::DirEntry| {

@@ -1,12 +1,12 @@
 //! The listener, its users and the HTTP client. Everything runs on loopback.
 
+pub mod conformance;
 pub mod rig;
 
 mod admission;
 mod api;
 mod capacity;
 mod client;
-mod conformance;
 mod framing;
 mod library;
 mod official_clients;
