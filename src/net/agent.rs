@@ -7,14 +7,15 @@ use super::tls;
 use crate::error::Result;
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
+use std::env;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use ureq::Agent;
 use ureq::config::Config;
 use ureq::http::Uri;
 use ureq::http::uri::Authority;
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
+use ureq::{Agent, Proxy};
 
 /// How long connecting may take, with the TLS handshake.
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
@@ -49,40 +50,57 @@ pub fn origin(uri: &Uri) -> String {
     format!("{}://{}{port}", uri.scheme_str().unwrap_or_default(), uri.host().unwrap_or_default())
 }
 
-/// The settings for requests to `uri`. Proxy variables are honoured, except for this machine.
+/// The settings for requests to `uri`.
 pub fn config_for(uri: &Uri) -> Result<Config> {
     let mut config = Config::builder()
         .http_status_as_error(false)
         .max_redirects(0)
         .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
         .timeout_connect(Some(CONNECT_LIMIT))
-        .timeout_per_write(Some(WRITE_LIMIT));
-    if HostPort::parse(uri.host().unwrap_or_default()).is_ok_and(|place| place.is_loopback()) {
-        config = config.proxy(None);
-    }
+        .timeout_per_write(Some(WRITE_LIMIT))
+        .proxy(proxy_for(uri)?);
     if uri.scheme_str() == Some("https") {
         config = tls::with_trust(config)?;
     }
     Ok(config.build())
 }
 
+/// The proxy that the environment names for `uri`. This machine is reached directly.
+///
+/// Left to itself, `ureq` would use one variable for both schemes, and go round a proxy that is misspelt.
+pub fn proxy_for(uri: &Uri) -> Result<Option<Proxy>> {
+    let is_local = HostPort::parse(uri.host().unwrap_or_default()).is_ok_and(|place| place.is_loopback());
+    if is_local || Proxy::try_from_env().is_some_and(|proxy| proxy.is_no_proxy(uri)) {
+        return Ok(None);
+    }
+    let names = [format!("{}_proxy", uri.scheme_str().unwrap_or_default()), "all_proxy".into()];
+    let mut names = names.into_iter().flat_map(|name| [name.clone(), name.to_uppercase()]);
+    let set = names.find_map(|name| Some((env::var(&name).ok().filter(|value| !value.is_empty())?, name)));
+    let invalid = |name| error!("the variable {name} is not a proxy's URL, such as http://HOST:PORT");
+    set.map(|(value, name)| Proxy::new(&value).map_err(|_| invalid(name))).transpose()
+}
+
 /// Connections to one server. Each request has an agent to itself, as only a whole agent can be interrupted.
 pub struct Agents {
-    config: Config,
-    addresses: LastLookup,
+    fresh: Box<dyn Fn() -> Agent + Send + Sync>,
     idle: Mutex<Vec<Agent>>,
 }
 
 impl Agents {
     /// No connection is made yet.
     pub fn new(config: Config) -> Self {
-        Self { config, addresses: LastLookup::default(), idle: Mutex::default() }
+        Self::with_resolver(config, LastLookup::default())
+    }
+
+    /// The same, with another source of addresses.
+    pub fn with_resolver(config: Config, resolver: impl Resolver + Clone) -> Self {
+        let fresh = move || Agent::with_parts(config.clone(), DefaultConnector::new(), resolver.clone());
+        Self { fresh: Box::new(fresh), idle: Mutex::default() }
     }
 
     /// Lends an agent to `exchange`. Cancelling closes its connection, which fails whatever waits on it.
     pub fn lend<T>(&self, cancel: &Cancel, exchange: impl FnOnce(&Agent) -> T) -> T {
-        let fresh = || Agent::with_parts(self.config.clone(), DefaultConnector::new(), self.addresses.clone());
-        let agent = lock(&self.idle).pop().unwrap_or_else(fresh);
+        let agent = lock(&self.idle).pop().unwrap_or_else(&self.fresh);
         let interruptible = agent.clone();
         let hook = cancel.on_cancel(move || interruptible.shutdown());
         let outcome = exchange(&agent);

@@ -6,5 +6,6 @@ pub mod askpermission;
 pub mod broker;
 pub mod form_elicitation;
 pub mod fs;
+#[cfg(feature = "http")]
 pub mod http;
 pub mod imap;

@@ -1,9 +1,13 @@
 //! Work on text. Nothing here does I/O.
 
 pub mod budget;
+#[cfg(feature = "documents")]
+pub mod charset;
 pub mod diff;
 pub mod edit;
 pub mod escape;
+#[cfg(feature = "documents")]
+pub mod html;
 pub mod names;
 pub mod patch;
 pub mod pattern;

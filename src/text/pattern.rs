@@ -2,8 +2,14 @@
 //!
 //! Invariant: a match ends in bounded time. One that backtracks too much is an error, never a miss.
 
+use std::time::Instant;
+
+use fancy_regex::Expander;
+
 use crate::error::{Context, Result};
 use crate::text::escape;
+
+const TOO_COSTLY: &str = "the pattern is too costly; avoid nested repetition";
 
 /// A compiled Perl-style pattern.
 #[derive(Debug, Clone)]
@@ -18,7 +24,34 @@ impl Pattern {
 
     /// Whether the pattern occurs in `text`.
     pub fn is_match(&self, text: &str) -> Result<bool> {
-        self.0.is_match(text).context(|| "the pattern is too costly; avoid nested repetition")
+        self.0.is_match(text).context(|| TOO_COSTLY)
+    }
+
+    /// Checks that every `$1` and `${name}` in `replacement` names a group.
+    pub fn check_replacement(&self, replacement: &str) -> Result<()> {
+        let checked = Expander::default().check(replacement, &self.0);
+        checked
+            .map_err(|_| error!("a $ in the replacement names no group; write ${{1}}, ${{name}}, or $$ for a dollar"))
+    }
+
+    /// `text` with every match replaced. The result may have `max_bytes`.
+    pub fn replace_all(&self, text: &str, replacement: &str, max_bytes: usize, deadline: Instant) -> Result<String> {
+        let (mut result, mut copied, references) = (String::new(), 0, replacement.matches('$').count());
+        for groups in self.0.captures_iter(text) {
+            let groups = groups.context(|| TOO_COSTLY)?;
+            let found = groups.get(0).expect("group 0 is the match").range();
+            let longest = groups.iter().flatten().map(|group| group.range().len()).max().unwrap_or(0);
+            if result.len().saturating_add(references.saturating_mul(longest)) > max_bytes {
+                bail!("the replacements could make more than {max_bytes} bytes; select fewer lines first");
+            }
+            if Instant::now() > deadline {
+                bail!("the time ran out while replacing; select fewer lines first");
+            }
+            result.push_str(&text[copied..found.start.max(copied)]);
+            groups.expand(replacement, &mut result);
+            copied = found.end.max(copied);
+        }
+        Ok(result + &text[copied..])
     }
 }
 

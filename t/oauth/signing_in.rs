@@ -110,8 +110,10 @@ fn mistakes_are_named_before_anything_is_sent() {
     let run = |words: &[&str]| home.run("anyevent-mcp", words);
     run(&["login"]).assert_failure("usage: login PREFIX [URL]");
     run(&["login", "notes"]).assert_failure("give the server's URL");
-    run(&["login", "https://notes.test/mcp"]).assert_failure("prefix comes first");
-    run(&["login", "notes", "http://notes.test/mcp"]).assert_failure("must use HTTPS");
+    let unused = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("ftp://{}/mcp", unused.local_addr().unwrap());
+    run(&["login", &url]).assert_failure("prefix comes first");
+    run(&["login", "notes", &url]).assert_failure("must use HTTPS");
     run(&["logout", "notes"]).assert_failure("no login for notes");
 
     home.write(LOGIN_FILE, r#"{"version": 2}"#);
