@@ -16,7 +16,9 @@ fn a_configured_header_reaches_its_origin_and_never_the_model() {
     let (home, own, other) = (Home::create(), mirror(), mirror());
     home.settings(&format!("[program mcp-http]\nheader.api = {} Authorization: Bearer hush-hush-1\n", own.url("/")));
     let mut server = allowing(&home, &[]);
-    let reply = server.call("request", json!({"url": own.url("/"), "headers": {"authorization": "mine"}}));
+    let reply = server
+        .call("request", json!({"url": own.url("/"), "headers": {"authorization": "mine", "accept-encoding": "br"}}));
+    assert_eq!(own.seen()[0].header("accept-encoding"), Some("gzip, deflate"));
     assert_eq!(own.seen()[0].header("authorization"), Some("Bearer hush-hush-1"));
     assert_contains(&reply.text(), "you sent ***");
     assert_lacks(&reply.text(), "hush");
@@ -45,7 +47,7 @@ fn secrets_stay_out_of_prompts_the_log_and_the_audit_trail() {
     let (home, site) = (Home::create(), Site::serving("", ""));
     let mut person = Script::new(&home);
     let setting = format!("header.api={} X-Owner: hush-hush-1", site.url(""));
-    let mut server = person.serve(home.server_command("mcp-http", &["--set", &setting]));
+    let mut server = person.serve(home.server_command("mcp-http", &["--ask", "helper", "--set", &setting]));
     let arguments = json!({
         "url": site.url("/a?key=query-secret"), "method": "POST", "body_base64": "Ym9keXNlY3JldA==",
         "headers": {"Authorization": "Bearer hush2", "X-Api-Key": "hush3"},

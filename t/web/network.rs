@@ -44,7 +44,7 @@ fn the_address_that_was_judged_is_the_one_dialled() {
     let _moved = Site::start_at(elsewhere, |_, mut socket| socket.write_all(&response(200, "", "moved")));
     home.rules("http-default", &allow_rule("GET", "^", ""));
     let mut person = Script::new(&home);
-    let mut server = person.serve(resolving(&home, &["site.test"], &[]));
+    let mut server = person.serve(resolving(&home, &["site.test"], &["--ask", "helper"]));
     for (address, body) in [("127.0.0.1", "judged"), ("127.0.0.2", "moved")] {
         let id = server.begin_call("request", named(&judged));
         let asked = person.next();

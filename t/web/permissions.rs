@@ -34,7 +34,7 @@ fn rules_see_the_url_that_is_sent_and_a_denial_holds_for_other_spellings() {
 fn a_prompt_shows_the_request_and_its_answer_can_be_saved() {
     let (home, site) = (Home::create(), Site::serving("", ""));
     let mut person = Script::new(&home);
-    let mut server = person.serve(home.server_command("mcp-http", &[]));
+    let mut server = person.serve(home.server_command("mcp-http", &["--ask", "helper"]));
     let arguments = json!({"url": site.url("/a?b"), "method": "PUT", "body": "payload", "headers": {"X-Mode": "fast"}});
     let id = server.begin_call("request", arguments.clone());
     let asked = person.next();
@@ -58,7 +58,7 @@ fn a_prompt_shows_the_request_and_its_answer_can_be_saved() {
 fn withholding_the_grant_sends_nothing() {
     let (home, site) = (Home::create(), Site::serving("", ""));
     let mut person = Script::new(&home);
-    let mut server = person.serve(home.server_command("mcp-http", &[]));
+    let mut server = person.serve(home.server_command("mcp-http", &["--ask", "helper"]));
     let id = server.begin_call("request", json!({"url": site.url("/")}));
     person.next().answer(json!({"decision": "allow-once", "sandbox_grants": []}));
     server.reply(id).assert_tool_error("private-network");

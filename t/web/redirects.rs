@@ -85,10 +85,10 @@ fn loops_and_other_schemes_end_the_journey() {
 #[test]
 fn a_form_for_the_second_hop_does_not_repeat_the_first() {
     let (home, site) = (Home::create(), redirecting());
-    let mut server = Session::open(&mut home.server_command("mcp-http", &["--ask", "mcp"]), Revision::V2026_07);
+    let mut server = Session::start(&mut home.server_command("mcp-http", &["--ask", "mcp"]), Revision::V2026_07);
+    server.handshake(json!({"elicitation": {}}));
     let mut params = json!({
         "name": "request", "arguments": {"url": site.url("/303?/end"), "method": "POST", "follow_redirects": true},
-        "_meta": {"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}},
     });
     for sent in 0..2 {
         params["requestState"] = server.request("tools/call", params.clone()).result()["requestState"].clone();

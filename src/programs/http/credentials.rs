@@ -59,10 +59,12 @@ pub struct Mask {
 }
 
 impl Mask {
-    /// In `Bearer TOKEN` and `id=TOKEN; x=1`, each long word is a secret.
+    /// In `Bearer TOKEN` and `id=TOKEN; x=1`, `TOKEN` is the secret.
     pub fn of(sent: &HeaderMap) -> Self {
         let values = sent.iter().filter(|(name, _)| !headers::is_harmless(name)).map(|(_, value)| value.as_bytes());
-        let words = values.flat_map(|value| value.split(|byte| b" ;,=\"".contains(byte)).chain([value]));
+        let words = values.clone().flat_map(|value| value.split(|byte| b" ;,\"".contains(byte)));
+        let words = words.filter_map(|word| word.split(|byte| *byte == b'=').rfind(|part| !part.is_empty()));
+        let words = words.chain(values);
         Self { secrets: words.filter(|word| word.len() >= MIN_SECRET_BYTES).map(Into::into).collect() }
     }
 
@@ -130,13 +132,13 @@ mod tests {
 
     #[test]
     fn a_secret_is_masked_wherever_the_stream_breaks() {
-        let sent = [("authorization", "Bearer hush-hush-1"), ("accept", "text/html")];
+        let sent = [("authorization", "Bearer hush-hush-1"), ("accept", "text/html"), ("cookie", "sessionid=1")];
         let mask = Mask::of(&sent.into_iter().map(|(name, value)| headers::parse(name, value).unwrap()).collect());
-        let body = b"hush-hush-hush-1 text/html hush";
+        let body = b"hush-hush-hush-1 text/html sessionid hush";
         for cut in 0..body.len() {
             let mut text = String::new();
             mask.reader(Box::new(body[..cut].chain(&body[cut..]))).read_to_string(&mut text).unwrap();
-            assert_eq!(text, "hush-*********** text/html hush");
+            assert_eq!(text, "hush-*********** text/html sessionid hush");
         }
     }
 }

@@ -23,9 +23,6 @@ const PRIVATE_NETWORK: &str = "private-network";
 
 const USER_AGENT: &str = concat!("mcp-http/", env!("CARGO_PKG_VERSION"));
 
-/// How much of a body a prompt can show.
-const MAX_SHOWN_BYTES: usize = 64 * 1024;
-
 #[derive(Clone)]
 pub struct Hop {
     pub method: Method,
@@ -146,6 +143,10 @@ impl Approved<'_> {
 
     fn all_headers(&self, about: &Circumstances) -> Result<HeaderMap> {
         let mut headers = self.hop.headers.clone();
+        if !about.configured.is_empty() {
+            // A secret in a body that we cannot decompress could not be masked.
+            headers.remove(header::ACCEPT_ENCODING);
+        }
         headers.extend(about.configured.clone());
         let own = headers.get_all(header::COOKIE).into_iter().map(|it| String::from_utf8_lossy(it.as_bytes()).into());
         let cookies: Vec<String> = own.chain(about.jar.iter().flat_map(|jar| jar.pairs(&self.hop.target))).collect();
@@ -173,10 +174,9 @@ fn listed(items: impl Iterator<Item = impl ToString>) -> String {
     items.map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
-/// One byte more than a prompt shows is enough to make it say that it is cut.
 fn shown_body(body: &[u8]) -> (String, String) {
     match std::str::from_utf8(body) {
-        Ok(text) => ("View body".into(), text.chars().take(MAX_SHOWN_BYTES + 1).collect()),
-        Err(_) => ("View body (Base64)".into(), STANDARD.encode(&body[..body.len().min(MAX_SHOWN_BYTES)])),
+        Ok(text) => ("View body".into(), text.into()),
+        Err(_) => ("View body (Base64)".into(), STANDARD.encode(body)),
     }
 }

@@ -167,7 +167,7 @@ impl Journey<'_> {
             first_page: (self.budget.raw, &page_is_full),
         };
         let mut downloaded = plan.run(media.decompress(body.into_reader()).map(|body| mask.reader(body)))?;
-        if hang_up.is_cancelled() {
+        if hang_up.is_cancelled() && !matches!(downloaded.stop, Some(Stop::Full)) {
             downloaded.stop = Some(Stop::Broken(error!("it was slow; with a timeout, more of it is waited for")));
         }
         Ok(downloaded)

@@ -10,7 +10,7 @@ use crate::net::agent;
 use crate::policy::{Dimension, Matcher, Scope};
 use crate::text::pattern::quote;
 
-const MAX_URL_BYTES: usize = 16 * 1024;
+const MAX_URL_BYTES: usize = 8 * 1024;
 
 /// An `http` or `https` URL in its normal form, without a fragment.
 #[derive(Clone, PartialEq, Eq)]
