@@ -62,9 +62,10 @@ impl Mask {
     /// In `Bearer TOKEN` and `id=TOKEN; x=1`, `TOKEN` is the secret.
     pub fn of(sent: &HeaderMap) -> Self {
         let values = sent.iter().filter(|(name, _)| !headers::is_harmless(name)).map(|(_, value)| value.as_bytes());
-        let words = values.clone().flat_map(|value| value.split(|byte| b" ;,\"".contains(byte)));
+        let values: Vec<&[u8]> = values.collect();
+        let words = values.iter().flat_map(|value| value.split(|byte| b" ;,\"".contains(byte)));
         let words = words.filter_map(|word| word.split(|byte| *byte == b'=').rfind(|part| !part.is_empty()));
-        let words = words.chain(values);
+        let words = words.chain(values.iter().copied());
         Self { secrets: words.filter(|word| word.len() >= MIN_SECRET_BYTES).map(Into::into).collect() }
     }
 
