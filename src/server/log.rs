@@ -20,8 +20,20 @@ use crate::text::escape;
 const MAX_LINE_BYTES: usize = 4000;
 const MAX_VALUE_CHARS: usize = 60;
 /// Arguments that hold contents or credentials are logged by size alone.
-const PRIVATE_ARGUMENTS: [&str; 10] =
-    ["text", "data", "diff", "edits", "stdin", "env", "body", "headers", "cookie_jar", "arguments"];
+const PRIVATE_ARGUMENTS: [&str; 12] = [
+    "text",
+    "data",
+    "diff",
+    "edits",
+    "stdin",
+    "env",
+    "body",
+    "body_base64",
+    "cursor",
+    "headers",
+    "cookie_jar",
+    "arguments",
+];
 
 /// One server's log.
 pub struct Log {
@@ -79,9 +91,18 @@ pub(super) fn describe_call(tool: &str, arguments: &Map<String, Value>) -> Strin
         let _ = match (PRIVATE_ARGUMENTS.contains(&key.as_str()), value) {
             (true, Value::String(text)) => write!(line, " {key}=[{} bytes]", text.len()),
             (true, _) => write!(line, " {key}=[...]"),
+            (false, Value::String(url)) if key == "url" => write!(line, " url={}", without_secrets(url)),
             (false, Value::String(text)) => write!(line, " {key}={}", escape::shortened(text, MAX_VALUE_CHARS)),
             (false, other) => write!(line, " {key}={}", escape::shortened(&other.to_string(), MAX_VALUE_CHARS)),
         };
     }
     line
+}
+
+/// A URL's query and user name may hold credentials.
+fn without_secrets(url: &str) -> String {
+    match url.split(['?', '#']).next().filter(|_| !url.contains('@')) {
+        Some(start) => escape::shortened(start, MAX_VALUE_CHARS),
+        None => format!("[{} bytes]", url.len()),
+    }
 }

@@ -86,6 +86,7 @@ fn bad_arguments_are_refused_before_any_check_or_connection() {
         assert_lacks(&server.call("request", arguments).assert_tool_error(error).error_text(), "hush");
     }
     assert!(site.seen().is_empty() && home.audit().is_empty());
+    assert_lacks(&server.stderr(), "hush");
 }
 
 #[test]
