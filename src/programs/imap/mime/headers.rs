@@ -1,0 +1,162 @@
+//! Header values as a reader should see them: unfolded, decoded and of bounded length.
+
+use std::collections::BTreeMap;
+
+use mail_parser::parsers::MessageStream;
+use serde_json::{Map, Value};
+
+use crate::programs::imap::wire::Item;
+use crate::text::charset;
+
+/// The most that is read of one message's headers.
+const MAX_HEADER_BYTES: usize = 64 << 10;
+
+/// A longer value is cut, so that no sender can fill a result.
+const MAX_VALUE_BYTES: usize = 4096;
+
+/// Some headers of one message.
+pub struct Headers<'a>(Vec<(&'a [u8], &'a [u8])>);
+
+impl<'a> Headers<'a> {
+    /// Splits a block of headers. A line without a name is passed over.
+    pub fn parse(block: &'a [u8]) -> Self {
+        let block = &block[..block.len().min(MAX_HEADER_BYTES)];
+        let fields = block.chunk_by(|&byte, &next| byte != b'\n' || next == b' ' || next == b'\t');
+        let split = |field: &'a [u8]| {
+            let (name, rest) = field.split_at(memchr::memchr(b':', field)?);
+            Some((name.trim_ascii(), &rest[1..]))
+        };
+        Self(fields.filter_map(split).collect())
+    }
+
+    fn raw(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
+        self.0.iter().filter(move |(other, _)| other.eq_ignore_ascii_case(name.as_bytes())).map(|(_, value)| *value)
+    }
+
+    /// Each value of the header `name`.
+    pub fn all(&self, name: &str) -> impl Iterator<Item = String> {
+        self.raw(name).map(decode)
+    }
+
+    /// The addresses in the headers called `name`, as one string.
+    pub fn addresses(&self, name: &str) -> Option<String> {
+        let read = |raw| {
+            let line = as_line(raw);
+            let parsed = MessageStream::new(line.as_bytes()).parse_address();
+            let people = parsed.as_address().into_iter().flat_map(|list| list.iter());
+            let spelt =
+                join(people.map(|one| address(one.name().unwrap_or_default(), one.address().unwrap_or_default())));
+            spelt.unwrap_or_else(|| decode(raw))
+        };
+        join(self.raw(name).map(read))
+    }
+}
+
+/// The text of an unstructured value.
+pub fn decode(raw: &[u8]) -> String {
+    clip(MessageStream::new(as_line(raw).as_bytes()).parse_unstructured().as_text().unwrap_or_default().into())
+}
+
+/// A value in the form that the parser takes: in UTF-8, on one line, with its line end.
+fn as_line(raw: &[u8]) -> String {
+    // With a line end after it, a last byte is not taken for a UTF-8 character that was cut.
+    let text = charset::decode(&[raw, b"\n"].concat(), None, false).replace(['\r', '\n'], "");
+    join_encoded_words(text.trim()) + "\n"
+}
+
+/// Many programs split a character between two encoded words, which then decode only as one.
+fn join_encoded_words(text: &str) -> String {
+    let mut joined = String::with_capacity(text.len());
+    let mut open = None;
+    for word in text.split_inclusive([' ', '\t']) {
+        let prefix = ["=?utf-8?b?", "=?utf-8?q?"]
+            .into_iter()
+            .find(|prefix| word.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix)));
+        match prefix.filter(|_| prefix == open) {
+            Some(prefix) => {
+                joined.truncate(joined.trim_end().len() - "?=".len());
+                joined += &word[prefix.len()..];
+            }
+            None => joined += word,
+        }
+        if !word.trim().is_empty() {
+            open = prefix.filter(|prefix| word[prefix.len()..].trim_end().ends_with("?="));
+        }
+    }
+    joined
+}
+
+fn clip(mut text: String) -> String {
+    if let Some(cut) = (MAX_VALUE_BYTES..text.len()).find(|&index| text.is_char_boundary(index)) {
+        text.replace_range(cut.., &format!("[{} more bytes]", text.len() - cut));
+    }
+    text
+}
+
+fn address(name: &str, address: &str) -> String {
+    let name = name.replace('\\', r"\\").replace('"', "\\\"");
+    match (name.is_empty(), address.is_empty()) {
+        (true, _) => address.into(),
+        (false, true) => format!("\"{name}\""),
+        (false, false) => format!("\"{name}\" <{address}>"),
+    }
+}
+
+fn join(addresses: impl Iterator<Item = String>) -> Option<String> {
+    let addresses: Vec<_> = addresses.filter(|address| !address.is_empty()).collect();
+    (!addresses.is_empty()).then(|| clip(addresses.join(", ")))
+}
+
+/// An `ENVELOPE` as an object.
+pub fn envelope(item: &Item) -> Map<String, Value> {
+    const KEYS: [&str; 10] =
+        ["Date", "Subject", "From", "Sender", "Reply-To", "To", "Cc", "Bcc", "In-Reply-To", "Message-ID"];
+    let person = |fields: &Item| {
+        // One without a host marks the start or end of a group.
+        let [name, _, local, host] = fields.list() else { return None };
+        Some(address(&name.bytes().map(decode).unwrap_or_default(), &format!("{}@{}", local.text()?, host.text()?)))
+    };
+    let value = |field: &Item| field.bytes().map(decode).or_else(|| join(field.list().iter().filter_map(person)));
+    KEYS.iter().zip(item.list()).map(|(key, field)| (key.to_string(), value(field).into())).collect()
+}
+
+/// A list of MIME parameters, by their names in lower case, with continuations joined and decoded.
+pub fn parameters(item: &Item) -> BTreeMap<String, String> {
+    let mut line = String::from("a/b");
+    for pair in item.list().chunks_exact(2) {
+        let value = as_line(pair[1].spelling()).trim_end().replace('\\', r"\\").replace('"', "\\\"");
+        line += &format!("; {}=\"{value}\"", pair[0].text().unwrap_or_default());
+    }
+    line.push('\n');
+    let parsed = MessageStream::new(line.as_bytes()).parse_content_type();
+    let attributes = parsed.as_content_type().and_then(|kind| kind.attributes()).unwrap_or_default();
+    attributes.iter().map(|each| (each.name.to_lowercase(), clip(each.value.to_string()))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_unfolded_and_decoded() {
+        for (raw, text) in [
+            (&b" a\r\n\tb "[..], "a\tb"),
+            (b"Gr\xFC\xDFe", "Grüße"),
+            (b"Un caf\xE9", "Un café"),
+            (b"=?UTF-8?Q?Gr=C3?=\r\n  =?utf-8?q?=BC=C3=9Fe?= x", "Grüße x"),
+            (b"=?UTF-8?B?R3LD?= =?UTF-8?B?vMM=?= =?UTF-8?B?n2U=?=", "Grüße"),
+            (b"=?utf-8?q?= =?utf-8?q?", "=?utf-8?q?= =?utf-8?q?"),
+            (b"", ""),
+        ] {
+            assert_eq!(decode(raw), text);
+        }
+        assert!(decode("é".repeat(5000).as_bytes()).ends_with("é[5904 more bytes]"));
+    }
+
+    #[test]
+    fn a_name_cannot_pass_for_an_address() {
+        let headers =
+            Headers::parse(b"junk\r\nFROM : =?utf-8?q?x=22_<boss@a.test>,_=22y?= <e@b.test>,\r\n c@d.test\r\n");
+        assert_eq!(headers.addresses("from").unwrap(), r#""x\" <boss@a.test>, \"y" <e@b.test>, c@d.test"#);
+    }
+}

@@ -1,0 +1,9 @@
+//! The syntax of IMAP: commands out, responses in. Nothing here knows a socket.
+
+mod command;
+mod response;
+pub mod uids;
+pub mod utf7;
+
+pub use command::Command;
+pub use response::{Item, Reader, Response, Status};

@@ -1,0 +1,121 @@
+//! What rules can say about mail.
+
+use super::relay::Relay;
+use super::{User, inbox};
+use crate::ask::rig::Script;
+use crate::support::{Revision, Session, Value, assert_contains, json};
+
+fn allow(action: &str, more: &str) -> String {
+    format!("[rule]\ndecision=allow\naction={action}\nsandbox-grants=\n{more}\n")
+}
+
+fn serve(user: &User) -> Session {
+    Session::open(&mut user.command(&["--stdio"]), Revision::V2025_11)
+}
+
+#[test]
+fn each_tool_needs_its_own_action_and_a_denied_call_makes_no_connection() {
+    need_dovecot!();
+    let mut user = User::new();
+    user.append_notes("INBOX", 1..=3);
+    let (folder, relay, mut server) = (user.folder("INBOX"), Relay::watching(&user), serve(&user));
+    let calls: [(&str, &str, Value); 15] = [
+        ("read", "mailboxes", json!({})),
+        ("read", "lsub", json!({})),
+        ("read", "messages", folder.with(json!({}))),
+        ("read", "previews", folder.with(json!({"uids": [1]}))),
+        ("read", "message", folder.with(json!({"uid": 1}))),
+        ("read", "part", folder.with(json!({"uid": 1, "part": "1"}))),
+        ("read", "raw", folder.with(json!({"uid": 1}))),
+        ("read", "threads", folder.with(json!({}))),
+        ("read", "sort", json!({"mailbox": "INBOX"})),
+        ("flags", "flags", folder.with(json!({"uids": [1], "operation": "add", "flags": [r"\Deleted"]}))),
+        ("copy", "copy", folder.with(json!({"uids": [2], "destination": "Drafts"}))),
+        ("move", "move", folder.with(json!({"uids": [2], "destination": "Drafts"}))),
+        ("append", "append", json!({"mailbox": "Drafts", "text": "x"})),
+        ("expunge", "expunge", folder.with(json!({"uids": [1]}))),
+        ("mailbox", "mailbox", json!({"operation": "create", "mailbox": "New"})),
+    ];
+    let mut tools: Vec<_> = calls.iter().map(|(_, tool, _)| *tool).collect();
+    tools.push("meta-instructions");
+    assert_eq!(server.tool_names(), tools);
+    for (action, tool, arguments) in &calls {
+        user.home.rules("imap-default", &allow(&format!("^(?!{action}\\z)"), ""));
+        server.call(tool, arguments.clone()).assert_tool_error("Permission denied");
+    }
+    assert_eq!(relay.sent(""), [""; 0]);
+    for (action, tool, arguments) in calls {
+        user.home.rules("imap-default", &allow(action, "match.mailbox=^"));
+        server.call(tool, arguments).assert_ok();
+    }
+    let audit = user.home.audit();
+    let moved = audit.iter().rfind(|record| record["action"] == "move").unwrap();
+    assert_contains(&moved.to_string(), r#"UID 2 in \"INBOX\""#);
+    assert_eq!(user.serve_with(&["--read-only"]).tool_names(), [&tools[..9], &tools[15..]].concat());
+}
+
+#[test]
+fn a_mailbox_rule_holds_for_other_spellings_destinations_and_renamed_parents() {
+    need_dovecot!();
+    let mut user = User::new();
+    user.imap("CREATE Home");
+    user.imap("CREATE Home/Private");
+    user.append_notes("Home", [1]);
+    let deny = |name| format!("[rule]\ndecision=deny\naction=^\nmatch.mailbox={name}\n");
+    user.home.rules("imap-default", &[deny("INBOX"), deny("Home/Private"), allow("^(?!expunge)", "")].concat());
+    let (home, mut server) = (user.folder("Home"), serve(&user));
+    inbox(&mut server).assert_tool_error("Permission denied");
+    server.call("messages", json!({"mailbox": "inBox"})).assert_tool_error("Permission denied");
+    for spelling in ["Home/Private/", "home/private", "Home//Private"] {
+        server.call("messages", json!({"mailbox": spelling})).assert_tool_error("there is no mailbox");
+    }
+    for (tool, arguments) in [
+        ("move", home.with(json!({"uids": [1], "destination": "Home/Private"}))),
+        ("mailbox", json!({"operation": "rename", "mailbox": "Home", "destination": "Open"})),
+        ("mailbox", json!({"operation": "delete", "mailbox": "Home", "force": true})),
+    ] {
+        server.call(tool, arguments).assert_tool_error("Permission denied");
+    }
+    assert_eq!(user.find("Home", "ALL"), [1]);
+
+    user.home.rules("imap-default", &allow("move", "match.mailbox=Home\nmatch.destination=Corbeille"));
+    server
+        .call("move", home.with(json!({"uids": [1], "destination": "Drafts"})))
+        .assert_tool_error("Permission denied");
+    server.call("move", home.with(json!({"uids": [1], "destination": "Corbeille"}))).assert_ok();
+}
+
+#[test]
+fn a_prompt_shows_whose_messages_would_move_and_saves_a_rule_for_that_route() {
+    need_dovecot!();
+    let mut user = User::new();
+    user.append_notes("INBOX", 1..=3);
+    let arguments = user.folder("INBOX").with(json!({"uids": [2], "destination": "Corbeille", "reason": "tidying"}));
+    let mut helper = Script::new(&user.home);
+    let mut server = helper.serve(user.command(&["--stdio", "--ask", "helper"]));
+    let call = server.begin_call("move", arguments.clone());
+    let asked = helper.next();
+    ["<ann@example.net>  note 2", "Corbeille", "tidying"]
+        .iter()
+        .for_each(|part| assert_contains(&asked.request.to_string(), part));
+    asked.answer(asked.always());
+    server.reply(call).assert_ok();
+    let saved = user.home.read(user.home.config_dir().join("rules/imap-default.ini"));
+    assert_contains(&saved, "match.destination=Corbeille\nmatch.mailbox=INBOX\n");
+    assert_eq!(user.find("INBOX", "ALL"), [1, 3]);
+}
+
+#[test]
+fn the_documented_rules_and_filter_do_what_they_say() {
+    need_dovecot!();
+    let (user, manual) = (User::new(), include_str!("../../docs/mcp-imap.md"));
+    let examples = || manual.lines().filter_map(|line| line.strip_prefix("    "));
+    let rules: Vec<_> = examples().filter(|line| *line == "[rule]" || line.contains(" =")).collect();
+    user.home.rules("imap-default", &rules.join("\n"));
+    let filter: Value = serde_json::from_str(examples().find(|line| line.starts_with('{')).unwrap()).unwrap();
+    let mut server = serve(&user);
+    server.call("messages", json!({"mailbox": "INBOX", "filter": filter})).assert_ok();
+    server.call("append", json!({"mailbox": "Drafts", "text": "x"})).assert_ok();
+    server.call("append", json!({"mailbox": "INBOX", "text": "x"})).assert_tool_error("Permission denied");
+    server.call("messages", json!({"mailbox": "Private/Bank"})).assert_tool_error("Permission denied");
+}
