@@ -116,3 +116,42 @@ fn lines(scope: &Scope, verb: &str, path: &Location, visitor: &impl Visitor, pag
     let notes: String = notes.map(|note| format!("[{note}]\n")).collect();
     Ok(Output::Text([filled.rows].into_iter().chain(Some(notes).filter(|notes| !notes.is_empty())).collect()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sandbox::{Guard, GuardSpec};
+    use crate::text::budget::Budget;
+    use std::ffi::OsString;
+    use std::os::fd::AsFd;
+    use std::os::unix::net::UnixStream;
+    use std::time::Instant;
+
+    #[test]
+    fn a_walk_that_is_always_out_of_time_still_gets_through() {
+        let scratch = tempfile::tempdir().unwrap();
+        let workdir = &scratch.path().canonicalize().unwrap();
+        let paths = ["a/b/c", "a/d", "a.txt", "e/f", "g"];
+        for path in paths.map(|path| workdir.join(path)) {
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, "").unwrap();
+        }
+        let mut spec = serde_json::to_value(GuardSpec::default()).unwrap();
+        spec["levels"] = serde_json::json!([[OsString::from("/"), "Read"]]);
+        let guard = &Guard::new(serde_json::from_value(spec).unwrap()).unwrap();
+        let (lane, _server) = UnixStream::pair().unwrap();
+        let scope =
+            Scope { guard, workdir, budget: Budget::of_result(9999), deadline: Instant::now(), lane: lane.as_fd() };
+
+        let (mut pages, mut cursor) = (Vec::new(), None);
+        while pages.is_empty() || (cursor.is_some() && pages.len() < 20) {
+            let paging = Paging { no_ignore: false, limit: None, cursor };
+            let find = Find { path: Location(workdir.clone()), name: String::new(), kind: Some(Kind::File), paging };
+            let Ok(Output::Text(items)) = find.run(&scope) else { panic!("no listing") };
+            cursor = items.get(1).map(|note| note.rsplit('=').next().unwrap().trim_end_matches("]\n").to_owned());
+            pages.push(items[0].clone());
+        }
+        assert!(pages.len() > 1);
+        assert_eq!(pages.concat(), paths.map(|path| format!("file\t0\t{path}\n")).concat());
+    }
+}

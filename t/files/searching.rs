@@ -15,6 +15,8 @@ fn each_mode_reads_the_pattern_its_way() {
         (json!({"pattern": r"f(?=\()", "mode": "pcre"}), "a:1:f(x)\n"),
         (json!({"pattern": r"^(FOO) \1$", "mode": "pcre", "ignore_case": true}), "a:3:Foo foo\n"),
         (json!({"pattern": "a++ab", "mode": "pcre"}), ""),
+        (json!({"pattern": r"\r$"}), "a:3:Foo foo\n"),
+        (json!({"pattern": r"(?<=o)\r$", "mode": "pcre"}), "a:3:Foo foo\n"),
         (json!({"pattern": "^$"}), ""),
         (json!({"pattern": "absent"}), ""),
     ] {

@@ -4,7 +4,6 @@
 
 use super::{Grep, Syntax};
 use crate::error::Result;
-use crate::text::diff::lines;
 use crate::text::escape;
 use crate::text::pattern::{Pattern, from_perl};
 use grep_matcher::{Match, Matcher, NoCaptures};
@@ -12,6 +11,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 
 /// The linear engine takes these possessive forms for a repetition of a repetition.
 const POSSESSIVE: [&str; 4] = ["++", "*+", "?+", "}+"];
+const CARRIAGE_RETURN: [&str; 6] = ["\r", r"\r", r"\x0d", r"\x0D", r"\x{0d}", r"\x{0D}"];
 const LARGEST_PROGRAM: usize = 20 << 20;
 
 #[derive(Clone)]
@@ -22,11 +22,13 @@ pub enum Engine {
 
 impl Engine {
     pub fn new(grep: &Grep) -> Result<Self> {
+        // A CR is part of the line ending, unless it is what the pattern looks for.
+        let skips_cr = !CARRIAGE_RETURN.iter().any(|form| grep.pattern.contains(form));
         let linear = |pattern: &str| {
             let mut builder = RegexMatcherBuilder::new();
             builder.case_insensitive(grep.ignore_case).fixed_strings(grep.syntax == Syntax::Fixed);
             // In this order, `$` also matches before a CRLF while lines still end at LF.
-            builder.multi_line(true).crlf(true).line_terminator(Some(b'\n'));
+            builder.multi_line(true).crlf(skips_cr).line_terminator(Some(b'\n'));
             builder.size_limit(LARGEST_PROGRAM).build(pattern).map(Self::Linear)
         };
         if grep.pattern.contains('\n') {
@@ -47,7 +49,8 @@ impl Engine {
             return Ok(engine);
         }
         let flags = if grep.ignore_case { "(?i)" } else { "" };
-        Pattern::new(&format!("{flags}{}", grep.pattern)).map(|pattern| Self::Backtracking(LineMatcher(pattern)))
+        Pattern::new(&format!("{flags}{}", grep.pattern))
+            .map(|pattern| Self::Backtracking(LineMatcher { pattern, skips_cr }))
     }
 
     /// Where the match in `line` starts, if that is known.
@@ -61,15 +64,18 @@ impl Engine {
 
 /// Promises nothing about line ends, so the searcher hands it one line at a time.
 #[derive(Clone)]
-pub struct LineMatcher(Pattern);
+pub struct LineMatcher {
+    pattern: Pattern,
+    skips_cr: bool,
+}
 
 impl Matcher for LineMatcher {
     type Captures = NoCaptures;
     type Error = crate::error::Error;
 
     fn find_at(&self, line: &[u8], at: usize) -> Result<Option<Match>> {
-        let text = lines::show(line.strip_suffix(b"\r").unwrap_or(line));
-        Ok(self.0.is_match(&text)?.then_some(Match::zero(at)))
+        let text = String::from_utf8_lossy(line.strip_suffix(b"\r").filter(|_| self.skips_cr).unwrap_or(line));
+        Ok(self.pattern.is_match(&text)?.then_some(Match::zero(at)))
     }
 
     fn new_captures(&self) -> Result<NoCaptures> {
