@@ -35,12 +35,13 @@ pub struct Verdict {
 }
 
 /// Judges `request`, whose grants have the closure `grants`, at the Unix second `now`.
+/// Of the two resolvers, the first is for the paths of rules and the second for those of the request.
 pub fn decide(
     request: &Request,
     grants: Grants,
     (automatic, saved): (&[AutoRule], &[Rule]),
     now: u64,
-    resolve: &dyn Fn(&Path) -> PathBuf,
+    [resolve_rule, resolve]: [&dyn Fn(&Path) -> PathBuf; 2],
 ) -> Result<Verdict> {
     let mut verdict = Verdict {
         decision: Decision::Ask,
@@ -59,11 +60,15 @@ pub fn decide(
         if !hides && !denies {
             continue;
         }
-        let resolved = resolve(path);
+        let resolved = resolve_rule(path);
+        let is_linked = resolved.as_os_str() != path.as_os_str();
         let spellings: &Vec<_> = spellings.get_or_insert_with(|| {
             request.paths.iter().flat_map(|path| [path.into(), resolve(path.as_ref())]).collect()
         });
-        if spellings.iter().any(|asked: &PathBuf| asked.starts_with(path) || asked.starts_with(&resolved)) {
+        if spellings
+            .iter()
+            .any(|asked: &PathBuf| asked.starts_with(path) || (is_linked && asked.starts_with(&resolved)))
+        {
             return Ok(verdict.settled_by(rule));
         }
         let Restrictions { hidden, denied } = &mut verdict.restrictions;

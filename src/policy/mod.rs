@@ -6,6 +6,7 @@ mod decide;
 pub mod edit;
 mod grants;
 pub mod history;
+mod links;
 mod permit;
 mod request;
 pub mod review;

@@ -2,9 +2,11 @@
 //!
 //! Invariant: an invalid rule file fails every check and is never overwritten.
 
+use std::cell::{LazyCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+use super::links::Links;
 use super::{AutoRule, Decider, Request, Rule, Verdict, Vocabulary, decide};
 use crate::config::paths;
 use crate::config::store::Watched;
@@ -16,13 +18,14 @@ pub struct Policy {
     file: PathBuf,
     vocabulary: &'static Vocabulary,
     automatic: Vec<AutoRule>,
+    links: Mutex<Links>,
     saved: Mutex<Watched<Result<Arc<[Rule]>>>>,
 }
 
 impl Policy {
     /// Reads nothing yet.
     pub fn new(file: PathBuf, vocabulary: &'static Vocabulary, automatic: Vec<AutoRule>) -> Self {
-        Self { file, vocabulary, automatic, saved: Mutex::default() }
+        Self { file, vocabulary, automatic, links: Mutex::default(), saved: Mutex::default() }
     }
 
     /// The rule file.
@@ -54,7 +57,13 @@ impl Policy {
     /// As [`check`](Self::check), with `saved` in place of the file's rules.
     pub(super) fn check_against(&self, saved: &[Rule], request: &Request) -> Result<Verdict> {
         let grants = self.vocabulary.closure(&request.grants);
-        decide(request, grants, (&self.automatic, saved), clock::now().as_secs(), &paths::resolve)
+        let links = LazyCell::new(|| {
+            let mut links = lock(&self.links);
+            links.refresh();
+            RefCell::new(links)
+        });
+        let resolve = |path: &Path| links.borrow_mut().resolve(path);
+        decide(request, grants, (&self.automatic, saved), clock::now().as_secs(), [&resolve, &paths::resolve])
             .context(|| self.file.display())
     }
 

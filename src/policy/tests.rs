@@ -68,7 +68,7 @@ fn file_of(models: &[Model]) -> String {
 
 fn judge(text: &str, automatic: &[AutoRule], request: &Request) -> Verdict {
     let rules = Rule::parse_all(text, Path::new("rules"), &FS).unwrap();
-    decide(request, FS.closure(&request.grants), (automatic, &rules), NOW, &Path::to_path_buf).unwrap()
+    decide(request, FS.closure(&request.grants), (automatic, &rules), NOW, [&Path::to_path_buf; 2]).unwrap()
 }
 
 proptest! {

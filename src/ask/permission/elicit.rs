@@ -116,3 +116,54 @@ impl Reply {
         Response::Accept { content }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ask::screen::Front;
+    use std::cell::RefCell;
+
+    /// Presses these buttons, last first, with the fields as they are preset.
+    struct Person(Vec<&'static str>);
+
+    impl Front for Person {
+        fn show(&mut self, screen: &Screen) -> Result<Option<Pressed>> {
+            let content = screen.fields.iter().filter_map(|field| Some((field.name.clone(), field.default.clone()?)));
+            Ok(self.0.pop().map(|button| Pressed { button, content: content.collect() }))
+        }
+    }
+
+    struct Broker(RefCell<Person>);
+
+    impl Client for Broker {
+        fn elicit(&self, _: &str, params: Value) -> Result<Result<Value, String>> {
+            let prompt = Prompt::relayed(&params)?.expect("a permission prompt");
+            Ok(Ok(json!(prompt.ask(&mut *self.0.borrow_mut())?.relay())))
+        }
+
+        fn has_multiple_choice(&self) -> bool {
+            true
+        }
+    }
+
+    #[test]
+    fn a_relayed_conversation_ends_as_a_local_one_does() {
+        let choices = json!([{"label": "this", "match": "a"}, {"label": "any", "match": "^"}]);
+        let prompt = Prompt::parse(&json!({
+            "version": 1, "action": "read", "paths": ["/a"], "sandbox_grants": ["g", "h"],
+            "dimensions": {"host": {"value": "a", "choices": choices, "default": "^"}},
+        }))
+        .unwrap();
+        let conversations: [&[_]; 4] = [
+            &[],
+            &["allow-once"],
+            &["deny-always", "deny-always"],
+            &["allow-always", "allow-always", "back", "deny-always"],
+        ];
+        for buttons in conversations {
+            let local = prompt.ask(&mut Person(buttons.into())).unwrap();
+            assert_eq!(prompt.accept(&local).unwrap().rule.is_some(), buttons.len() > 1);
+            assert_eq!(prompt.elicit(&Broker(Person(buttons.into()).into())).unwrap(), Elicited::Answered(local));
+        }
+    }
+}

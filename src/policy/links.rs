@@ -1,0 +1,105 @@
+//! Resolves the paths of many rules at the cost of one look at each of their directories.
+//!
+//! Invariant: the result is that of `paths::resolve`. A name is taken to be no link only while its directory is
+//! unchanged since that was seen.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use crate::config::paths;
+use crate::config::store::Stamp;
+
+/// What earlier checks have seen, by directory as it is spelt.
+#[derive(Default)]
+pub(super) struct Links {
+    check: u64,
+    directories: HashMap<OsString, Directory>,
+}
+
+#[derive(Default)]
+struct Directory {
+    /// The latest check that looked at it.
+    check: u64,
+    resolved: PathBuf,
+    stamp: Option<Stamp>,
+    /// Whether any later change will show in the stamp.
+    is_settled: bool,
+    plain_names: HashSet<OsString>,
+}
+
+impl Links {
+    /// Starts a check: every directory is looked at anew. Those that the last check did not need are forgotten.
+    pub fn refresh(&mut self) {
+        self.directories.retain(|_, directory| directory.check == self.check);
+        self.check += 1;
+    }
+
+    /// Follows every link in the absolute `path`.
+    pub fn resolve(&mut self, path: &Path) -> PathBuf {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return paths::resolve(path) };
+        let directory = match self.directories.get_mut(parent.as_os_str()) {
+            Some(directory) => directory,
+            None => self.directories.entry(parent.into()).or_default(),
+        };
+        if directory.check != self.check {
+            directory.look_at(parent, self.check);
+        }
+        let resolved = directory.resolved.join(name);
+        if directory.plain_names.contains(name) {
+            return resolved;
+        }
+        if !resolved.symlink_metadata().map_or_else(|error| error.kind() == ErrorKind::NotFound, |it| !it.is_symlink())
+        {
+            return paths::resolve(path);
+        }
+        directory.plain_names.insert(name.into());
+        resolved
+    }
+}
+
+impl Directory {
+    fn look_at(&mut self, spelt: &Path, check: u64) {
+        (self.check, self.resolved) = (check, paths::resolve(spelt));
+        let stamp = Stamp::of(&self.resolved);
+        if !self.is_settled || stamp != self.stamp {
+            self.plain_names.clear();
+        }
+        (self.stamp, self.is_settled) = (stamp, stamp.is_none_or(|stamp| stamp.has_settled()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    #[test]
+    fn a_link_counts_from_the_next_check_on() {
+        let root = tempfile::tempdir().unwrap();
+        let (dir, mut links) = (root.path().join("dir"), Links::default());
+        let path = dir.join("name");
+        let mut check = || {
+            while Stamp::of(&dir).is_some_and(|stamp| !stamp.has_settled()) {
+                std::thread::yield_now();
+            }
+            links.refresh();
+            assert_eq!(links.resolve(&path), paths::resolve(&path));
+        };
+        let changes: [&dyn Fn() -> std::io::Result<()>; 6] = [
+            &|| fs::create_dir(&dir),
+            &|| symlink("first", &path),
+            &|| symlink("second", dir.join("first")),
+            &|| fs::remove_file(&path),
+            &|| fs::rename(&dir, root.path().join("moved")),
+            &|| symlink("moved", &dir),
+        ];
+        check();
+        for change in changes {
+            change().unwrap();
+            check();
+        }
+    }
+}
