@@ -112,14 +112,15 @@ pub struct Watched<T> {
     stamp: Option<Stamp>,
 }
 
+/// Differs after any change of a file or directory, once it has settled.
 #[derive(PartialEq, Eq, Clone, Copy)]
-struct Stamp {
+pub(crate) struct Stamp {
     identity: (u64, u64, u64),
     changed: Duration,
 }
 
 impl Stamp {
-    fn of(file: &Path) -> Option<Self> {
+    pub fn of(file: &Path) -> Option<Self> {
         match fs::metadata(file) {
             Ok(meta) => Some(Self {
                 identity: (meta.dev(), meta.ino(), meta.len()),
@@ -129,7 +130,7 @@ impl Stamp {
         }
     }
 
-    fn has_settled(&self) -> bool {
+    pub fn has_settled(&self) -> bool {
         let tick = Duration::from_millis(if self.changed.subsec_nanos() == 0 { 2000 } else { 20 });
         clock::now() > self.changed + tick
     }

@@ -1,15 +1,20 @@
 //! Resolves the paths of many rules at the cost of one look at each of their directories.
 //!
 //! Invariant: the result is that of `paths::resolve`. A name is taken to be no link only while its directory is
-//! unchanged since that was seen.
+//! unchanged since that was seen, and only on a file system where every change shows.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use nix::sys::statfs::{BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, F2FS_SUPER_MAGIC, FsType, TMPFS_MAGIC, statfs};
+
 use crate::config::paths;
 use crate::config::store::Stamp;
+
+/// nix has this number only with glibc.
+const XFS: u32 = 0x5846_5342;
 
 /// What earlier checks have seen, by directory as it is spelt.
 #[derive(Default)]
@@ -65,9 +70,16 @@ impl Directory {
         let stamp = Stamp::of(&self.resolved);
         if !self.is_settled || stamp != self.stamp {
             self.plain_names.clear();
+            self.is_settled = stamp.is_none_or(|stamp| stamp.has_settled() && keeps_times(&self.resolved));
+            self.stamp = stamp;
         }
-        (self.stamp, self.is_settled) = (stamp, stamp.is_none_or(|stamp| stamp.has_settled()));
     }
+}
+
+/// Whether the kernel itself stamps each change of `directory`. A network or FUSE file system may not.
+fn keeps_times(directory: &Path) -> bool {
+    let local = [EXT4_SUPER_MAGIC, BTRFS_SUPER_MAGIC, F2FS_SUPER_MAGIC, TMPFS_MAGIC, FsType(XFS as _)];
+    statfs(directory).is_ok_and(|found| local.contains(&found.filesystem_type()))
 }
 
 #[cfg(test)]
