@@ -16,7 +16,9 @@ use super::call::CallState;
 use super::changes::Following;
 use super::{Call, Caller, LogLevel, Outlet, Server, reverse};
 use crate::error::Result;
-use crate::protocol::{ClientFacts, Id, Invalid, Message, Packet, Params, Request, Revision, RpcError, code, wire};
+use crate::protocol::{
+    ClientFacts, Id, Invalid, MAX_MESSAGE_BYTES, Message, Packet, Params, Request, Revision, RpcError, code, wire,
+};
 use crate::sys::cancel::Cancel;
 use crate::sys::{lock, random};
 
@@ -184,9 +186,15 @@ impl Session {
             Admitted::Reply(reply) => deliver(reply),
             Admitted::Job(job) => self.run_job(&job, caller, outlet, deliver),
             Admitted::Batch(parts) => {
-                let mut lines = Vec::new();
+                let (mut lines, mut bytes) = (Vec::new(), 0);
+                let why = "The batch's reply is full, so this request did not run; send it alone";
+                let full = RpcError::new(code::INTERNAL_ERROR, why);
                 for part in parts {
-                    self.run(part, caller, outlet, &mut |reply| lines.push(reply.line.trim_end().to_owned()));
+                    let part = if bytes > MAX_MESSAGE_BYTES / 4 { self.refuse(part, &full) } else { part };
+                    self.run(part, caller, outlet, &mut |reply| {
+                        bytes += reply.line.len();
+                        lines.push(reply.line.trim_end().to_owned());
+                    });
                 }
                 if !lines.is_empty() {
                     deliver(Reply { line: format!("[{}]\n", lines.join(",")), error_code: None });
