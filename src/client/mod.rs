@@ -4,8 +4,11 @@
 
 pub mod http;
 pub mod login;
+pub mod pin;
 pub mod stdio;
+pub mod target;
 
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -13,7 +16,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::error::{Context, Result};
-use crate::protocol::{Id, Message, Revision, RpcError, code, meta, wire};
+use crate::protocol::{Id, MAX_MESSAGE_BYTES, Message, Request, Revision, RpcError, code, meta, wire};
 use crate::sys::cancel::Cancel;
 use crate::text::escape;
 
@@ -21,6 +24,10 @@ use crate::text::escape;
 const DISCOVERY_WAIT: Duration = Duration::from_secs(3);
 /// A server whose list has more pages than this is going in circles.
 const MAX_PAGES: usize = 1000;
+const MAX_ENTRIES: usize = 20_000;
+
+/// The request on which a 2026 server reports changes. It stays open.
+pub const LISTEN: &str = "subscriptions/listen";
 
 /// A server's result as written, or its error.
 pub type Answer = Result<Box<RawValue>, RpcError>;
@@ -68,6 +75,9 @@ pub trait Transport: Send + Sync {
     fn is_closed(&self) -> bool {
         false
     }
+
+    /// Ends a connection that lasts, and waits for that. A process gets `grace` to end by itself.
+    fn close(&self, _grace: Duration) {}
 }
 
 /// A connection whose revision is settled.
@@ -75,6 +85,7 @@ pub struct Client {
     transport: Box<dyn Transport>,
     revision: Revision,
     last_id: AtomicU64,
+    capabilities: Value,
     /// The result of `server/discover` or `initialize`.
     pub about: Value,
 }
@@ -82,8 +93,17 @@ pub struct Client {
 impl Client {
     /// Tries the newest revision, then a handshake. `open` is called again if the first try ends the server.
     pub fn connect(open: &dyn Fn() -> Result<Box<dyn Transport>>, patience: Patience) -> Result<Self> {
-        let mut client =
-            Self { transport: open()?, revision: Revision::V2026_07, last_id: AtomicU64::new(0), about: Value::Null };
+        Self::connect_as(open, json!({}), patience)
+    }
+
+    /// As [`connect`](Self::connect), for a client with these capabilities.
+    pub fn connect_as(
+        open: &dyn Fn() -> Result<Box<dyn Transport>>,
+        capabilities: Value,
+        patience: Patience,
+    ) -> Result<Self> {
+        let (revision, last_id) = (Revision::V2026_07, AtomicU64::new(0));
+        let mut client = Self { transport: open()?, revision, last_id, capabilities, about: Value::Null };
         let soon = Instant::now() + DISCOVERY_WAIT;
         if client.discover(Patience { deadline: Some(patience.deadline.map_or(soon, |end| end.min(soon))), ..patience })
         {
@@ -93,7 +113,7 @@ impl Client {
             client.transport = open()?;
         }
         client.revision = Revision::V2025_11;
-        let hello = json!({"protocolVersion": client.revision.name(), "capabilities": {}, "clientInfo": identity()});
+        let hello = json!({"protocolVersion": client.revision.name(), "capabilities": client.capabilities, "clientInfo": identity()});
         match client.exchange("initialize", hello, patience, &mut |_, _| {})? {
             Ok(result) => {
                 client.about = serde_json::from_str(result.get()).context(|| "invalid answer to initialize")?
@@ -120,21 +140,48 @@ impl Client {
         self.revision
     }
 
+    /// For a caller that words its own requests.
+    pub fn transport(&self) -> &dyn Transport {
+        &*self.transport
+    }
+
+    /// An ID that no other request on this connection has.
+    pub fn next_id(&self) -> Id {
+        Id::from(self.last_id.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+
     /// Every tool, through all pages.
     pub fn tools(&self, patience: Patience) -> Result<Vec<Value>> {
-        let (mut tools, mut params) = (Vec::new(), json!({}));
-        for _ in 0..MAX_PAGES {
-            let mut page = self.request("tools/list", params, patience, &mut |_, _| {})?;
-            let Some(Value::Array(listed)) = page.get_mut("tools").map(Value::take) else {
-                bail!("the list has no tools")
+        let written = self.list("tools/list", "tools", patience)?;
+        written.iter().map(|tool| serde_json::from_str(tool).context(|| "invalid answer to tools/list")).collect()
+    }
+
+    /// The entries under `member` in all pages of a list, as they were written.
+    pub fn list(&self, method: &str, member: &str, patience: Patience) -> Result<Vec<String>> {
+        let (mut entries, mut bytes, mut cursors) = (Vec::new(), 0, HashSet::new());
+        let mut params = json!({});
+        while cursors.len() < MAX_PAGES {
+            let result = match self.exchange(method, params, patience, &mut |_, _| {})? {
+                Ok(result) => result,
+                Err(error) if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() => return Ok(entries),
+                Err(error) => bail!("{method} failed: {}", escape::shortened(&error.to_string(), 2000)),
             };
-            tools.extend(listed);
-            match page["nextCursor"].as_str() {
-                Some(cursor) => params = json!({"cursor": cursor}),
-                None => return Ok(tools),
+            let page: HashMap<String, &RawValue> = serde_json::from_str(result.get()).unwrap_or_default();
+            let listed = page.get(member).and_then(|it| serde_json::from_str::<Vec<&RawValue>>(it.get()).ok());
+            let listed = listed.ok_or_else(|| error!("the answer to {method} has no array named {member}"))?;
+            bytes += result.get().len();
+            if bytes > MAX_MESSAGE_BYTES || entries.len() + listed.len() > MAX_ENTRIES {
+                bail!("{method} gives more than {MAX_ENTRIES} entries or {} MiB", MAX_MESSAGE_BYTES >> 20);
+            }
+            entries.extend(listed.iter().map(|entry| entry.get().into()));
+            let cursor = page.get("nextCursor").and_then(|it| serde_json::from_str::<String>(it.get()).ok());
+            let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(entries) };
+            params = json!({"cursor": cursor});
+            if !cursors.insert(cursor) {
+                bail!("{method} goes in circles: the server repeats a cursor");
             }
         }
-        bail!("the list of tools has more than {MAX_PAGES} pages")
+        bail!("{method} has more than {MAX_PAGES} pages")
     }
 
     /// The result of a request. `notified` gets the method and parameters of each notification meanwhile.
@@ -150,7 +197,8 @@ impl Client {
         serde_json::from_str(result.get()).context(|| format!("invalid answer to {method}"))
     }
 
-    fn exchange(
+    /// As [`request`](Self::request), with the answer as it was written.
+    pub fn exchange(
         &self,
         method: &str,
         mut params: Value,
@@ -159,27 +207,30 @@ impl Client {
     ) -> Result<Answer> {
         if self.revision.is_stateless() {
             params["_meta"][meta::REVISION] = self.revision.name().into();
-            params["_meta"][meta::CLIENT_CAPABILITIES] = json!({});
+            params["_meta"][meta::CLIENT_CAPABILITIES] = self.capabilities.clone();
             params["_meta"][meta::CLIENT_INFO] = identity();
         }
-        let id = Id::from(self.last_id.fetch_add(1, Ordering::Relaxed) + 1);
+        let id = self.next_id();
         let line = wire::request(&id, method, &params);
         let request = Outgoing { line: &line, revision: self.revision, method };
         self.transport.exchange(&id, &request, patience, &mut |message| match message {
             Message::Notification { method, params } => notified(&method, &params),
-            Message::Request(asked) => {
-                let line = match asked.method.as_str() {
-                    "ping" => wire::result(&asked.id, "{}"),
-                    _ => wire::error(Some(&asked.id), &RpcError::new(code::METHOD_NOT_FOUND, "Method not found")),
-                };
-                self.send("", &line).ok();
-            }
+            Message::Request(asked) => drop(self.send("", &answer_unasked(&asked))),
             Message::Response { .. } => {}
         })
     }
 
-    fn send(&self, method: &str, line: &str) -> Result<()> {
+    /// Sends a notification, or with an empty `method` a response.
+    pub fn send(&self, method: &str, line: &str) -> Result<()> {
         self.transport.send(&Outgoing { line, revision: self.revision, method })
+    }
+}
+
+/// The response to a server's request that nobody waits for.
+pub fn answer_unasked(request: &Request) -> String {
+    match request.method.as_str() {
+        "ping" => wire::result(&request.id, "{}"),
+        _ => wire::error(Some(&request.id), &RpcError::new(code::METHOD_NOT_FOUND, "Method not found")),
     }
 }
 

@@ -47,6 +47,11 @@ pub trait Service: Send + Sync + 'static {
         json!({"tools": {}})
     }
 
+    /// How many calls of one client on a stream run at once. Further ones wait in a queue.
+    fn max_running_calls(&self) -> usize {
+        64
+    }
+
     /// Whether [`answer`](Self::answer) may take a while over a method that is otherwise answered at once.
     fn may_wait(&self, _method: &str) -> bool {
         false

@@ -5,7 +5,7 @@
 
 use std::env;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream, ToSocketAddrs};
+use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -86,7 +86,7 @@ pub(super) fn serve(server: &Arc<Server>, url: &str, args: &Args) -> Result<()> 
     let (mut attempts, mut was_connected) = (0, false);
     loop {
         attempts += 1;
-        match broker.open() {
+        match broker.open(was_connected) {
             Ok((stream, start)) => {
                 server.log.activity(format_args!("connected to {} as {}", broker.place, broker.alias));
                 if !stream.is_tls() && !broker.place.is_loopback() && !was_connected {
@@ -163,11 +163,18 @@ impl<'a> Broker<'a> {
         Ok(Self { uses_tls, place, token, alias })
     }
 
-    /// Returns the connection, and the first bytes that the broker sent.
-    fn open(&self) -> Result<(Stream, Vec<u8>), Failure> {
+    /// Returns the connection, and the first bytes that the broker sent. An address that has worked before is
+    /// given time whatever the error, since a network can come back.
+    fn open(&self, was_connected: bool) -> Result<(Stream, Vec<u8>), Failure> {
         let place = self.place;
-        let absent = |cause: io::Error| Failure::Absent(error!("cannot connect to {place}: {cause}"));
-        let stream = self.dial().map_err(absent)?;
+        let absent = |cause: io::Error| {
+            use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, TimedOut, UnexpectedEof};
+            let may_pass = was_connected
+                || matches!(cause.kind(), ConnectionRefused | ConnectionReset | BrokenPipe | TimedOut | UnexpectedEof);
+            (if may_pass { Failure::Absent } else { Failure::Refused })(error!("cannot connect to {place}: {cause}"))
+        };
+        let stream = Stream::connect(place.host, place.port.unwrap_or_default(), OPENING_LIMIT).map_err(absent)?;
+        keep_alive(&stream).map_err(absent)?;
         if self.uses_tls {
             let secured = stream.connect_tls(place.host, OPENING_LIMIT).context(|| format!("no TLS with {place}"));
             secured.map_err(Failure::Refused)?;
@@ -183,23 +190,14 @@ impl<'a> Broker<'a> {
         let why = match (start.first(), serde_json::from_slice::<(String, String)>(&start)) {
             (Some(b'{'), _) => return Ok((stream, start)),
             (None, _) => {
-                return Err(absent(io::Error::other("it hung up without a word; check the token and the alias")));
+                return Err(absent(io::Error::new(
+                    ErrorKind::UnexpectedEof,
+                    "it hung up without a word; check the token and the alias",
+                )));
             }
             (_, Ok((_, why))) => why,
             (_, Err(_)) => "it does not answer as a broker does; check the port, and http or https".into(),
         };
         Err(Failure::Refused(error!("{place} refused the connection: {}", escape::shortened(&why, 300))))
-    }
-
-    fn dial(&self) -> io::Result<Stream> {
-        let mut outcome = Err(ErrorKind::AddrNotAvailable.into());
-        for address in (self.place.host, self.place.port.unwrap_or_default()).to_socket_addrs()? {
-            outcome = TcpStream::connect_timeout(&address, OPENING_LIMIT);
-            if let Ok(socket) = &outcome {
-                keep_alive(socket)?;
-                break;
-            }
-        }
-        Stream::new(outcome?)
     }
 }

@@ -25,6 +25,9 @@ const PROGRAM: Program = Program {
 
 /// Runs the program.
 pub fn main() -> ExitCode {
+    if let Some(status) = crate::client::stdio::enter_if_inner() {
+        return status;
+    }
     PROGRAM.main(|args| match args.command {
         Some(command) => (command.run)(args),
         None => bail!("name a command; --help lists them"),

@@ -1,0 +1,354 @@
+//! Matches what a server writes to the requests that are open.
+//!
+//! Invariant: reading never waits for a caller. A caller that falls behind loses notifications, never its answer.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Observer;
+use crate::client::{Answer, LISTEN, Outgoing, Patience, answer_unasked};
+use crate::error::{Error, Result};
+use crate::protocol::lines::Lines;
+use crate::protocol::{Id, MAX_MESSAGE_BYTES, Message, Packet, wire};
+use crate::sys::lock;
+use crate::text::escape;
+
+/// The most events that wait for one caller. Together they may also be as large as one message.
+const MAX_WAITING_EVENTS: usize = 4096;
+
+/// The way to a server.
+pub(super) trait Wire: Send + Sync {
+    /// Sends a line, or queues it. `id` is that of a request.
+    fn write(&self, id: Option<&Id>, line: &str) -> Result<()>;
+
+    /// Takes back a request of which nothing has been sent, and says whether it could.
+    fn withdraw(&self, _id: &Id) -> bool {
+        false
+    }
+
+    /// Reads on this thread until `is_done` or the deadline, which saves waking another. It may decline.
+    fn read_here(&self, _router: &Router, _is_done: &dyn Fn() -> bool, _deadline: Option<Instant>) {}
+
+    /// Makes [`read_here`](Self::read_here) look at `is_done`.
+    fn interrupt(&self) {}
+
+    /// Starts to end the connection.
+    fn close(&self, grace: Duration);
+}
+
+pub(super) struct Router {
+    pub wire: Arc<dyn Wire>,
+    pub observer: Arc<dyn Observer>,
+    timeout: Option<Duration>,
+    state: Mutex<State>,
+    has_ended: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    open: HashMap<Id, Open>,
+    /// How many of them are answered soon, as a subscription is not.
+    expecting: usize,
+    /// The server's requests that callers are working on. Meanwhile its silence is no fault.
+    questions: usize,
+    last_question: Option<Instant>,
+    junk_lines: u64,
+    end: Option<Error>,
+}
+
+struct Open {
+    /// A server may log and ask while it works on this.
+    takes_events: bool,
+    is_handling_question: bool,
+    since: Instant,
+    events: VecDeque<Message>,
+    event_bytes: usize,
+    answer: Option<Result<Answer>>,
+    wake: Arc<Condvar>,
+}
+
+impl Open {
+    fn has_news(&self) -> bool {
+        self.answer.is_some() || !self.events.is_empty()
+    }
+}
+
+enum Next {
+    Event(Message),
+    Answer(Result<Answer>),
+    Nothing,
+}
+
+impl Router {
+    pub fn new(wire: Arc<dyn Wire>, timeout: Option<Duration>, observer: Arc<dyn Observer>) -> Self {
+        Self { wire, observer, timeout, state: Mutex::default(), has_ended: Condvar::new() }
+    }
+
+    pub fn exchange(
+        self: &Arc<Self>,
+        id: &Id,
+        request: &Outgoing,
+        patience: Patience,
+        events: &mut dyn FnMut(Message),
+    ) -> Result<Answer> {
+        let method = request.method;
+        if patience.cancel.is_cancelled() {
+            bail!("{method} was cancelled before it was sent");
+        }
+        let entry = Entry::open(self, id, method)?;
+        let (router, wake) = (self.clone(), entry.wake.clone());
+        let _hook = patience.cancel.on_cancel(move || {
+            let _not_between_check_and_wait = lock(&router.state);
+            wake.notify_one();
+            router.wire.interrupt();
+        });
+        self.wire.write(Some(id), request.line)?;
+        let (mut heard, timeout) = (Instant::now(), self.timeout.filter(|_| method != LISTEN));
+        let why = loop {
+            let silence_ends = timeout.map(|timeout| heard + timeout);
+            let deadline = silence_ends.into_iter().chain(patience.deadline).min();
+            match entry.next(patience, deadline) {
+                Next::Answer(answer) => return answer,
+                _ if patience.cancel.is_cancelled() => break "was cancelled".into(),
+                Next::Event(event) => heard = entry.handle(event, events).unwrap_or(heard),
+                Next::Nothing => {}
+            }
+            let now = Instant::now();
+            if patience.deadline.is_some_and(|deadline| now >= deadline) {
+                break "got no answer in time".into();
+            }
+            if let Some(timeout) = timeout.filter(|timeout| now >= heard + *timeout) {
+                let state = lock(&self.state);
+                heard = if state.questions > 0 { now } else { heard.max(state.last_question.unwrap_or(heard)) };
+                if now >= heard + timeout {
+                    break format!("got no answer in time ({} s; --timeout allows more)", timeout.as_secs_f64());
+                }
+            }
+        };
+        if self.wire.withdraw(id) {
+            bail!("{method} {why}; the server had stopped reading, so it was not sent");
+        }
+        if !matches!(method, "initialize" | "server/discover") {
+            let line = wire::notification("notifications/cancelled", format_args!("{{\"requestId\":{id}}}"));
+            self.wire.write(None, &line).ok();
+        }
+        bail!("{method} {why}; its outcome is unknown")
+    }
+
+    /// Passes on every complete line.
+    pub fn route_all(&self, lines: &mut Lines) {
+        while let Some(packet) = lines.next_packet() {
+            let (one, batch) = match packet {
+                Packet::One(message) => (Some(message), Vec::new()),
+                Packet::Batch(messages) => (None, messages),
+            };
+            for message in one.into_iter().chain(batch) {
+                match message {
+                    Ok(Message::Response { id, outcome }) => drop(self.settle(id.as_ref(), Ok(outcome))),
+                    Ok(event) => self.route_event(event),
+                    Err(invalid) => self.reject(invalid.id, &invalid.error.message),
+                }
+            }
+        }
+    }
+
+    fn reject(&self, id: Option<Id>, why: &str) {
+        let why = escape::shortened(why.trim_start_matches("Invalid request: "), 200);
+        if id.is_some() && self.settle(id.as_ref(), Err(error!("the server's answer was dropped: {why}"))) {
+            return;
+        }
+        let count = {
+            let mut state = lock(&self.state);
+            state.junk_lines += 1;
+            state.junk_lines
+        };
+        if count.is_power_of_two() {
+            self.observer.remarked(&format!("skipped a line that is no message ({count} so far): {why}"));
+        }
+    }
+
+    /// Says whether a request waited for this. An error without an ID can only be about a lone request.
+    fn settle(&self, id: Option<&Id>, answer: Result<Answer>) -> bool {
+        let mut state = lock(&self.state);
+        let open = match id {
+            Some(id) => state.open.get_mut(id),
+            None if state.open.len() == 1 && matches!(answer, Ok(Err(_))) => state.open.values_mut().next(),
+            None => None,
+        };
+        let Some(open) = open.filter(|open| open.answer.is_none()) else { return false };
+        open.answer = Some(answer);
+        let wake = open.wake.clone();
+        drop(state);
+        wake.notify_one();
+        true
+    }
+
+    /// Progress and subscriptions name their request. Logs and questions do not, and go to the latest call.
+    fn route_event(&self, event: Message) {
+        let (named, is_for_a_call) = match &event {
+            Message::Notification { method, params } => match method.as_str() {
+                "notifications/message" => (None, true),
+                other => (request_named_in(params), other == "notifications/progress"),
+            },
+            Message::Request(request) => (None, request.method != "ping"),
+            Message::Response { .. } => return,
+        };
+        let mut state = lock(&self.state);
+        let open = match named.filter(|id| state.open.contains_key(id)) {
+            Some(id) => state.open.get_mut(&id),
+            None if is_for_a_call => {
+                let calls = state.open.values_mut().filter(|open| open.takes_events && open.answer.is_none());
+                calls.max_by_key(|open| (!open.is_handling_question, open.since))
+            }
+            None => None,
+        };
+        let has_room =
+            |open: &&mut Open| open.events.len() < MAX_WAITING_EVENTS && open.event_bytes < MAX_MESSAGE_BYTES;
+        if let Some(open) = open.filter(has_room) {
+            open.event_bytes += size_of_event(&event);
+            open.events.push_back(event);
+            return open.wake.notify_one();
+        }
+        drop(state);
+        match event {
+            Message::Request(request) => drop(self.wire.write(None, &answer_unasked(&request))),
+            Message::Notification { method, params } => self.observer.notified(&method, params.get()),
+            Message::Response { .. } => {}
+        }
+    }
+
+    /// Fails every open and later request with `cause`.
+    pub fn end(&self, cause: Error) {
+        // The observer hears first, so that a caller who tries again meets the consequences.
+        self.observer.ended(&cause);
+        let mut state = lock(&self.state);
+        for open in state.open.values_mut() {
+            let outcome = if open.takes_events { "; the outcome of the call is unknown" } else { "" };
+            open.answer.get_or_insert_with(|| Err(error!("{cause}{outcome}")));
+            open.wake.notify_one();
+        }
+        state.end = Some(cause);
+        self.wire.interrupt();
+        self.has_ended.notify_all();
+    }
+
+    pub fn has_ended(&self) -> bool {
+        lock(&self.state).end.is_some()
+    }
+
+    pub fn wait_for_end(&self, deadline: Instant) {
+        let left = deadline.saturating_duration_since(Instant::now());
+        drop(self.has_ended.wait_timeout_while(lock(&self.state), left, |state| state.end.is_none()));
+    }
+}
+
+fn request_named_in(params: &RawValue) -> Option<Id> {
+    #[derive(Deserialize)]
+    struct Names<'a> {
+        #[serde(borrow, rename = "progressToken", alias = "io.modelcontextprotocol/subscriptionId")]
+        id: Option<&'a RawValue>,
+        #[serde(rename = "_meta")]
+        meta: Option<Box<Names<'a>>>,
+    }
+    let names: Names = serde_json::from_str(params.get()).ok()?;
+    Id::parse(names.id.or(names.meta.and_then(|meta| meta.id))?)
+}
+
+fn size_of_event(event: &Message) -> usize {
+    match event {
+        Message::Request(request) => request.params.get().len(),
+        Message::Notification { params, .. } => params.get().len(),
+        Message::Response { .. } => 0,
+    }
+}
+
+/// A request's place in the table, given up however its exchange ends.
+struct Entry<'a> {
+    router: &'a Router,
+    id: &'a Id,
+    is_expecting: bool,
+    wake: Arc<Condvar>,
+}
+
+impl<'a> Entry<'a> {
+    fn open(router: &'a Router, id: &'a Id, method: &str) -> Result<Self> {
+        let (wake, is_expecting) = (Arc::new(Condvar::new()), method != LISTEN);
+        let open = Open {
+            takes_events: matches!(method, "tools/call" | "prompts/get" | "resources/read"),
+            is_handling_question: false,
+            since: Instant::now(),
+            events: VecDeque::new(),
+            event_bytes: 0,
+            answer: None,
+            wake: wake.clone(),
+        };
+        let mut state = lock(&router.state);
+        if let Some(cause) = &state.end {
+            return Err(cause.clone());
+        }
+        state.open.insert(id.clone(), open);
+        state.expecting += usize::from(is_expecting);
+        Ok(Self { router, id, is_expecting, wake })
+    }
+
+    fn next(&self, patience: Patience, deadline: Option<Instant>) -> Next {
+        let router = self.router;
+        let is_done = |state: &State| state.open[self.id].has_news() || patience.cancel.is_cancelled();
+        let mut state = lock(&router.state);
+        if self.is_expecting && state.expecting == 1 && !is_done(&state) {
+            drop(state);
+            router.wire.read_here(router, &|| is_done(&lock(&router.state)), deadline);
+            state = lock(&router.state);
+        }
+        if !is_done(&state) {
+            let left = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
+            let waited = self.wake.wait_timeout_while(state, left, |state| !is_done(state));
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        let open = state.open.get_mut(self.id).expect("open until dropped");
+        match open.events.pop_front() {
+            Some(event) => {
+                open.event_bytes -= size_of_event(&event);
+                Next::Event(event)
+            }
+            None => open.answer.take().map_or(Next::Nothing, Next::Answer),
+        }
+    }
+
+    /// Returns the time at which the event showed that the server is at work on this request, if it did.
+    fn handle(&self, event: Message, events: &mut dyn FnMut(Message)) -> Option<Instant> {
+        if let Message::Notification { method, params } = &event {
+            let is_ours = method == "notifications/progress" && request_named_in(params).as_ref() == Some(self.id);
+            events(event);
+            return is_ours.then(Instant::now);
+        }
+        let mark = |is_handling: bool| {
+            let mut state = lock(&self.router.state);
+            state.questions = if is_handling { state.questions + 1 } else { state.questions - 1 };
+            state.last_question = Some(Instant::now());
+            state.open.get_mut(self.id).expect("open until dropped").is_handling_question = is_handling;
+        };
+        mark(true);
+        events(event);
+        mark(false);
+        Some(Instant::now())
+    }
+}
+
+impl Drop for Entry<'_> {
+    fn drop(&mut self) {
+        let mut state = lock(&self.router.state);
+        state.expecting -= usize::from(self.is_expecting);
+        let open = state.open.remove(self.id);
+        drop(state);
+        for event in open.into_iter().flat_map(|open| open.events) {
+            if let Message::Request(request) = event {
+                self.router.wire.write(None, &answer_unasked(&request)).ok();
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! One start of a child, and the calls that are using it.
+//!
+//! Invariant: a connection is not stopped for idleness while a lease on it exists.
+
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::client::{Client, Patience};
+use crate::protocol::Revision;
+use crate::server::LogLevel;
+use crate::sys::cancel::Cancel;
+use crate::sys::lock;
+
+/// How long a call waits for the child to take a new log level.
+const LOG_LEVEL_LIMIT: Duration = Duration::from_secs(2);
+
+pub struct Connection {
+    pub client: Client,
+    pub(super) serial: u64,
+    pub(super) wants_to_leave: AtomicBool,
+    /// Stops the thread that listens for changes.
+    pub(super) listener: Mutex<Cancel>,
+    started: Instant,
+    is_over: AtomicBool,
+    has_answered: AtomicBool,
+    /// The session of each open call, and when the last one ended.
+    calls: Mutex<(Vec<u64>, Instant)>,
+    log_level: Mutex<Option<LogLevel>>,
+}
+
+/// One call's use of a connection.
+pub struct Lease {
+    connection: Arc<Connection>,
+    session: u64,
+}
+
+impl Connection {
+    pub(super) fn new(client: Client, serial: u64) -> Self {
+        Self {
+            client,
+            serial,
+            wants_to_leave: false.into(),
+            listener: Mutex::default(),
+            started: Instant::now(),
+            is_over: false.into(),
+            has_answered: false.into(),
+            calls: Mutex::new((Vec::new(), Instant::now())),
+            log_level: Mutex::default(),
+        }
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.client.revision()
+    }
+
+    /// Whether the child declares the capability at this JSON pointer.
+    pub fn declares(&self, pointer: &str) -> bool {
+        self.client.about["capabilities"].pointer(pointer).is_some_and(|it| it.is_object() || *it == true)
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        !self.is_over.load(Ordering::Relaxed) && !self.client.transport().is_closed()
+    }
+
+    /// Says whether that is news.
+    pub(super) fn mark_as_over(&self) -> bool {
+        lock(&self.listener).cancel();
+        !self.is_over.swap(true, Ordering::Relaxed)
+    }
+
+    pub(super) fn close(&self, grace: Duration) {
+        self.mark_as_over();
+        self.client.transport().close(grace);
+    }
+
+    pub(super) fn age(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn note_answer(&self) {
+        self.has_answered.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed)
+    }
+
+    /// Nothing while a call is open.
+    pub(super) fn unused_for(&self) -> Option<Duration> {
+        let (sessions, last_use) = &*lock(&self.calls);
+        sessions.is_empty().then(|| last_use.elapsed())
+    }
+
+    pub(super) fn lease(self: &Arc<Self>, session: u64) -> Lease {
+        lock(&self.calls).0.push(session);
+        Lease { connection: self.clone(), session }
+    }
+
+    /// Whether all open calls are one client's, so that what names no call must be meant for that client.
+    pub fn serves_one_client(&self) -> bool {
+        lock(&self.calls).0.windows(2).all(|pair| pair[0] == pair[1])
+    }
+
+    /// A 2025 child has one level for all callers: the mildest that any has asked for.
+    pub fn ask_for_logs(&self, level: LogLevel, cancel: &Cancel) {
+        if self.revision().is_stateless() || !self.declares("/logging") {
+            return;
+        }
+        let mut in_force = lock(&self.log_level);
+        if in_force.is_none_or(|in_force| level < in_force) {
+            *in_force = Some(level);
+            let patience = Patience { deadline: Some(Instant::now() + LOG_LEVEL_LIMIT), cancel };
+            self.client.request("logging/setLevel", json!({"level": level}), patience, &mut |_, _| {}).ok();
+        }
+    }
+}
+
+impl Lease {
+    pub fn shared(&self) -> Arc<Connection> {
+        self.connection.clone()
+    }
+}
+
+impl Deref for Lease {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.connection
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let (sessions, last_use) = &mut *lock(&self.connection.calls);
+        sessions.iter().position(|session| *session == self.session).map(|index| sessions.swap_remove(index));
+        *last_use = Instant::now();
+    }
+}

@@ -1,0 +1,165 @@
+//! Hears of a child's changes, in whichever way its revision and transport offer, and passes them on.
+//!
+//! Invariant: a subscription outlasts a restart of the child. Listening never starts one.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use super::{Child, Connection, Kind};
+use crate::client::target::Place;
+use crate::client::{LISTEN, Patience};
+use crate::error::Result;
+use crate::programs::broker::library;
+use crate::protocol::Message;
+use crate::server::Change;
+use crate::sys::cancel::Cancel;
+use crate::sys::lock;
+use crate::text::escape;
+
+/// The most resources of one child that are followed, or remembered as linked to. The oldest give way.
+const MAX_REMEMBERED: usize = 256;
+const MAX_URI_BYTES: usize = 2048;
+/// How long a child may take to confirm a subscription.
+const CONFIRMATION_LIMIT: Duration = Duration::from_secs(5);
+/// The pause before a broken stream is opened again. It doubles while streams keep breaking.
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+impl Child {
+    /// Takes a notification that belongs to no call.
+    pub fn hear(self: &Arc<Self>, method: &str, params: &str) {
+        let params = || serde_json::from_str::<Value>(params).unwrap_or_default();
+        match method.strip_prefix("notifications/").unwrap_or_default() {
+            "resources/updated" => {
+                if let Some(uri) = params()["uri"].as_str().filter(|uri| self.is_subscribed(uri)) {
+                    self.hub.changes.announce(&Change::Resource(uri.into()));
+                    self.hub.changes.announce(&Change::Resource(library::qualified(self.prefix(), uri)));
+                }
+            }
+            "message" if self.hub.log.shows_activity() => {
+                let text = escape::shortened(&params()["data"].to_string(), 400);
+                self.hub.log.activity(format_args!("{}: logs {text}", self.prefix()));
+            }
+            other => {
+                let changed =
+                    Kind::ALL.into_iter().filter(|kind| other.strip_suffix("/list_changed") == Some(kind.capability()));
+                changed.for_each(|kind| self.note_change(kind));
+            }
+        }
+    }
+
+    fn is_subscribed(&self, uri: &str) -> bool {
+        lock(&self.state).subscriptions.iter().any(|known| known == uri)
+    }
+
+    /// Has the child report on a resource. That goes on after its clients have left, who are told no more.
+    pub fn subscribe(self: &Arc<Self>, connection: &Arc<Connection>, uri: &str, cancel: &Cancel) -> Result<()> {
+        if !connection.declares("/resources/subscribe") {
+            bail!("the server does not report changes of its resources");
+        }
+        if self.is_subscribed(uri) {
+            return Ok(());
+        }
+        let dropped = remember(&mut lock(&self.state).subscriptions, uri);
+        if connection.revision().is_stateless() {
+            self.listen(connection);
+            return Ok(());
+        }
+        dropped.map(|uri| tell(connection, "resources/unsubscribe", &uri, cancel));
+        let told = tell(connection, "resources/subscribe", uri, cancel);
+        told.inspect_err(|_| lock(&self.state).subscriptions.retain(|known| known != uri))
+    }
+
+    /// Remembers that a result of this child named a resource.
+    pub fn note_link(&self, uri: &str) {
+        remember(&mut lock(&self.state).links, uri);
+    }
+
+    pub fn has_linked_to(&self, uri: &str) -> bool {
+        lock(&self.state).links.iter().any(|known| known == uri)
+    }
+
+    /// Starts to follow a new connection. The lists of an earlier one are checked against it.
+    pub(super) fn follow(self: &Arc<Self>, connection: &Arc<Connection>) {
+        if !connection.revision().is_stateless() {
+            let uris = lock(&self.state).subscriptions.clone();
+            for uri in &uris {
+                tell(connection, "resources/subscribe", uri, &self.retired).ok();
+            }
+        }
+        let announces =
+            ["/tools/listChanged", "/prompts/listChanged", "/resources/listChanged", "/resources/subscribe"];
+        let needs_stream = connection.revision().is_stateless() || matches!(self.target.place, Place::Http(_));
+        if needs_stream && announces.into_iter().any(|capability| connection.declares(capability)) {
+            self.listen(connection);
+        }
+        self.recheck_idle_lists();
+    }
+
+    /// Replaces the connection's listener, and waits until the new one is heard.
+    fn listen(self: &Arc<Self>, connection: &Arc<Connection>) {
+        let (stop, (confirm, confirmed), ours) = (Cancel::default(), mpsc::sync_channel(1), connection.clone());
+        let earlier = std::mem::replace(&mut *lock(&connection.listener), stop.clone());
+        self.in_background("listen", move |child| child.keep_listening(&ours, &stop, &|| _ = confirm.try_send(())));
+        if connection.revision().is_stateless() {
+            confirmed.recv_timeout(CONFIRMATION_LIMIT).ok();
+        }
+        earlier.cancel();
+    }
+
+    fn keep_listening(self: &Arc<Self>, connection: &Connection, stop: &Cancel, confirm: &dyn Fn()) {
+        let (wake, woken) = mpsc::channel::<()>();
+        let _hook = stop.on_cancel(move || drop(wake));
+        let mut pause = FIRST_PAUSE;
+        while connection.is_live() && !stop.is_cancelled() {
+            let began = Instant::now();
+            let may_work = self.read_stream(connection, stop, confirm);
+            confirm();
+            pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
+            if !may_work || woken.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Disconnected) {
+                return;
+            }
+            pause = LONGEST_PAUSE.min(pause * 2);
+            self.recheck_idle_lists();
+        }
+    }
+
+    /// Says whether another stream is worth trying.
+    fn read_stream(self: &Arc<Self>, connection: &Connection, stop: &Cancel, confirm: &dyn Fn()) -> bool {
+        let client = &connection.client;
+        if !connection.revision().is_stateless() {
+            let followed = client.transport().follow(connection.revision(), stop, &mut |message| match message {
+                Message::Notification { method, params } => self.hear(&method, params.get()),
+                Message::Request(request) => drop(client.send("", &crate::client::answer_unasked(&request))),
+                Message::Response { .. } => {}
+            });
+            return followed != Ok(false);
+        }
+        let uris = lock(&self.state).subscriptions.clone();
+        let wanted = json!({"notifications": {
+            "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true, "resourceSubscriptions": uris,
+        }});
+        let answer =
+            client.exchange(LISTEN, wanted, Patience { deadline: None, cancel: stop }, &mut |method, params| {
+                confirm();
+                self.hear(method, params.get());
+            });
+        !matches!(answer, Ok(Err(_)))
+    }
+}
+
+fn tell(connection: &Connection, method: &str, uri: &str, cancel: &Cancel) -> Result<()> {
+    let patience = Patience { deadline: Some(Instant::now() + CONFIRMATION_LIMIT), cancel };
+    connection.client.request(method, json!({"uri": uri}), patience, &mut |_, _| {}).map(drop)
+}
+
+/// Returns the URI that had to give way.
+fn remember(uris: &mut VecDeque<String>, uri: &str) -> Option<String> {
+    if uri.len() <= MAX_URI_BYTES && uris.iter().all(|known| known != uri) {
+        uris.push_back(uri.into());
+    }
+    (uris.len() > MAX_REMEMBERED).then(|| uris.pop_front()).flatten()
+}

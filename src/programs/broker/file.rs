@@ -1,0 +1,132 @@
+//! Reads the `mcpServers` JSON in which MCP clients keep their servers.
+//!
+//! Invariant: an entry that cannot be used is reported by itself, and costs the others nothing.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsString;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::client::http;
+use crate::client::stdio::Launch;
+use crate::client::target::{self, Place, Surroundings, Target};
+use crate::error::{Context, Result};
+use crate::server::reverse::is_alias;
+use crate::text::escape;
+
+/// Holds the files of the brokers above this one, one to a line.
+pub const ANCESTORS_VARIABLE: &str = "PERL_ANYEVENT_MCP_MULTIBROKER_FILES";
+
+/// One server. Clients add members of their own, which are passed over.
+#[derive(Deserialize)]
+struct Entry {
+    command: Option<String>,
+    #[serde(default)]
+    args: Vec<String>,
+    #[serde(default)]
+    env: BTreeMap<String, Value>,
+    cwd: Option<String>,
+    #[serde(alias = "httpUrl", alias = "serverUrl")]
+    url: Option<String>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(rename = "type")]
+    transport: Option<String>,
+    /// Child options, as on the command line.
+    #[serde(default)]
+    options: Vec<String>,
+}
+
+/// The entries that are switched on, as written, by prefix.
+pub fn entries(text: &str, file: &Path) -> Result<BTreeMap<String, Value>> {
+    let mut whole: Value = serde_json::from_str(text.trim_start_matches('\u{FEFF}'))
+        .context(|| format!("{} is missing, empty or not plain JSON, which has no comments", file.display()))?;
+    let member = ["mcpServers", "servers"].into_iter().find(|member| whole[member].is_object());
+    let Some(Value::Object(servers)) = member.map(|member| whole[member].take()) else {
+        bail!("{} has no object named mcpServers", file.display());
+    };
+    let mut entries = BTreeMap::new();
+    for (name, entry) in servers.into_iter().filter(|(_, entry)| entry["disabled"] != true && entry["enabled"] != false)
+    {
+        let prefix: String =
+            name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' }).collect();
+        if !is_alias(&prefix) || entries.insert(prefix, entry).is_some() {
+            let name = escape::shortened(&name, 80);
+            bail!("{}: give \"{name}\" a name of its own, of up to 64 letters, digits, _ and -", file.display());
+        }
+    }
+    Ok(entries)
+}
+
+/// The child that an entry describes.
+pub fn target(prefix: &str, entry: &Value, file: &Path, surroundings: &Surroundings) -> Result<Target> {
+    // The parser's own message would repeat a value, which may be a secret.
+    let entry = Entry::deserialize(entry)
+        .map_err(|_| error!("a member has the wrong type; args and options are arrays of strings"))?;
+    let place = match (&entry.command, &entry.url) {
+        _ if entry.transport.as_deref() == Some("sse") => {
+            bail!("the old SSE transport is not spoken; use the server's HTTP URL")
+        }
+        (Some(command), None) if !command.is_empty() => Place::Process(launch(command, &entry, file, surroundings)?),
+        (None, Some(url)) => {
+            let mut target = http::Target::configured(&surroundings.dirs, prefix, Some(&expand(url)?))?;
+            for (name, value) in &entry.headers {
+                let value = expand(value)?;
+                match value.strip_prefix("Bearer ").filter(|_| name.eq_ignore_ascii_case("authorization")) {
+                    Some(token) => target.bearer = Some(token.trim().into()),
+                    None => target.headers.push((name.clone(), value)),
+                }
+            }
+            Place::Http(target)
+        }
+        _ => bail!("give either command or url"),
+    };
+    let options: Vec<OsString> =
+        entry.options.iter().map(|word| expand(word).map(Into::into)).collect::<Result<_>>()?;
+    let mut options = options.iter().peekable();
+    let target = Target::new(prefix, place).with_options(&mut options, surroundings)?;
+    if options.next().is_some() {
+        bail!("options holds a word that is no option");
+    }
+    Ok(target)
+}
+
+fn launch(command: &str, entry: &Entry, file: &Path, surroundings: &Surroundings) -> Result<Launch> {
+    let argv =
+        [command].into_iter().chain(entry.args.iter().map(String::as_str)).map(|word| expand(word).map(Into::into));
+    let variable = |(name, value): (&String, &Value)| {
+        Ok((name.clone(), value.as_str().map_or_else(|| Ok(value.to_string()), expand)?))
+    };
+    let mut environment: Vec<_> = entry.env.iter().map(variable).collect::<Result<_>>()?;
+    let ancestors = format!(
+        "{}{}\n",
+        env::var(ANCESTORS_VARIABLE).unwrap_or_default(),
+        crate::config::paths::resolve(file).display()
+    );
+    environment.push((ANCESTORS_VARIABLE.into(), ancestors));
+    let workdir = entry.cwd.as_ref().map(|cwd| target::absolute(&expand(cwd)?, &surroundings.dirs.home)).transpose()?;
+    Ok(Launch { argv: argv.collect::<Result<_>>()?, environment, workdir, confinement: None })
+}
+
+/// Replaces `${NAME}`, `${env:NAME}` and `${NAME:-DEFAULT}`. Other text in braces stays.
+fn expand(mut text: &str) -> Result<String> {
+    let mut expanded = String::new();
+    while let Some((before, (inner, after))) =
+        text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
+    {
+        let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, default)| (name, Some(default)));
+        let name = name.strip_prefix("env:").unwrap_or(name);
+        let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let value = match is_name {
+            true => env::var(name).ok().filter(|it| !it.is_empty() || default.is_none()).or(default.map(Into::into)),
+            false => Some(format!("${{{inner}}}")),
+        };
+        expanded.extend([before, &value.ok_or_else(|| error!("the variable {name} is not set"))?]);
+        text = after;
+    }
+    Ok(expanded + text)
+}

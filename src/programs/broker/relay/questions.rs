@@ -1,0 +1,128 @@
+//! Decides who answers what a child asks: the client, or the owner on this machine.
+//!
+//! Invariant: a form goes to the client only if `--ask` says so and the question is surely that client's.
+
+use serde_json::{Value, json};
+
+use super::Relay;
+use crate::ask::Mode;
+use crate::ask::client::unasked_result;
+use crate::ask::queue::LIFETIME;
+use crate::error::Result;
+use crate::programs::broker::child::Connection;
+use crate::protocol::{Id, Revision, RpcError, code, wire};
+use crate::server::Call;
+use crate::sys::random;
+use crate::text::{escape, hex};
+
+const ELICIT: &str = "elicitation/create";
+
+pub enum Fate {
+    /// The result as JSON, or the error for the child.
+    Answered(Result<String, RpcError>),
+    /// It must go to a 2026 client, by `input_required`.
+    ForClient,
+}
+
+/// Whether any question of a 2025 child could be for this client.
+pub fn may_go_to_client(call: &Call) -> bool {
+    call.server.asking.asks_client(call) || call.client.capabilities["sampling"].is_object()
+}
+
+/// Whether the client may be sent to a web page.
+pub fn takes_urls(call: &Call) -> bool {
+    call.client.capabilities["elicitation"]["url"].is_object() && call.server.asking.mode() != Mode::None
+}
+
+/// Answers a child's request. The error ends the call.
+pub(super) fn put(relay: &Relay, method: &str, params: &Value, is_this_clients: bool) -> Result<Fate> {
+    let call = relay.call;
+    let is_form = method == ELICIT && params["mode"] != "url";
+    let client_takes_it = match method {
+        _ if is_form => call.server.asking.asks_client(call),
+        ELICIT => takes_urls(call),
+        "sampling/createMessage" => call.client.capabilities["sampling"].is_object(),
+        "roots/list" => call.client.capabilities["roots"].is_object(),
+        _ => false,
+    };
+    Ok(Fate::Answered(match method {
+        "ping" => Ok("{}".into()),
+        _ if !params.is_object() && method != "roots/list" => {
+            Err(RpcError::new(code::INVALID_PARAMS, "params must be an object"))
+        }
+        _ if client_takes_it && is_this_clients && call.client.revision.is_stateless() => return Ok(Fate::ForClient),
+        _ if client_takes_it && is_this_clients => ask_client(call, method, params),
+        _ if is_form => {
+            Ok(call.server.asking.answer_for_child(call, &attributed(params, relay.job.child.prefix()))?.to_string())
+        }
+        ELICIT => Ok(json!({"action": "decline"}).to_string()),
+        _ => Err(unavailable(method)),
+    }))
+}
+
+pub fn unavailable(method: &str) -> RpcError {
+    RpcError::new(code::METHOD_NOT_FOUND, format!("Nobody here can answer {}", escape::shortened(method, 80)))
+}
+
+/// Sends a 2025 child the answer to its request.
+pub fn reply(connection: &Connection, id: &Id, answer: Result<String, RpcError>) {
+    let line = answer.map_or_else(|error| wire::error(Some(id), &error), |result| wire::result(id, &result));
+    connection.client.send("", &line).ok();
+}
+
+/// Says who is asking, in words that the child cannot choose.
+fn attributed(params: &Value, prefix: &str) -> Value {
+    let mut params = params.clone();
+    params["message"] = format!("Server: {prefix}\n\n{}", params["message"].as_str().unwrap_or_default()).into();
+    if let Some(Value::Object(prompt)) = params.pointer_mut("/_meta/anyevent-mcp~1permission/request") {
+        prompt.insert("multibroker_alias".into(), prefix.into());
+    }
+    params
+}
+
+fn ask_client(call: &Call, method: &str, params: &Value) -> Result<String, RpcError> {
+    let (mut params, mut lists) = (if params.is_object() { params.clone() } else { json!({}) }, Vec::new());
+    if params["mode"] == "url" && params.get("elicitationId").is_none() {
+        params["elicitationId"] = hex(&random::bytes::<16>()).into();
+    }
+    if method == ELICIT && call.client.revision == Revision::V2025_06 {
+        lists = for_first_forms(&mut params);
+    }
+    let asked = std::time::Instant::now();
+    let answer = call.ask_client(method, &params, LIFETIME);
+    call.extend_deadline(asked.elapsed());
+    match answer {
+        Ok(result) if lists.is_empty() => Ok(result.get().into()),
+        Ok(result) => {
+            let mut result: Value = serde_json::from_str(result.get()).unwrap_or_default();
+            let given = result.get_mut("content").and_then(Value::as_object_mut).into_iter().flatten();
+            for (_, value) in given.filter(|(name, value)| lists.contains(name) && value.is_string()) {
+                *value =
+                    value.as_str().unwrap_or_default().split(',').map(str::trim).filter(|it| !it.is_empty()).collect();
+            }
+            Ok(result.to_string())
+        }
+        Err(_) if method == ELICIT => Ok(unasked_result().to_string()),
+        Err(cause) => Err(RpcError::new(code::INTERNAL_ERROR, cause.message())),
+    }
+}
+
+/// The first revision with forms has no modes and no multiple choice. Returns the fields that became lists in text.
+fn for_first_forms(params: &mut Value) -> Vec<String> {
+    params.as_object_mut().map(|params| params.shift_remove("mode"));
+    let fields = params.pointer_mut("/requestedSchema/properties").and_then(Value::as_object_mut).into_iter().flatten();
+    let join = |values: Vec<&Value>| values.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ");
+    let mut lists = Vec::new();
+    for (name, field) in fields.filter(|(_, field)| field["type"] == "array") {
+        let each = |pointer| field.pointer(pointer).and_then(Value::as_array).into_iter().flatten();
+        let choices = join(each("/items/enum").chain(each("/items/anyOf").map(|choice| &choice["const"])).collect());
+        *field = json!({
+            "type": "string",
+            "title": field["title"].as_str().unwrap_or(name),
+            "description": format!("Any of these, separated by commas: {choices}"),
+            "default": join(each("/default").collect()),
+        });
+        lists.push(name.clone());
+    }
+    lists
+}

@@ -1,0 +1,93 @@
+//! The calls that the broker has handed back to a 2026 client with `input_required`.
+//!
+//! Invariant: a state works once, for the same user and the same request, and brings only the answers that were
+//! asked of the client.
+
+use std::collections::VecDeque;
+use std::sync::{LazyLock, Mutex};
+use std::time::Instant;
+
+use serde_json::{Map, Value, json};
+
+use super::flight::Flight;
+use super::{Continuation, Job};
+use crate::ask::queue::{Key, LIFETIME};
+use crate::error::{Error, Result};
+use crate::server::Call;
+use crate::sys::{lock, random};
+use crate::text::{escape, hex};
+
+/// It differs between processes, since a child can be a broker too.
+static STATE_PREFIX: LazyLock<String> = LazyLock::new(|| format!("ae-mcp-broker-{}:", hex(&random::bytes::<8>())));
+/// Beyond these, the oldest call is cancelled.
+const MAX_CALLS: usize = 256;
+const MAX_BYTES: usize = 64 << 20;
+
+#[derive(Default)]
+pub struct Suspended(Mutex<VecDeque<Entry>>);
+
+/// Where a job stands with its child.
+pub(super) enum Waiting {
+    BetweenRounds(Continuation),
+    InFlight(Flight),
+}
+
+struct Entry {
+    state: String,
+    since: Instant,
+    identity: Key,
+    asked: Vec<String>,
+    job: Job,
+    waiting: Waiting,
+}
+
+/// A job, where it stands, and the client's answers as JSON.
+type Resumed = (Job, Waiting, Vec<(String, String)>);
+
+impl Suspended {
+    /// Returns the error that ends `call` with these requests.
+    pub(super) fn add(&self, call: &Call, job: Job, waiting: Waiting, requests: Map<String, Value>) -> Error {
+        let state = STATE_PREFIX.clone() + &hex(&random::bytes::<32>());
+        let asked = requests.keys().cloned().collect();
+        let mut open = lock(&self.0);
+        open.retain(|entry| entry.since.elapsed() < LIFETIME);
+        while open.len() >= MAX_CALLS || open.iter().map(|entry| entry.job.params.len()).sum::<usize>() > MAX_BYTES {
+            open.pop_front();
+        }
+        open.push_back(Entry {
+            state: state.clone(),
+            since: Instant::now(),
+            identity: identity(call),
+            asked,
+            job,
+            waiting,
+        });
+        call.note("the child asked the client");
+        call.input_required(&state, requests.into())
+    }
+
+    /// Nothing if `call` presents no state of ours.
+    pub(super) fn take(&self, call: &Call) -> Option<Result<Resumed>> {
+        let state = call.params.request_state.as_deref().filter(|state| state.starts_with(&*STATE_PREFIX))?;
+        let (identity, mut open) = (identity(call), lock(&self.0));
+        let fits =
+            |entry: &Entry| entry.state == state && entry.identity == identity && entry.since.elapsed() < LIFETIME;
+        let Some(index) = open.iter().position(fits) else {
+            return Some(Err(error!("Invalid or expired continuation; repeat the call without requestState")));
+        };
+        let answer = |key: &String| match call.params.input_responses.as_ref().map(|given| &given[key]) {
+            Some(answer @ Value::Object(_)) => Ok((key.clone(), answer.to_string())),
+            _ => Err(error!("inputResponses has no answer named {}", escape::shortened(key, 80))),
+        };
+        let answers = open[index].asked.iter().map(answer).collect::<Result<_>>();
+        Some(answers.map(|answers| {
+            let Entry { job, waiting, .. } = open.remove(index).expect("just found");
+            (job, waiting, answers)
+        }))
+    }
+}
+
+fn identity(call: &Call) -> Key {
+    let params: Value = call.params_as().unwrap_or_default();
+    Key::of(json!([call.caller.user, call.request.method, params["name"], params["uri"], params["arguments"]]))
+}

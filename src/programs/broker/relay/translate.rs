@@ -1,0 +1,180 @@
+//! Changes what one revision needs of a message that was written in another, and nothing else.
+//!
+//! Invariant: the caller's identity is always the broker's word, never the caller's own.
+
+use memchr::memmem;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{Relay, questions};
+use crate::ask::Mode;
+use crate::client::target::broker_capabilities;
+use crate::error::Result;
+use crate::programs::broker::library::{self, RESOURCE_NOT_FOUND};
+use crate::programs::broker::members::{self, Members};
+use crate::protocol::{Id, MAX_MESSAGE_BYTES, Revision, RpcError, code, meta, wire};
+use crate::server::Call;
+use crate::server::reverse::USER_KEY;
+
+/// The broker cannot route a task's later requests.
+const TASKS: &str = "io.modelcontextprotocol/tasks";
+const LINK: &str = "\"resource_link\"";
+
+/// The `_meta` of the request `id` to a child. Its progress token is that ID, since two callers may choose one token.
+pub(super) fn meta(Relay { call, job, .. }: &Relay, to: Revision, id: &Id) -> String {
+    let mut members = job.meta.as_deref().and_then(Members::parse).unwrap_or_default();
+    let ours = [meta::REVISION, meta::CLIENT_CAPABILITIES, meta::LOG_LEVEL, meta::PROGRESS_TOKEN, USER_KEY];
+    members.retain(|key| !ours.iter().any(|ours| key.eq_ignore_ascii_case(ours)));
+    members.set(USER_KEY, call.caller.user.as_deref().map_or("null".into(), wire::string));
+    if call.wants_progress() {
+        members.set(meta::PROGRESS_TOKEN, id.to_string());
+    }
+    if to.is_stateless() {
+        members.set_text(meta::REVISION, to.name()).set(meta::CLIENT_CAPABILITIES, capabilities(call).to_string());
+        if let Some(level) = call.log_level() {
+            members.set(meta::LOG_LEVEL, json!(level).to_string());
+        }
+    } else {
+        members.take(meta::CLIENT_INFO);
+    }
+    members.to_json()
+}
+
+/// The caller's, with the forms that someone can show.
+fn capabilities(call: &Call) -> Value {
+    let mut all = broker_capabilities();
+    for (name, value) in call.client.capabilities.as_object().into_iter().flatten() {
+        match (name.as_str(), value) {
+            ("elicitation" | "tasks", _) => {}
+            ("extensions", theirs) => {
+                let theirs = theirs.as_object().into_iter().flatten().filter(|(extension, _)| *extension != TASKS);
+                theirs.for_each(|(extension, value)| all["extensions"][extension] = value.clone());
+            }
+            _ => all[name] = value.clone(),
+        }
+    }
+    let has_forms = call.server.asking.mode() != Mode::Mcp || call.client.has_forms();
+    match (has_forms, questions::takes_urls(call)) {
+        (true, false) => {}
+        (true, true) => all["elicitation"]["url"] = json!({}),
+        (false, true) => all["elicitation"] = json!({"url": {}}),
+        (false, false) => drop(all.as_object_mut().map(|all| all.shift_remove("elicitation"))),
+    }
+    all
+}
+
+/// A 2025 child's result for the caller.
+pub(super) fn result(result: Box<RawValue>, from: Revision, relay: &Relay) -> Result<String> {
+    let (json, to) = (result.get(), relay.call.client.revision);
+    let mentions = |word: &str| memmem::find(json.as_bytes(), word.as_bytes()).is_some();
+    let needs_nothing = !to.is_stateless() && to > Revision::V2025_03 && !relay.job.is_qualified;
+    if needs_nothing && json.starts_with('{') && !mentions("\"isError\"") && !mentions(LINK) {
+        return Ok(Box::<str>::from(result).into());
+    }
+    members(Members::parse(json).ok_or_else(|| error!("the result is no JSON object"))?, from, relay)
+}
+
+/// Any child's result for the caller.
+pub(super) fn members(mut result: Members, from: Revision, relay: &Relay) -> Result<String> {
+    let (call, to) = (relay.call, relay.call.client.revision);
+    let result_type = result.take("resultType").filter(|_| from.is_stateless()).unwrap_or("\"complete\"".into());
+    let their_meta = result.get("_meta").unwrap_or("{}").to_owned();
+    let mut their_meta = Members::parse(&their_meta).unwrap_or_default();
+    let mut start = Members::default();
+    adapt_content(&mut result, relay);
+    if to.is_stateless() {
+        let info =
+            format!(r#"{{"name":{},"version":"{}"}}"#, wire::string(&call.server.program), env!("CARGO_PKG_VERSION"));
+        result.set("_meta", their_meta.set(meta::SERVER_INFO, info).to_json());
+        if relay.job.method == "resources/read" && result_type == "\"complete\"" && result.get("ttlMs").is_none() {
+            result.set("ttlMs", "0").set("cacheScope", "\"private\"");
+        }
+        start.set("resultType", result_type);
+    } else if from.is_stateless() {
+        their_meta.take(meta::SERVER_INFO);
+        result.set("_meta", their_meta.to_json());
+        result.retain(|key| !matches!(key, "ttlMs" | "cacheScope") && (key != "_meta" || !their_meta.is_empty()));
+    }
+    if !to.is_stateless() {
+        adapt_structure(&mut result, to);
+    }
+    // The audit trail looks for it at the end.
+    if let Some(failed) = result.take("isError") {
+        result.set("isError", failed);
+    }
+    start.append(result);
+    let json = start.to_json();
+    if json.len() > MAX_MESSAGE_BYTES - 1024 {
+        bail!("the result is larger than a message may be; ask for less");
+    }
+    Ok(json)
+}
+
+/// Before 2026 a structured result is an object, and in the first revision it is only text.
+fn adapt_structure(result: &mut Members, to: Revision) {
+    let Some(structure) = result.get("structuredContent") else { return };
+    let is_object = structure.starts_with('{');
+    if (!is_object || to == Revision::V2025_03) && members::items(result.get("content").unwrap_or("[]")).is_empty() {
+        result.set("content", json!([{"type": "text", "text": structure}]).to_string());
+    }
+    if !is_object {
+        result.take("structuredContent");
+    }
+}
+
+/// Keeps the URIs in a result usable through the broker.
+fn adapt_content(result: &mut Members, relay: &Relay) {
+    let rewrite = |json: &str, change: &dyn Fn(&str) -> Option<String>| {
+        let items: Vec<_> =
+            members::items(json).into_iter().map(|item| change(item).unwrap_or_else(|| item.into())).collect();
+        format!("[{}]", items.join(","))
+    };
+    let has_link = |json: &&str| memmem::find(json.as_bytes(), LINK.as_bytes()).is_some();
+    if let Some(content) = result.get("content").filter(has_link) {
+        result.set("content", rewrite(content, &|item| adapt_link(item, relay)));
+    }
+    if let Some(messages) = result.get("messages").filter(has_link) {
+        let in_message = |message: &str| {
+            let mut message = Members::parse(message)?;
+            Some(message.set("content", adapt_link(message.get("content")?, relay)?).to_json())
+        };
+        result.set("messages", rewrite(messages, &in_message));
+    }
+    if let Some(contents) = result.get("contents").filter(|_| relay.job.is_qualified) {
+        let qualify = |part: &str| {
+            let mut part = Members::parse(part)?;
+            Some(
+                part.set_text("uri", &library::qualified(relay.job.child.prefix(), &part.decode::<String>("uri")?))
+                    .to_json(),
+            )
+        };
+        result.set("contents", rewrite(contents, &qualify));
+    }
+}
+
+fn adapt_link(item: &str, Relay { broker, call, job }: &Relay) -> Option<String> {
+    let mut link = Members::parse(item).filter(|item| item.get("type") == Some(LINK))?;
+    let mut uri: String = link.decode("uri")?;
+    if library::is_contested(broker, &job.child, &uri) {
+        uri = library::qualified(job.child.prefix(), &uri);
+        link.set_text("uri", &uri);
+    } else {
+        job.child.note_link(&uri);
+    }
+    Some(match call.client.revision {
+        Revision::V2025_03 => json!({"type": "text", "text": format!("Resource link: {}", link.to_json())}).to_string(),
+        _ => link.to_json(),
+    })
+}
+
+/// A child's error for the caller. Only the code for a missing resource differs between revisions.
+pub(super) fn error(error: RpcError, Relay { call, job, .. }: &Relay) -> RpcError {
+    let names_resource = error.data.as_ref().is_some_and(|data| data.get("uri").is_some());
+    match (job.method, error.code, call.client.revision.is_stateless()) {
+        ("resources/read", RESOURCE_NOT_FOUND, true) => RpcError { code: code::INVALID_PARAMS, ..error },
+        ("resources/read", code::INVALID_PARAMS, false) if names_resource => {
+            RpcError { code: RESOURCE_NOT_FOUND, ..error }
+        }
+        _ => error,
+    }
+}
