@@ -1,1 +1,15 @@
 //! mcp-multibroker and its children.
+
+mod asking;
+mod children_file;
+mod command_line;
+mod examples;
+mod guard;
+mod library;
+mod listing;
+mod real;
+mod relay;
+mod reverse;
+mod rig;
+mod sandboxed;
+mod supervision;

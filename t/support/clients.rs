@@ -1,7 +1,7 @@
 //! Drives the official MCP clients, over stdio or HTTP.
 //!
-//! A driver in `drivers/` reads one job as JSON, connects, lists the tools, makes the calls in order and
-//! prints a report. It judges nothing: every assertion is made in Rust.
+//! A driver in `drivers/` reads one job as JSON, connects, lists the tools, makes the calls in order,
+//! reads resources, gets prompts and prints a report. It judges nothing: every assertion is made in Rust.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -82,7 +82,8 @@ impl Client {
         let job = json!({
             "library": if self == Self::Sdk2025 { "sdk" } else { "client" },
             "mode": if self.revision() == Revision::V2026_07 { "auto" } else { "legacy" },
-            "argv": [], "url": "", "headers": {}, "answers": [], "calls": [],
+            "argv": [], "url": "", "headers": {}, "answers": [], "calls": [], "reads": [], "prompts": [],
+            "progress": false,
         });
         Visit { client: self, driver, job }
     }
@@ -99,6 +100,24 @@ impl Visit {
     /// Adds a tool call.
     pub fn call(mut self, tool: &str, arguments: Value) -> Self {
         self.job["calls"].as_array_mut().unwrap().push(json!({"name": tool, "arguments": arguments}));
+        self
+    }
+
+    /// Adds a resource to read after the calls. The resources are then listed too.
+    pub fn read(mut self, uri: &str) -> Self {
+        self.job["reads"].as_array_mut().unwrap().push(uri.into());
+        self
+    }
+
+    /// Adds a prompt to get after the calls. The prompts are then listed too.
+    pub fn prompt(mut self, name: &str, arguments: Value) -> Self {
+        self.job["prompts"].as_array_mut().unwrap().push(json!({"name": name, "arguments": arguments}));
+        self
+    }
+
+    /// Has every call ask for progress.
+    pub fn with_progress(mut self) -> Self {
+        self.job["progress"] = true.into();
         self
     }
 
@@ -134,6 +153,11 @@ impl Visit {
             tools: list("tools"),
             results: list("results").into_iter().map(|result| Reply(json!({"result": result}))).collect(),
             forms: list("forms"),
+            progress: list("progress"),
+            resources: list("resources"),
+            contents: list("contents"),
+            prompts: list("prompts"),
+            messages: list("messages"),
         }
     }
 }
@@ -147,6 +171,14 @@ pub struct Report {
     pub results: Vec<Reply>,
     /// The parameters of each form that the server sent.
     pub forms: Vec<Value>,
+    /// The progress values of all calls.
+    pub progress: Vec<Value>,
+    pub resources: Vec<Value>,
+    /// The result of each read.
+    pub contents: Vec<Value>,
+    pub prompts: Vec<Value>,
+    /// The result of each prompt.
+    pub messages: Vec<Value>,
 }
 
 /// The command of the official conformance suite, still without arguments.

@@ -3,6 +3,7 @@
 import { json } from "node:stream/consumers";
 
 type Call = { name: string; arguments: Record<string, unknown> };
+type Prompt = { name: string; arguments: Record<string, string> };
 type Answer = { action: "accept" | "decline" | "cancel"; content?: Record<string, string | number | boolean> };
 
 interface Job {
@@ -13,14 +14,21 @@ interface Job {
     headers: Record<string, string>;
     answers: Answer[];
     calls: Call[];
+    progress: boolean;
+    reads: string[];
+    prompts: Prompt[];
 }
 
 interface Connection {
     revision: string | undefined;
+    callTool(call: Call): Promise<unknown>;
     client: {
         getInstructions(): string | undefined;
         listTools(): Promise<{ tools: unknown[] }>;
-        callTool(call: Call): Promise<unknown>;
+        listResources(): Promise<{ resources: unknown[] }>;
+        readResource(resource: { uri: string }): Promise<unknown>;
+        listPrompts(): Promise<{ prompts: unknown[] }>;
+        getPrompt(prompt: Prompt): Promise<unknown>;
         close(): Promise<void>;
     };
 }
@@ -31,6 +39,8 @@ const capabilities = job.answers.length > 0 ? { elicitation: { form: {} } } : {}
 const child = { command: job.argv[0], args: job.argv.slice(1), env: process.env as Record<string, string> };
 const http = { requestInit: { headers: job.headers } };
 const forms: unknown[] = [];
+const progress: number[] = [];
+const options = job.progress ? { onprogress: (made: { progress: number }) => progress.push(made.progress) } : {};
 
 function answer(request: { params: unknown }): Answer {
     return job.answers[forms.push(request.params) - 1];
@@ -43,16 +53,17 @@ async function connectSdk(): Promise<Connection> {
     const { ElicitRequestSchema } = await import("@modelcontextprotocol/sdk/types.js");
     const client = new Client(identity, { capabilities });
     if (job.answers.length > 0) client.setRequestHandler(ElicitRequestSchema, answer);
+    const callTool = (call: Call) => client.callTool(call, undefined, options);
     if (job.url) {
         const transport = new StreamableHTTPClientTransport(new URL(job.url), http);
         await client.connect(transport);
-        return { client, revision: transport.protocolVersion };
+        return { client, callTool, revision: transport.protocolVersion };
     }
     // This client tells only its transport what was agreed.
     let revision: string | undefined;
     const setProtocolVersion = (agreed: string) => (revision = agreed);
     await client.connect(Object.assign(new StdioClientTransport(child), { setProtocolVersion }));
-    return { client, revision };
+    return { client, callTool, revision };
 }
 
 async function connectClient(): Promise<Connection> {
@@ -63,13 +74,19 @@ async function connectClient(): Promise<Connection> {
     await client.connect(
         job.url ? new StreamableHTTPClientTransport(new URL(job.url), http) : new StdioClientTransport(child),
     );
-    return { client, revision: client.getNegotiatedProtocolVersion() };
+    const callTool = (call: Call) => client.callTool(call, options);
+    return { client, callTool, revision: client.getNegotiatedProtocolVersion() };
 }
 
-const { client, revision } = await (job.library === "sdk" ? connectSdk() : connectClient());
+const { client, callTool, revision } = await (job.library === "sdk" ? connectSdk() : connectClient());
 const instructions = client.getInstructions();
 const { tools } = await client.listTools();
 const results: unknown[] = [];
-for (const call of job.calls) results.push(await client.callTool(call));
+for (const call of job.calls) results.push(await callTool(call));
+const { resources } = job.reads.length > 0 ? await client.listResources() : { resources: [] };
+const contents = await Promise.all(job.reads.map((uri) => client.readResource({ uri })));
+const { prompts } = job.prompts.length > 0 ? await client.listPrompts() : { prompts: [] };
+const messages = await Promise.all(job.prompts.map((prompt) => client.getPrompt(prompt)));
 await client.close();
-console.log(JSON.stringify({ revision, instructions, tools, results, forms }));
+const report = { revision, instructions, tools, results, forms, progress, resources, contents, prompts, messages };
+console.log(JSON.stringify(report));

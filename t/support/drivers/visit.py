@@ -15,6 +15,10 @@ from pydantic import BaseModel
 
 async def visit(job: dict[str, Any]) -> dict[str, Any]:
     forms: list[Any] = []
+    values: list[float] = []
+
+    async def note(progress: float, total: float | None, message: str | None) -> None:
+        values.append(progress)
 
     async def answer(context: ClientRequestContext, params: types.ElicitRequestParams) -> types.ElicitResult:
         forms.append(as_json(params))
@@ -34,8 +38,16 @@ async def visit(job: dict[str, Any]) -> dict[str, Any]:
             "revision": client.protocol_version,
             "instructions": client.instructions,
             "tools": as_json(await client.list_tools())["tools"],
-            "results": [as_json(await client.call_tool(call["name"], call["arguments"])) for call in job["calls"]],
+            "results": [
+                as_json(await client.call_tool(**call, progress_callback=note if job["progress"] else None))
+                for call in job["calls"]
+            ],
             "forms": forms,
+            "progress": values,
+            "resources": as_json(await client.list_resources())["resources"] if job["reads"] else [],
+            "contents": [as_json(await client.read_resource(uri)) for uri in job["reads"]],
+            "prompts": as_json(await client.list_prompts())["prompts"] if job["prompts"] else [],
+            "messages": [as_json(await client.get_prompt(**prompt)) for prompt in job["prompts"]],
         }
 
 

@@ -1,0 +1,115 @@
+//! Prompts, resources, templates and completion.
+
+use super::rig::*;
+use crate::support::*;
+
+fn stocked<'a>(home: &'a Home, name: &str, revision: Revision) -> Mock<'a> {
+    let mock = Mock::of(home, name, revision);
+    mock.set("prompts", json!([{"name": "review", "x-more": 1}]));
+    mock.set(
+        "resources",
+        json!([{"name": "own", "uri": format!("{name}://own")}, {"name": "both", "uri": "file:///both"}]),
+    );
+    mock.set("resourceTemplates", json!([{"name": "t", "uriTemplate": format!("doc://{name}/{{id}}")}]));
+    mock
+}
+
+#[test]
+fn everything_that_two_children_offer_is_listed_and_reaches_its_owner() {
+    for revision in [Revision::V2025_11, Revision::V2026_07] {
+        let home = Home::create();
+        let (a, b) = (stocked(&home, "a", Revision::V2025_06), stocked(&home, "b", Revision::V2026_07));
+        let mut session = broker_for(&home, revision, json!({}), &["a", &a.target, "b", &b.target]);
+        let mut ask = |method, params| session.request(method, params).result().clone();
+        assert_eq!(
+            ask("prompts/list", json!({}))["prompts"],
+            json!([{"name": "a.review", "x-more": 1}, {"name": "b.review", "x-more": 1}])
+        );
+        let resources = [
+            ("a.own", "a://own"),
+            ("a.both", "broker:a/file:///both"),
+            ("b.own", "b://own"),
+            ("b.both", "broker:b/file:///both"),
+        ];
+        assert_eq!(
+            ask("resources/list", json!({}))["resources"],
+            json!(resources.map(|(name, uri)| json!({"name": name, "uri": uri})))
+        );
+        assert_eq!(
+            ask("resources/templates/list", json!({}))["resourceTemplates"][1],
+            json!({"name": "b.t", "uriTemplate": "doc://b/{id}"})
+        );
+
+        for (name, mock) in [("a", &a), ("b", &b)] {
+            assert_eq!(
+                ask("prompts/get", json!({"name": format!("{name}.review")}))["description"],
+                format!("{} review", mock.dir())
+            );
+            for uri in ["NAME://own", "NAME://unlisted", "doc://NAME/7", "broker:NAME/file:///both"]
+                .map(|uri| uri.replace("NAME", name))
+            {
+                assert_eq!(
+                    ask("resources/read", json!({"uri": uri}))["contents"],
+                    json!([{"uri": uri, "text": mock.dir()}])
+                );
+            }
+            let mut complete = |reference| {
+                ask("completion/complete", json!({"ref": reference, "argument": {"name": "id", "value": ""}}))
+            };
+            assert_eq!(
+                complete(json!({"type": "ref/prompt", "name": format!("{name}_review")}))["completion"]["values"][0],
+                "review"
+            );
+            complete(json!({"type": "ref/resource", "uri": format!("doc://{name}/{{id}}")}));
+            assert_eq!(mock.heard("completion/complete").len(), 2);
+        }
+        let missing = if revision == Revision::V2026_07 { -32602 } else { -32002 };
+        let contested = session.request("resources/read", json!({"uri": "file:///both"}));
+        assert_contains(
+            &contested.assert_rpc_error(missing).to_string(),
+            "broker:a/file:///both or broker:b/file:///both",
+        );
+        session.request("resources/read", json!({"uri": "private://x"})).assert_rpc_error(missing);
+        session.request("prompts/get", json!({"name": "a.none"})).assert_rpc_error(-32602);
+        assert_eq!((a.heard("resources/read").len(), b.heard("resources/read").len()), (4, 4));
+        if level() > 0 && clients_installed() && has_schemas() {
+            session.assert_matches_schema();
+        }
+    }
+}
+
+#[test]
+fn a_link_in_a_result_leads_back_to_the_child_that_gave_it() {
+    let home = Home::create();
+    let (a, b) = (Mock::new(&home, "a"), Mock::new(&home, "b"));
+    let mut session = broker(&home, &["a", &a.target, "b", &b.target]);
+    let result = json!({"content": [{"type": "resource_link", "name": "n", "uri": "job://1"}]}).to_string();
+    let links = ["a.do", "b.do"]
+        .map(|tool| session.call(tool, steps(json!([["result", result]]))).result()["content"][0]["uri"].clone());
+    assert_eq!(links, ["job://1", "broker:b/job://1"]);
+    for (uri, mock) in links.iter().zip([&a, &b]) {
+        assert_eq!(session.request("resources/read", json!({"uri": uri})).result()["contents"][0]["text"], mock.dir());
+    }
+}
+
+#[test]
+fn a_subscription_crosses_the_generations_and_outlasts_a_restart() {
+    let generations = [Revision::V2025_11, Revision::V2026_07];
+    for (caller, child) in generations.into_iter().flat_map(|caller| generations.map(|child| (caller, child))) {
+        let home = Home::create();
+        let mock = stocked(&home, "a", child);
+        let mut session = broker_for(&home, caller, json!({}), &["a", &mock.target]);
+        if caller == Revision::V2026_07 {
+            session.begin("subscriptions/listen", json!({"notifications": {"resourceSubscriptions": ["a://own"]}}));
+            session.message("notifications/subscriptions/acknowledged");
+        } else {
+            session.request("resources/subscribe", json!({"uri": "a://own"})).result();
+        }
+        session.call("a.do", steps(json!([["exit", 1]]))).assert_tool_error("ended");
+        let updated = |uri: &str| json!(["notify", "notifications/resources/updated", {"uri": uri}]);
+        session.call("a.do", steps(json!([updated("file:///both"), updated("a://own")]))).assert_ok();
+        assert_eq!(session.message("notifications/resources/updated")["params"]["uri"], "a://own");
+        let told = [mock.heard("resources/subscribe"), mock.heard("subscriptions/listen")].concat();
+        assert_eq!(told.iter().filter(|message| message.to_string().contains("a://own")).count(), 2);
+    }
+}
