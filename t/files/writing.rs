@@ -5,7 +5,7 @@ use std::io::Read;
 use std::os::unix::fs::{MetadataExt, chown};
 
 use super::{assert_refused, mode, project, set_mode};
-use crate::support::{Home, Revision, Session, Value, is_root, json};
+use crate::support::{Home, Revision, Session, Value, assert_contains, is_root, json};
 
 /// One call of each kind that turns the content `old\n` into `new\n`.
 pub fn changes(path: &str) -> [(&'static str, Value); 3] {
@@ -151,6 +151,29 @@ fn a_write_that_runs_out_of_room_loses_nothing() {
     }
     let grow = json!({"path": "a", "truncate": 300_000, "chmod": "0600", "rename": "sub/b"});
     assert_refused(&home, &mut fs, "path-op", grow, "too large");
+}
+
+#[test]
+fn changes_work_on_a_kernel_without_the_newer_calls() {
+    need_level_1!();
+    need_programs!("strace");
+    let home = project(&[("a", ""), ("taken", "")]);
+    set_mode(&home, "a", 0o640);
+    let script = "exec strace -f -o trace -e trace=linkat,renameat2 -e inject=linkat:error=ENOENT \
+                  -e inject=renameat2:error=EINVAL \
+                  mcp-fs --stdio --auto-allow '*' project";
+    let (before, mut fs) = (home.snapshot("project"), home.spawn("sh", &["-c", script]));
+    for (tool, arguments) in changes("a") {
+        home.write("project/a", "old\n");
+        fs.call(tool, arguments).assert_ok();
+        assert_eq!((home.read("project/a").as_str(), mode(&home, "a")), ("new\n", 0o640));
+    }
+    fs.call("file-write", json!({"path": "sub/b", "text": "b"})).assert_ok();
+    fs.call("path-op", json!({"path": "sub/b", "copy": "c", "rename": "d"})).assert_ok();
+    assert_refused(&home, &mut fs, "path-op", json!({"path": "d", "rename": "taken"}), "already exists");
+    assert_eq!(home.snapshot("project").changes_since(&before), ["a", "c", "d", "sub"]);
+    fs.close_stdin_and_wait();
+    assert_contains(&home.read("trace"), "ENOENT (No such file or directory) (INJECTED)");
 }
 
 #[test]

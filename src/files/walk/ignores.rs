@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex};
 const FILES: [(&str, &str); 3] = [(".git", ".git/info/exclude"), (".gitignore", ".gitignore"), (".ignore", ".ignore")];
 const LARGEST_FILE: usize = 1 << 20;
 /// How much text the matchers that outlive a call may have been made from.
-const CACHED_BYTES: usize = 64 << 10;
+const CACHED_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Default)]
 pub struct Ignores(Option<Arc<Level>>);
