@@ -51,3 +51,23 @@ fn no_failure_of_the_token_endpoint_erases_the_login() {
     provider.call().assert_failure("invalid_grant").assert_failure("anyevent-mcp login notes");
     assert_eq!(provider.home.read(LOGIN_FILE), before);
 }
+
+#[test]
+fn a_running_broker_takes_up_a_login_and_its_calls_share_one_refresh() {
+    need_clients!();
+    let provider = Provider::start();
+    let mut broker = provider.home.spawn("mcp-multibroker", &["--stdio", "notes", &format!("{}/mcp", provider.origin)]);
+    broker.call("notes.count", json!({})).assert_tool_error("anyevent-mcp login notes");
+    provider.login(&[]).assert_success();
+    wait_until("the child's next start", || !broker.call("notes.count", json!({})).is_error());
+
+    provider.control(json!({"forget": ["access"], "calls": 0}));
+    for id in [(); 8].map(|()| broker.begin_call("notes.count", json!({}))) {
+        broker.reply(id).assert_text("counted");
+    }
+    let state = provider.control(json!({}));
+    assert_eq!([&state["refreshes"], &state["replays"], &state["calls"]], [1, 0, 8]);
+
+    provider.home.run("anyevent-mcp", &["logout", "notes"]).assert_success();
+    broker.call("notes.count", json!({})).assert_tool_error("anyevent-mcp login notes");
+}

@@ -5,8 +5,9 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::{DeflateEncoder, ZlibEncoder};
 
-use super::rig::{allowing, fetch, note};
+use super::rig::{ALLOW, allowing, fetch, note};
 use super::site::{Site, response};
+use crate::http::rig::Listening;
 use crate::support::*;
 
 fn body_of(site: &Site, mut arguments: Value) -> Value {
@@ -34,6 +35,22 @@ fn pages_add_up_to_the_body_and_the_request_is_sent_once() {
     arguments["grep"] = "1".into();
     server.call("request", arguments).assert_tool_error("filters of its first call");
     assert_eq!(site.lines(), ["POST /"]);
+}
+
+#[test]
+fn a_cursor_works_only_for_the_user_who_got_it() {
+    let (home, site) = (Home::create(), Site::serving("", "onetwo"));
+    home.run("anyevent-mcp", &["create-user", "other"]).assert_success();
+    let server = Listening::start(home.command("mcp-http", &["--bind", ":0"]).args(ALLOW));
+    let call = |user: &str, argument: &str| {
+        let printed = home.run("mcp-http", &[&format!("--print-url={user}")]).stdout;
+        let url = format!("http://127.0.0.1:{}/{}/", server.port, printed.split('/').nth(3).unwrap());
+        home.run("anyevent-mcp", &["call", "request", &format!("url={}", site.url("/")), argument, "--url", &url])
+    };
+    let first: Value = call("default", "max_bytes:=3").assert_success().stdout.parse().unwrap();
+    let cursor = format!("cursor={}", first["next_cursor"].as_str().unwrap());
+    assert_contains(&call("other", &cursor).stdout, "no longer kept");
+    assert_contains(&call("default", &cursor).stdout, "two");
 }
 
 #[test]
