@@ -1,5 +1,7 @@
 //! MCP servers that keep their owner in control.
 //!
+//! To write one, start at [`server::App`] and [`tool!`]; `docs/library.md` is the tutorial.
+//!
 //! Each module uses only those declared before it.
 
 #[macro_use]
