@@ -60,6 +60,7 @@ fn password_command_keeps_the_password_out_of_the_file_and_a_login_needs_no_rest
     let user = User::new();
     let file = user.account_file("default");
     user.home.write(&file, "");
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
     let mut server = user.serve();
     inbox(&mut server).assert_tool_error("the owner must run: mcp-imap --name default login");
 
@@ -172,4 +173,17 @@ fn a_faulty_account_file_stops_the_server_with_its_line_and_a_hand_saved_one_doe
     home.write(&file, "\u{FEFF}server=localhost\r\n# mine\r\n [Account] \r\nuser = jo\r\ntls = STARTTLS\r\n");
     fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
     assert_contains(&home.run("mcp-imap", &["--stdio"]).assert_success().stderr, "chmod 600");
+}
+
+#[test]
+fn the_manuals_broker_line_serves_mail_under_a_prefix() {
+    need_dovecot!();
+    let user = User::new();
+    fs::rename(user.account_file("default"), user.account_file("personal")).unwrap();
+    user.home.rules("imap-personal", "[rule]\ndecision=allow\naction=read\nsandbox-grants=\n");
+    let line: Vec<_> = "--stdio mail --- mcp-imap --name personal --stdio ---".split(' ').collect();
+    let mut command = user.home.command("mcp-multibroker", &line);
+    let mut broker = Session::open(command.env("PERL_ANYEVENT_CA_FILE", &user.server.authority), Revision::V2025_11);
+    assert_eq!(broker.call("mail.lsub", json!({})).object()["mailboxes"][0][2], "Drafts");
+    broker.call("mail.messages", json!({"mailbox": "INBOX"})).assert_ok();
 }

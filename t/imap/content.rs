@@ -268,3 +268,15 @@ fn reading_leaves_every_flag_as_it_was() {
     assert_eq!(flags(&mut user), before);
     assert_eq!([relay.sent("SELECT"), relay.sent("BODY[")].concat(), [""; 0]);
 }
+
+#[test]
+fn uuencoded_and_binary_parts_come_back_as_their_bytes() {
+    need_dovecot!();
+    let part = |encoding, body| format!("Content-Type: image/x\nContent-Transfer-Encoding: {encoding}\n\n{body}");
+    let parts = [part("x-uuencode", "begin 600 x\n$0V%T<P``\n`\nend"), part("binary", "a\0b")];
+    let mut user = User::new();
+    user.append("INBOX", [crlf(&multipart("mixed", "b", &[&parts[0], &parts[1]]))]);
+    let (folder, mut server) = (user.folder("INBOX"), user.serve());
+    assert_eq!(read_all(&mut server, "part", folder.with(json!({"uid": 1, "part": "1"}))), b"Cats");
+    assert_eq!(read_all(&mut server, "part", folder.with(json!({"uid": 1, "part": "2", "max_bytes": 2}))), b"a\0b");
+}

@@ -2,8 +2,11 @@
 //!
 //! Invariant: every [`User`] has mail of its own, so tests that run at the same time share one server.
 
+use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, Weak};
@@ -142,7 +145,7 @@ impl User {
     }
 
     /// Where the account of an instance is saved.
-    pub fn account_file(&self, instance: &str) -> std::path::PathBuf {
+    pub fn account_file(&self, instance: &str) -> PathBuf {
         self.home.config_dir().join(format!("imap/{instance}.ini"))
     }
 
@@ -152,6 +155,7 @@ impl User {
         let keys =
             format!("server = 127.0.0.1\nport = {port}\ntls = {tls}\nuser = {user}\npassword-base64 = {password}\n");
         self.home.write(self.account_file("default"), format!("[account]\n{keys}"));
+        fs::set_permissions(self.account_file("default"), Permissions::from_mode(0o600)).unwrap();
     }
 
     /// The command for an mcp-imap that trusts the server.
@@ -181,7 +185,10 @@ impl User {
     pub fn append(&mut self, mailbox: &str, messages: impl IntoIterator<Item = impl AsRef<[u8]>>) {
         let mut command = format!("APPEND {mailbox}").into_bytes();
         for message in messages {
-            command.extend(format!(" {{{}+}}\r\n", message.as_ref().len()).bytes());
+            command.extend(
+                format!(" {}{{{}+}}\r\n", if message.as_ref().contains(&0) { "~" } else { "" }, message.as_ref().len())
+                    .bytes(),
+            );
             command.extend(message.as_ref());
         }
         self.imap(command);

@@ -295,3 +295,32 @@ fn a_sorted_snapshot_stays_as_it_was_until_it_is_discarded() {
         json!([2, 1])
     );
 }
+
+#[test]
+fn a_large_mailbox_stays_open_and_still_shows_what_other_clients_do() {
+    need_dovecot!();
+    let mut user = User::new();
+    user.append_notes("INBOX", 1..=1000);
+    let fill = |user: &mut User| {
+        user.imap("CREATE Large");
+        user.change("INBOX", &["COPY 1:* Large"; 11]);
+    };
+    fill(&mut user);
+    let (relay, mut server) = (Relay::watching(&user), user.serve());
+    let mut newest = || server.call("messages", json!({"mailbox": "Large", "limit": 2})).object();
+    assert_eq!(uids(&newest()), [11000, 10999]);
+    user.append_notes("Large", [0]);
+    user.change("Large", &[r"UID STORE 10999:11000 +FLAGS (\Deleted)", "UID EXPUNGE 11000"]);
+    let page = newest();
+    assert_eq!((uids(&page), &page["messages"][1]["flags"][0]), (vec![11001, 10999], &json!(r"\Deleted")));
+    assert_eq!(relay.sent("EXAMINE").len(), 1);
+
+    for removal in ["RENAME Large Elsewhere", "DELETE Large"] {
+        user.imap(removal);
+        fill(&mut user);
+        let page = newest();
+        assert_eq!((uids(&page), &page["uidvalidity"]), (vec![11000, 10999], &user.folder("Large").0["uidvalidity"]));
+    }
+    user.imap("DELETE Large");
+    server.call("append", json!({"mailbox": "INBOX", "subject": "after"})).assert_ok();
+}

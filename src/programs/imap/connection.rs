@@ -70,6 +70,19 @@ impl Read for Input {
     }
 }
 
+/// From this many messages on, a mailbox is worth keeping open: to open a Maildir, a server goes through them all.
+const LARGE_MAILBOX: u32 = 10_000;
+
+/// The mailbox that is open on a connection.
+pub struct Opened {
+    /// The name that it had then.
+    pub name: String,
+    /// The number under which its UIDs hold.
+    pub uidvalidity: u32,
+    /// It is open for reading only.
+    pub is_examined: bool,
+}
+
 /// A connection, and what is known of its state.
 pub struct Connection {
     input: BufReader<Input>,
@@ -80,6 +93,8 @@ pub struct Connection {
     capabilities: Vec<String>,
     /// How many messages the open mailbox has.
     pub exists: u32,
+    /// The open mailbox.
+    pub opened: Option<Opened>,
     /// The mailboxes that were last listed, with their spelling on the wire.
     pub mailboxes: HashMap<String, Vec<u8>>,
 }
@@ -94,6 +109,7 @@ impl Connection {
             answered_this_call: false,
             capabilities: Vec::new(),
             exists: 0,
+            opened: None,
             mailboxes: HashMap::new(),
         }
     }
@@ -122,6 +138,12 @@ impl Connection {
     /// Whether it turned out to be dead at the first command of this call, which is never a change.
     pub fn was_stale(&self) -> bool {
         !self.in_step && !self.answered_this_call
+    }
+
+    /// The UIDVALIDITY of the open mailbox, if it is large and was opened for reading under this name.
+    pub fn large_open(&self, name: &str) -> Option<u32> {
+        let opened = self.opened.as_ref().filter(|opened| opened.is_examined && opened.name == name)?;
+        (self.exists >= LARGE_MAILBOX).then_some(opened.uidvalidity)
     }
 
     /// Whether the server has sent more than was read.
@@ -173,11 +195,16 @@ impl Connection {
         self.converse(command, &mut |_| None).context(|| format!("{} failed", command.verb()))
     }
 
+    /// Checks that the server still answers. `NOOP` would also make it look at a mailbox that may be long gone.
+    pub fn ping(&mut self) -> Result<()> {
+        self.learn_capabilities(None)
+    }
+
     /// Runs a command that changes something. A refusal is an error.
     pub fn change(&mut self, command: &Command) -> Result<Reply> {
         // A connection that died while idle must show that before the change, when a new one can still be tried.
         if !self.answered_this_call {
-            self.run(&Command::new("NOOP"))?;
+            self.ping()?;
         }
         let verb = command.verb();
         let reply = self.converse(command, &mut |_| None).map_err(|cause| {

@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 
 use account::{Account, AccountFile};
 use connection::Connection;
-use pool::Pool;
+use pool::{Choice, Pool};
 
 use crate::config::options::{Args, Command, Opt, Program};
 use crate::error::{Context, Result};
@@ -155,9 +155,19 @@ impl Mail {
     }
 
     /// Lets `work` use a connection.
-    fn connected<T>(&self, _: Permit, call: &Call, work: impl FnMut(&mut Connection) -> Result<T>) -> Result<T> {
+    fn connected<T>(&self, permit: Permit, call: &Call, work: impl FnMut(&mut Connection) -> Result<T>) -> Result<T> {
+        self.connected_by(Choice::Any, &permit, call, work)
+    }
+
+    fn connected_by<T>(
+        &self,
+        choice: Choice,
+        _: &Permit,
+        call: &Call,
+        work: impl FnMut(&mut Connection) -> Result<T>,
+    ) -> Result<T> {
         let deadline = call.deadline().max(Instant::now() + self.least_time);
-        self.pool.lend(&self.account()?, (deadline, call.cancel()), work)
+        self.pool.lend(&self.account()?, (deadline, call.cancel()), choice, work)
     }
 }
 

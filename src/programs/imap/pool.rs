@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use super::account::Account;
 use super::connection::Connection;
 use super::sign_in::{self, Failure};
-use super::wire::Command;
 use crate::error::Result;
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
@@ -51,6 +50,28 @@ struct Idle {
     since: Instant,
 }
 
+/// Which idle connection a call wants.
+#[derive(Clone, Copy)]
+pub enum Choice<'a> {
+    /// The one that was used last.
+    Any,
+    /// One that has this large mailbox open, or else any.
+    With(&'a str),
+    /// One that does not, or else a new one.
+    Without(&'a str),
+}
+
+impl Choice<'_> {
+    fn take(self, idle: &mut Vec<Idle>) -> Option<Idle> {
+        let index = match self {
+            Self::Any => None,
+            Self::With(name) => idle.iter().rposition(|each| each.has_open(name)),
+            Self::Without(name) => Some(idle.iter().rposition(|each| !each.has_open(name))?),
+        };
+        index.map(|index| idle.remove(index)).or_else(|| idle.pop())
+    }
+}
+
 /// The right to hold one connection.
 struct Place<'a>(&'a Shared);
 
@@ -62,11 +83,17 @@ impl Drop for Place<'_> {
 }
 
 impl Pool {
+    /// Whether an idle connection has this large mailbox open.
+    pub fn has_open(&self, name: &str) -> bool {
+        lock(&self.0.state).idle.iter().any(|each| each.has_open(name))
+    }
+
     /// Lets `work` use a connection that is signed in to `account`. Cancelling closes it.
     pub fn lend<T>(
         &self,
         account: &Arc<Account>,
         (deadline, cancel): (Instant, &Cancel),
+        mut choice: Choice,
         mut work: impl FnMut(&mut Connection) -> Result<T>,
     ) -> Result<T> {
         let shared = Arc::clone(&self.0);
@@ -76,17 +103,20 @@ impl Pool {
         });
         let _place = self.wait_for_place(deadline, cancel)?;
         loop {
-            let idle = lock(&self.0.state).idle.pop();
+            let idle = choice.take(&mut lock(&self.0.state).idle);
             let is_reused = idle.is_some();
             let mut connection = match idle.map(|idle| idle.revive(account, deadline)) {
                 Some(Some(connection)) => connection,
                 Some(None) => {
-                    // The others have been idle for longer still.
+                    // What ended this one has probably ended the others.
                     lock(&self.0.state).idle.clear();
                     continue;
                 }
                 None => match sign_in::connect(account, deadline, cancel) {
-                    Err(Failure::Busy(_)) if self.wait_for_idle(deadline, cancel) => continue,
+                    Err(Failure::Busy(_)) if self.wait_for_idle(deadline, cancel) => {
+                        choice = Choice::Any;
+                        continue;
+                    }
                     connected => connected?,
                 },
             };
@@ -137,13 +167,17 @@ impl Pool {
 }
 
 impl Idle {
+    fn has_open(&self, name: &str) -> bool {
+        self.connection.large_open(name).is_some()
+    }
+
     fn revive(mut self, account: &Arc<Account>, deadline: Instant) -> Option<Connection> {
         if !Arc::ptr_eq(&self.account, account) {
             return None;
         }
         if self.since.elapsed() > TRUSTED_IDLE {
             self.connection.begin_call(deadline.min(Instant::now() + PROBE_LIMIT));
-            self.connection.run(&Command::new("NOOP")).ok()?;
+            self.connection.ping().ok()?;
         }
         Some(self.connection)
     }

@@ -60,8 +60,24 @@ pub fn decode(raw: &[u8]) -> String {
 /// A value in the form that the parser takes: in UTF-8, on one line, with its line end.
 fn as_line(raw: &[u8]) -> String {
     // With a line end after it, a last byte is not taken for a UTF-8 character that was cut.
-    let text = charset::decode(&[raw, b"\n"].concat(), None, false).replace(['\r', '\n'], "");
+    let text = charset::decode(&[&escape_stray_bytes(raw)[..], b"\n"].concat(), None, false).replace(['\r', '\n'], "");
     join_encoded_words(text.trim()) + "\n"
+}
+
+/// Some programs leave 8-bit bytes in a Q-encoded word. They are in the word's charset, which no guess must override.
+fn escape_stray_bytes(raw: &[u8]) -> Vec<u8> {
+    let mut escaped = Vec::with_capacity(raw.len());
+    for word in raw.split_inclusive(u8::is_ascii_whitespace) {
+        let is_encoded = word.starts_with(b"=?") && word.windows(3).any(|it| it.eq_ignore_ascii_case(b"?q?"));
+        for &byte in word {
+            if is_encoded && !byte.is_ascii() {
+                escaped.extend(format!("={byte:02X}").bytes())
+            } else {
+                escaped.push(byte)
+            }
+        }
+    }
+    escaped
 }
 
 /// Many programs split a character between two encoded words, which then decode only as one.
@@ -142,6 +158,7 @@ mod tests {
         for (raw, text) in [
             (&b" a\r\n\tb "[..], "a\tb"),
             (b"Gr\xFC\xDFe", "Grüße"),
+            (b"=?iso-8859-1?Q?Fr\xF6sche?=", "Frösche"),
             (b"Un caf\xE9", "Un café"),
             (b"=?UTF-8?Q?Gr=C3?=\r\n  =?utf-8?q?=BC=C3=9Fe?= x", "Grüße x"),
             (b"=?UTF-8?B?R3LD?= =?UTF-8?B?vMM=?= =?UTF-8?B?n2U=?=", "Grüße"),

@@ -61,8 +61,12 @@ impl Part {
         let mut next = || rest.next().unwrap_or(&nil);
         let lower = |item: &Item| item.bytes().map(|bytes| headers::decode(bytes).to_lowercase());
         let shown = |item: &Item| Value::from(item.bytes().map(headers::decode));
-        let kind = if members.is_empty() { lower(next()).unwrap_or("text".into()) } else { "multipart".into() };
-        part.content_type = format!("{kind}/{}", lower(next()).unwrap_or("plain".into()));
+        let kind = if members.is_empty() { lower(next()).unwrap_or_default() } else { "multipart".into() };
+        part.content_type = match (&*kind, &*lower(next()).unwrap_or_default()) {
+            // RFC 2045 says so for a type that cannot be read.
+            ("", _) | ("text", "") => "text/plain".into(),
+            (kind, subtype) => format!("{kind}/{subtype}"),
+        };
         part.parameters = headers::parameters(next());
         if members.is_empty() {
             part.details.insert("Content-ID".into(), shown(next()));
@@ -135,6 +139,11 @@ impl Part {
         let kind = &self.content_type;
         ["text/", "message/"].iter().any(|start| kind.starts_with(start))
             || ["/json", "/xml", "+json", "+xml", "/ics"].iter().any(|end| kind.ends_with(end))
+    }
+
+    /// Whether it may hold zero bytes, which a server alters unless it is asked for `BINARY`.
+    pub fn is_binary(&self) -> bool {
+        self.encoding == "binary" && !self.content_type.starts_with("message/") && !self.is_multipart()
     }
 
     /// How its bytes are stored.

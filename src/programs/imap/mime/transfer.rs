@@ -17,6 +17,8 @@ pub enum Transfer {
     Base64,
     /// As quoted-printable.
     QuotedPrintable,
+    /// As uuencode writes them.
+    Uuencode,
 }
 
 impl Transfer {
@@ -25,6 +27,7 @@ impl Transfer {
         match name.trim().to_ascii_lowercase().as_str() {
             "base64" => Self::Base64,
             "quoted-printable" => Self::QuotedPrintable,
+            "x-uuencode" | "uuencode" | "x-uue" | "uue" => Self::Uuencode,
             _ => Self::Identity,
         }
     }
@@ -35,6 +38,7 @@ impl Transfer {
             Self::Identity => (piece.to_vec(), piece.len()),
             Self::Base64 => base64(piece, is_last),
             Self::QuotedPrintable => quoted_printable(piece, is_last),
+            Self::Uuencode => uuencode(piece, is_last),
         }
     }
 }
@@ -77,6 +81,19 @@ fn quoted_printable(piece: &[u8], is_last: bool) -> (Vec<u8>, usize) {
     (decoded, at)
 }
 
+fn uuencode(piece: &[u8], is_last: bool) -> (Vec<u8>, usize) {
+    let end = if is_last { piece.len() } else { memchr::memrchr(b'\n', piece).map_or(0, |index| index + 1) };
+    let mut decoded = Vec::new();
+    for line in piece[..end].split(|&byte| byte == b'\n') {
+        // A line starts with its count of bytes. `begin` and `end` start with no count.
+        let [count @ b'!'..=b'M', digits @ ..] = line.trim_ascii_end() else { continue };
+        let digit = |index: usize| u16::from(digits.get(index).map_or(0, |digit| digit.wrapping_sub(b' ') & 63));
+        let byte = |index: usize| ((digit(index * 8 / 6) << 6 | digit(index * 8 / 6 + 1)) >> (4 - index * 8 % 6)) as u8;
+        decoded.extend((0..usize::from(count - b' ')).map(byte));
+    }
+    (decoded, end)
+}
+
 /// What the equals sign at the start of `text` stands for, and how long it is.
 fn escape(text: &[u8]) -> (Option<u8>, usize) {
     let digit = |index: usize| char::from(*text.get(index)?).to_digit(16);
@@ -94,7 +111,8 @@ fn escape(text: &[u8]) -> (Option<u8>, usize) {
 mod tests {
     use super::*;
 
-    const CASES: [(Transfer, &str, &str); 3] = [
+    const CASES: [(Transfer, &str, &str); 4] = [
+        (Transfer::Uuencode, "begin 600 x\r\n$0V%T<P``\r\n`\r\nend\r\n", "Cats"),
         (Transfer::Base64, "R3LDv\r\nMOf*ZQ==\r\nIQ==", "Grüße!"),
         (Transfer::QuotedPrintable, "Gr=C3=bc=\r\n=C3=9Fe= \t\r\n!\r\n", "Grüße!\r\n"),
         (Transfer::QuotedPrintable, "a=z 1 = 2;", "a=z 1 = 2;"),

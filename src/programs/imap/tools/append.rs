@@ -9,7 +9,7 @@ use super::{ADDS, request};
 use crate::error::{Context, Result};
 use crate::policy::Request;
 use crate::programs::imap::Mail;
-use crate::programs::imap::mailbox::Name;
+use crate::programs::imap::mailbox::{self, Name};
 use crate::programs::imap::mime::draft::{Draft, mbox_separator};
 use crate::programs::imap::wire::Command;
 use crate::protocol::Output;
@@ -56,6 +56,7 @@ impl Run<Mail> for Append {
         let permit = call.authorize(self.request(call, &message, &flags))?;
         call.note(format!("{} bytes in {}", message.len(), self.mailbox.shown()));
         let reply = mail.connected(permit, call, |connection| {
+            mailbox::close(connection)?;
             let command = Command::new("APPEND").string(self.mailbox.find(connection)?);
             let command = if flags.is_empty() { command } else { command.words(&format!("({flags})")) };
             connection.change(&command.literal(&message))

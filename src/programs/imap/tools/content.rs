@@ -172,7 +172,7 @@ impl ReadPart {
         if part.size > Some(MAX_TEXT_BYTES as u64) {
             return Err(too_large());
         }
-        let stored = mailbox.fetch_range(self.uid.0 as u32, &part.number, 0, MAX_TEXT_BYTES + 1)?;
+        let stored = mailbox.fetch_range(self.uid.0 as u32, part, 0, MAX_TEXT_BYTES + 1)?;
         if stored.len() > MAX_TEXT_BYTES { Err(too_large()) } else { Ok(part.text(&stored, self.keep_html)) }
     }
 }
@@ -203,13 +203,13 @@ fn read_bytes(
     length: usize,
 ) -> Result<(Vec<u8>, Position)> {
     if part.transfer() == Transfer::Identity {
-        return Ok((mailbox.fetch_range(uid, &part.number, offset.min(u32::MAX as usize), length)?, at));
+        return Ok((mailbox.fetch_range(uid, part, offset.min(u32::MAX as usize), length)?, at));
     }
     let mut bytes = Vec::new();
     loop {
         // Base64 with its line ends takes less than one and a half times the bytes.
         let size = ((offset + length - at.decoded) * 3 / 2).clamp(SMALLEST_FETCH, LARGEST_FETCH);
-        let stored = mailbox.fetch_range(uid, &part.number, at.stored, size)?;
+        let stored = mailbox.fetch_range(uid, part, at.stored, size)?;
         let is_last = stored.len() < size;
         let (decoded, used) = part.transfer().decode(&stored, is_last);
         let wanted = decoded.iter().skip(offset.saturating_sub(at.decoded)).take(length - bytes.len());

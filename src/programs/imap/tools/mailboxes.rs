@@ -94,6 +94,7 @@ impl Run<Mail> for Mailbox {
         }
         call.note(format!("{verb} {}", name.shown()));
         mail.connected(permit, call, |connection| {
+            mailbox::close(connection)?;
             let encoded = match operation {
                 Operation::Create => name.encoded()?.into(),
                 // A subscription can outlive its mailbox.
@@ -105,12 +106,8 @@ impl Run<Mail> for Mailbox {
                 command = command.string(destination.encoded()?);
                 refuse_denied_children(connection, call, name, &ask_for)?;
             }
-            // Some servers will not rename or delete a mailbox that is open.
-            if connection.can("UNSELECT") {
-                connection.attempt(&Command::new("UNSELECT"))?;
-            }
             if *operation == Operation::Delete && !force {
-                refuse_unless_empty(connection, name, &encoded)?;
+                refuse_unless_empty(connection, name)?;
             }
             connection.mailboxes.clear();
             connection.change(&command)
@@ -142,15 +139,14 @@ fn refuse_denied_children(
     listed.iter().filter(is_child).try_for_each(|child| check(child).map(drop))
 }
 
-fn refuse_unless_empty(connection: &mut Connection, name: &Name, encoded: &[u8]) -> Result<()> {
+fn refuse_unless_empty(connection: &mut Connection, name: &Name) -> Result<()> {
     let holds_none =
         |word: &String| word.eq_ignore_ascii_case(r"\Noselect") || word.eq_ignore_ascii_case(r"\NonExistent");
     let listed = mailbox::list(connection, "LIST")?;
     if listed.iter().any(|each| each.name == *name && each.attributes.iter().any(holds_none)) {
         return Ok(());
     }
-    let reply = connection.run(&Command::new("STATUS").string(encoded).words("(MESSAGES)"))?;
-    match reply.named("STATUS").find_map(|items| items.get(1)?.list().get(1)?.number::<u32>()) {
+    match mailbox::status(connection, name, "MESSAGES")? {
         Some(0) => Ok(()),
         count => {
             let count = count.map_or("an unknown number of".into(), |count| count.to_string());

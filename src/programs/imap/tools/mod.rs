@@ -12,9 +12,11 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 
 use super::Mail;
-use super::mailbox::{Name, Open};
+use super::connection::Connection;
+use super::mailbox::{self, Name, Open};
+use super::pool::Choice;
 use crate::error::Result;
-use crate::policy::{Dimension, Request};
+use crate::policy::{Dimension, Permit, Request};
 use crate::server::tool::Value;
 use crate::server::{Between, Call, Hints, Tools, record};
 
@@ -84,7 +86,23 @@ impl Mail {
         mut work: impl FnMut(&mut Open) -> Result<T>,
     ) -> Result<T> {
         let permit = call.authorize(request(call, "read", name, &[]))?;
-        self.connected(permit, call, |connection| work(&mut Open::examine(connection, name, uidvalidity)?))
+        let current = self.current_uidvalidity(&permit, call, name);
+        self.connected_by(Choice::With(name.as_str()), &permit, call, |connection| {
+            work(&mut Open::resume(connection, name, current, uidvalidity)?)
+        })
+    }
+
+    /// What the name of a large, open mailbox leads to now. Without an answer, the mailbox is just opened again.
+    ///
+    /// A second connection must ask: on the first, a server answers for the open mailbox even after it was replaced.
+    fn current_uidvalidity(&self, permit: &Permit, call: &Call, name: &Name) -> Option<u32> {
+        let ask = |connection: &mut Connection| {
+            mailbox::close(connection)?;
+            let is_impartial = connection.opened.as_ref().is_none_or(|opened| opened.name != name.as_str());
+            if is_impartial { mailbox::status(connection, name, "UIDVALIDITY") } else { Ok(None) }
+        };
+        let is_open = self.pool.has_open(name.as_str());
+        is_open.then(|| self.connected_by(Choice::Without(name.as_str()), permit, call, ask).ok()?)?
     }
 }
 

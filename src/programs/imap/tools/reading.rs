@@ -190,10 +190,12 @@ fn improve(
     mut candidates: Vec<(u32, &Part)>,
     stored_bytes: usize,
 ) -> Result<()> {
-    candidates.sort_by_key(|(_, part)| &part.number);
-    for group in candidates.chunk_by(|(_, one), (_, other)| one.number == other.number) {
+    candidates.sort_by_key(|(_, part)| (&part.number, part.is_binary()));
+    for group in
+        candidates.chunk_by(|(_, one), (_, other)| (&one.number, one.is_binary()) == (&other.number, other.is_binary()))
+    {
         let uids: Vec<_> = group.iter().map(|(uid, _)| *uid).collect();
-        let fetched = match mailbox.fetch(&uids, &format!("BODY.PEEK[{}]<0.{stored_bytes}>", group[0].1.number)) {
+        let fetched = match mailbox.fetch(&uids, &format!("{}<0.{stored_bytes}>", mailbox.content_of(group[0].1))) {
             Err(error) if !mailbox.connection.is_in_step() => return Err(error),
             fetched => fetched,
         };

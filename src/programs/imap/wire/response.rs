@@ -181,7 +181,12 @@ fn invalid(why: String) -> io::Error {
 }
 
 fn literal_size(rest: &[u8]) -> Option<usize> {
-    let digits = rest.strip_prefix(b"{")?.strip_suffix(b"}").filter(|digits| digits.len() < 20)?;
+    let digits = rest
+        .strip_prefix(b"~")
+        .unwrap_or(rest)
+        .strip_prefix(b"{")?
+        .strip_suffix(b"}")
+        .filter(|digits| digits.len() < 20)?;
     std::str::from_utf8(digits).ok()?.parse().ok()
 }
 

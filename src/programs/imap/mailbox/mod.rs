@@ -1,0 +1,113 @@
+//! Mailboxes and their names.
+//!
+//! Invariant: a mailbox answers only to the name that the server lists, so a rule cannot be escaped by another spelling.
+
+mod open;
+
+pub use open::{Fetched, Open, close, status};
+
+use super::connection::Connection;
+use super::wire::{Command, Item, utf7};
+use crate::error::Result;
+use crate::server::tool::{Argument, Shape, Value};
+use crate::text::{escape, names};
+
+/// A mailbox name as rules see it: in UTF-8, with `INBOX` in upper case.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Name(String);
+
+impl Name {
+    /// The name in its one spelling.
+    pub fn new(mut name: String) -> Self {
+        let starts_so = name.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("INBOX"));
+        if starts_so && (name.len() == 5 || name[5..].starts_with(['/', '.'])) {
+            name[..5].make_ascii_uppercase();
+        }
+        Self(name)
+    }
+
+    /// The name.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// For messages.
+    pub fn shown(&self) -> String {
+        format!("\"{}\"", escape::shortened(&self.0, 200))
+    }
+
+    /// Its spelling on the wire, for a mailbox that need not exist.
+    pub fn encoded(&self) -> Result<String> {
+        if self.0.contains(char::is_control) {
+            bail!("a mailbox name cannot hold control characters, as {} does", self.shown());
+        }
+        Ok(utf7::encode(&self.0))
+    }
+
+    /// Its spelling on the wire, if the server lists it.
+    pub fn find(&self, connection: &mut Connection) -> Result<Vec<u8>> {
+        if self.0 == "INBOX" {
+            return Ok(self.0.clone().into());
+        }
+        if !connection.mailboxes.contains_key(&self.0) {
+            list(connection, "LIST")?;
+        }
+        connection.mailboxes.get(&self.0).cloned().ok_or_else(|| {
+            let near = names::nearest(&self.0, connection.mailboxes.keys().map(String::as_str));
+            let hint = near.map(|near| format!("did you mean \"{}\"? ", escape::line(near))).unwrap_or_default();
+            error!("there is no mailbox {}; {hint}The tool mailboxes lists them", self.shown())
+        })
+    }
+}
+
+impl Argument for Name {
+    fn shape() -> Shape {
+        Shape::Text
+    }
+
+    fn from_conformed(value: Value) -> Self {
+        Self::new(String::from_conformed(value))
+    }
+}
+
+/// A mailbox in a list.
+pub struct Listed {
+    /// Such as `\Trash`.
+    pub attributes: Vec<String>,
+    /// What separates its name from a child's.
+    pub delimiter: Option<String>,
+    /// Its name.
+    pub name: Name,
+    /// Its spelling on the wire.
+    pub encoded: Vec<u8>,
+}
+
+/// All mailboxes by name: with the verb `LIST` those that exist, with `LSUB` those subscribed to.
+pub fn list(connection: &mut Connection, verb: &str) -> Result<Vec<Listed>> {
+    let mut command = Command::new(verb).string("").string("*");
+    if verb == "LIST" && connection.can("LIST-EXTENDED") && connection.can("SPECIAL-USE") {
+        command = command.words("RETURN (SPECIAL-USE CHILDREN)");
+    }
+    let read = |items: &[Item]| {
+        let [attributes, delimiter, name, ..] = items else { return None };
+        // Some servers send UTF-8, or a bare ampersand.
+        let spelt = String::from_utf8_lossy(name.spelling());
+        Some(Listed {
+            attributes: words(attributes),
+            delimiter: delimiter.text().map(String::from),
+            name: Name::new(utf7::decode(&spelt).unwrap_or_else(|| spelt.into())),
+            encoded: name.spelling().to_vec(),
+        })
+    };
+    let mut listed: Vec<_> = connection.run(&command)?.named(verb).filter_map(read).collect();
+    listed.sort_by(|one, other| one.name.0.cmp(&other.name.0));
+    if verb == "LIST" {
+        connection.mailboxes = listed.iter().map(|each| (each.name.0.clone(), each.encoded.clone())).collect();
+    }
+    Ok(listed)
+}
+
+/// The members of a list of flags or attributes.
+pub fn words(list: &Item) -> Vec<String> {
+    list.list().iter().filter_map(|word| word.text().map(String::from)).collect()
+}

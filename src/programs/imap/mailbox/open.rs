@@ -1,0 +1,166 @@
+//! What can be asked of a mailbox that is open.
+//!
+//! Invariant: messages are reached only through [`Open`], whose UIDVALIDITY was checked.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::Name;
+use crate::error::Result;
+use crate::programs::imap::connection::{Connection, Opened};
+use crate::programs::imap::mime::Part;
+use crate::programs::imap::wire::{Command, Item, uids};
+use crate::text::escape;
+
+/// What the server sent about one message: names and values in turn.
+#[derive(Default)]
+pub struct Fetched(Vec<Item>);
+
+impl Fetched {
+    /// The value of an attribute such as `FLAGS`.
+    pub fn get(&self, name: &str) -> Option<&Item> {
+        self.0.chunks_exact(2).rfind(|pair| pair[0].is(name)).map(|pair| &pair[1])
+    }
+
+    /// The content of the one section that was asked for. Servers differ in how they repeat its name.
+    pub fn section(&self) -> &[u8] {
+        let is_section = |name: &Item| name.spelling().contains(&b'[');
+        self.0.chunks_exact(2).find(|pair| is_section(&pair[0])).and_then(|pair| pair[1].bytes()).unwrap_or_default()
+    }
+}
+
+/// A mailbox that is open on a connection.
+pub struct Open<'a> {
+    /// The connection.
+    pub connection: &'a mut Connection,
+    /// Its name.
+    pub name: &'a Name,
+    /// The number under which its UIDs hold.
+    pub uidvalidity: u32,
+    /// The flags that it can keep, if the server has said.
+    permanent_flags: Option<String>,
+}
+
+impl<'a> Open<'a> {
+    /// Opens a mailbox so that no command can change it.
+    pub fn examine(connection: &'a mut Connection, name: &'a Name, uidvalidity: Option<&str>) -> Result<Self> {
+        Self::open("EXAMINE", connection, name)?.checked(uidvalidity)
+    }
+
+    /// The same, but goes on with the mailbox that is open if the name is known to lead to `current` now.
+    pub fn resume(
+        connection: &'a mut Connection,
+        name: &'a Name,
+        current: Option<u32>,
+        uidvalidity: Option<&str>,
+    ) -> Result<Self> {
+        let Some(current) = current.filter(|_| connection.large_open(name.as_str()) == current) else {
+            return Self::examine(connection, name, uidvalidity);
+        };
+        // This brings the news of other clients' changes.
+        connection.run(&Command::new("NOOP"))?;
+        Self { connection, name, uidvalidity: current, permanent_flags: None }.checked(uidvalidity)
+    }
+
+    /// Opens a mailbox for changes.
+    pub fn select(connection: &'a mut Connection, name: &'a Name, uidvalidity: &str) -> Result<Self> {
+        Self::open("SELECT", connection, name)?.checked(Some(uidvalidity))
+    }
+
+    fn open(verb: &str, connection: &'a mut Connection, name: &'a Name) -> Result<Self> {
+        let command = Command::new(verb).string(name.find(connection)?);
+        (connection.exists, connection.opened) = (0, None);
+        let reply = connection.run(&command)?;
+        let uidvalidity = reply.code("UIDVALIDITY").and_then(|number| number.trim().parse().ok());
+        let uidvalidity = uidvalidity.ok_or_else(|| error!("the server gave no UIDVALIDITY for {}", name.shown()))?;
+        connection.opened = Some(Opened { name: name.as_str().into(), uidvalidity, is_examined: verb == "EXAMINE" });
+        if verb == "SELECT" && reply.code("READ-ONLY").is_some() {
+            bail!("nothing was done: the server lets this account only read {}", name.shown());
+        }
+        Ok(Self { connection, name, uidvalidity, permanent_flags: reply.code("PERMANENTFLAGS").map(String::from) })
+    }
+
+    fn checked(self, expected: Option<&str>) -> Result<Self> {
+        match expected.filter(|expected| expected.trim() != self.uidvalidity.to_string()) {
+            Some(expected) => bail!(
+                "UIDVALIDITY mismatch: {} has {}, not {}, so its UIDs may name other messages; nothing was done. List \
+                 its messages again",
+                self.name.shown(),
+                self.uidvalidity,
+                escape::shortened(expected, 20)
+            ),
+            None => Ok(self),
+        }
+    }
+
+    /// Whether `flag` would outlast the connection. A server takes any other too, and then forgets it.
+    pub fn keeps(&self, flag: &str) -> bool {
+        let covers = |kept: &str| kept.eq_ignore_ascii_case(flag) || (kept == r"\*" && !flag.starts_with('\\'));
+        self.permanent_flags.as_ref().is_none_or(|all| all.split([' ', '(', ')']).any(covers))
+    }
+
+    /// The UIDs that match `criteria`, which must be our own words.
+    pub fn search(&mut self, criteria: &str) -> Result<Vec<u32>> {
+        Ok(self.connection.run(&Command::new("UID SEARCH").words(criteria))?.numbers("SEARCH"))
+    }
+
+    /// Splits `wanted` into the messages that exist and the others, in the order given.
+    pub fn split_by_presence(&mut self, wanted: &[u32]) -> Result<(Vec<u32>, Vec<u32>)> {
+        if wanted.is_empty() {
+            return Ok(Default::default());
+        }
+        let present: HashSet<u32> = self.search(&format!("UID {}", uids::spell(wanted)))?.into_iter().collect();
+        Ok(wanted.iter().partition(|uid| present.contains(uid)))
+    }
+
+    /// The `attributes` of those messages among `wanted` that exist.
+    pub fn fetch(&mut self, wanted: &[u32], attributes: &str) -> Result<BTreeMap<u32, Fetched>> {
+        let mut found = BTreeMap::<u32, Fetched>::new();
+        if wanted.is_empty() {
+            return Ok(found);
+        }
+        let command = Command::new("UID FETCH").words(&uids::spell(wanted)).words(&format!("(UID {attributes})"));
+        for mut items in self.connection.run(&command)?.into_data() {
+            let is_fetch = items.get(1).is_some_and(|word| word.is("FETCH"));
+            let Some(Item::List(pairs)) = items.pop().filter(|_| is_fetch) else { continue };
+            let fetched = Fetched(pairs);
+            // News of other clients' changes comes in the same form.
+            if let Some(uid) = fetched.get("UID").and_then(Item::number).filter(|uid| wanted.contains(uid)) {
+                found.entry(uid).or_default().0.extend(fetched.0);
+            }
+        }
+        Ok(found)
+    }
+
+    /// The `attributes` of one message, which must exist.
+    pub fn fetch_one(&mut self, uid: u32, attributes: &str) -> Result<Fetched> {
+        let fetched = self.fetch(&[uid], attributes)?.remove(&uid);
+        fetched.ok_or_else(|| error!("{} has no message {uid}; it may have been moved or removed", self.name.shown()))
+    }
+
+    /// The attribute that names the content of `part`, as stored.
+    pub fn content_of(&self, part: &Part) -> String {
+        let name = if part.is_binary() && self.connection.can("BINARY") { "BINARY" } else { "BODY" };
+        format!("{name}.PEEK[{}]", part.number)
+    }
+
+    /// Up to `length` bytes of a part, as stored.
+    pub fn fetch_range(&mut self, uid: u32, part: &Part, start: usize, length: usize) -> Result<Vec<u8>> {
+        let fetched = self.fetch_one(uid, &format!("{}<{start}.{length}>", self.content_of(part)))?;
+        Ok(fetched.section()[..length.min(fetched.section().len())].to_vec())
+    }
+}
+
+/// Leaves the open mailbox, which a server may refuse to rename, or hang up over if another client deletes it.
+pub fn close(connection: &mut Connection) -> Result<()> {
+    if connection.opened.is_some() && connection.can("UNSELECT") {
+        connection.attempt(&Command::new("UNSELECT"))?;
+        connection.opened = None;
+    }
+    Ok(())
+}
+
+/// A number about a mailbox, such as `MESSAGES`, if the server gives it.
+pub fn status(connection: &mut Connection, name: &Name, item: &str) -> Result<Option<u32>> {
+    let command = Command::new("STATUS").string(name.find(connection)?).words(&format!("({item})"));
+    Ok(connection.run(&command)?.named("STATUS").find_map(|items| items.get(1)?.list().get(1)?.number()))
+}
