@@ -204,7 +204,8 @@ fn sized(call: impl Fn(*mut u8, usize) -> isize) -> Result<Vec<u8>> {
 
 /// Passes a descriptor to the process at the other end of a Unix socket.
 pub fn send_descriptor(socket: impl AsFd, descriptor: impl AsFd) -> Result<()> {
-    let rights = [ControlMessage::ScmRights(&[descriptor.as_fd().as_raw_fd()])];
+    let descriptors = [descriptor.as_fd().as_raw_fd()];
+    let rights = [ControlMessage::ScmRights(&descriptors)];
     sendmsg::<()>(socket.as_fd().as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None).map(drop)
 }
 
