@@ -70,6 +70,18 @@ pub fn parse<'a>(text: &'a str, file: &Path) -> Result<Vec<Section<'a>>> {
     Ok(sections)
 }
 
+/// Fails if `value` seems to have quotes or a trailing comment. For a path or pattern, which would then fit nothing.
+pub fn check_bare(value: &str) -> Result<()> {
+    let is_mark = |c: char| "\"'“”‘’".contains(c);
+    if value.starts_with(is_mark) && value.ends_with(is_mark) {
+        bail!("quotes would be part of the value; leave them out");
+    }
+    if value.split_whitespace().skip(1).any(|word| word.starts_with(['#', ';'])) {
+        bail!("a trailing comment would be part of the value; put it on a line of its own");
+    }
+    Ok(())
+}
+
 /// Appends `lines` to `text` after a blank line, with the line ends that `text` uses.
 pub fn append(text: &str, lines: &str) -> String {
     let end = if text.contains("\r\n") { "\r\n" } else { "\n" };

@@ -9,8 +9,11 @@ use std::path::Path;
 
 use super::keys::{self, Key};
 use super::{ini, store};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::text::{escape, names};
+
+/// Settings that name files which need not exist, so that nothing else would show a misread value.
+const NEED_NOT_EXIST: [&str; 5] = ["hide", "mount-try", "cache", "prepend-path", "executable"];
 
 /// A kind of section. A later one overrides an earlier one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,6 +52,28 @@ impl Layer {
     fn header(self) -> String {
         format!("[{}{}]", self.word(), if self == Self::Global { "" } else { " NAME" })
     }
+}
+
+/// Fails if a section that would be skipped is one of `wanted`, misspelt: `[mcp-fs]`, `[instance "code"]`.
+fn check_foreign(
+    section: &ini::Section,
+    found: Option<(Layer, &str)>,
+    wanted: &[(Layer, &str)],
+    file: &Path,
+) -> Result<()> {
+    // Another instance or program may have any plain name, however near to ours.
+    if found.is_some_and(|(_, name)| name.chars().all(|c| c.is_alphanumeric() || "_-.@+".contains(c))) {
+        return Ok(());
+    }
+    let letters = |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
+    for (layer, name) in wanted {
+        let title = format!("{} {name}", layer.word());
+        if [letters(&title), letters(name)].contains(&letters(section.name)) {
+            let (found, place) = (escape::line(section.name), file.display());
+            bail!("{place}:{}: unknown section [{found}]; did you mean [{}]?", section.line, escape::line(&title));
+        }
+    }
+    Ok(())
 }
 
 /// One value and where it came from.
@@ -98,11 +123,18 @@ impl Settings {
     ) -> Result<Self> {
         let mut settings = Self { values: BTreeMap::new(), own_keys };
         for section in ini::parse(text, file)? {
-            let Some((layer, name)) = Layer::of_section(&section, file)? else { continue };
-            if layer == Layer::Global || sections.contains(&(layer, name)) {
-                for entry in &section.entries {
-                    settings.insert(entry.key, entry.value, format!("{}:{}", file.display(), entry.line), layer)?;
+            let found = Layer::of_section(&section, file)?;
+            let Some((layer, _)) = found.filter(|found| found.0 == Layer::Global || sections.contains(found)) else {
+                check_foreign(&section, found, sections, file)?;
+                continue;
+            };
+            for entry in &section.entries {
+                let origin = format!("{}:{}", file.display(), entry.line);
+                let family = entry.key.split('.').next().unwrap_or_default();
+                if NEED_NOT_EXIST.iter().any(|name| name.eq_ignore_ascii_case(family)) {
+                    ini::check_bare(entry.value).context(|| format!("{origin}: {}", escape::line(entry.key)))?;
                 }
+                settings.insert(entry.key, entry.value, origin, layer)?;
             }
         }
         Ok(settings)
@@ -196,6 +228,13 @@ mod tests {
         for (text, message) in [
             ("[instance code]\nmuont.x=1", "g.ini:2: unknown setting muont.x; did you mean mount.LABEL?"),
             ("[instanse code]", "g.ini:1: unknown section [instanse code]; did you mean [instance NAME]?"),
+            ("[mcp-fs]", "g.ini:1: unknown section [mcp-fs]; did you mean [program mcp-fs]?"),
+            ("[instance \"code\"]", "g.ini:1: unknown section [instance \"code\"]; did you mean [instance code]?"),
+            ("[instance code]\nhide.x='*.pem'", "g.ini:2: hide.x: quotes would be part of the value; leave them out"),
+            (
+                "[instance code]\nhide.x=*.pem #keys",
+                "g.ini:2: hide.x: a trailing comment would be part of the value; put it on a line of its own",
+            ),
             ("hide.x=1", "g.ini:1: hide.x: it has no effect here; put it in [program NAME] or [instance NAME]"),
         ] {
             assert_eq!(parse(text).unwrap_err().message(), message);
