@@ -43,7 +43,19 @@ pub fn serve(server: Arc<Server>) -> Result<()> {
     let streams =
         || Ok::<_, io::Error>((io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?));
     let (input, output) = streams().context(|| "cannot use standard input and output")?;
+    end_soon_after_a_signal().context(|| "cannot wait for signals")?;
     serve_streams(server, input, output)
+}
+
+/// The threads that serve may all be held in a write that the client does not take.
+fn end_soon_after_a_signal() -> io::Result<()> {
+    let termination = signals::termination()?;
+    let watch = move || {
+        while poll(&mut [PollFd::new(termination, PollFlags::POLLIN)], PollTimeout::NONE) != Ok(1) {}
+        thread::sleep(2 * GRACE);
+        std::process::exit(1)
+    };
+    thread::Builder::new().name("last-resort".into()).spawn(watch).map(drop)
 }
 
 /// As [`serve`], on other descriptors.

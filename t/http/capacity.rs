@@ -1,6 +1,10 @@
 //! Many connections and many requests.
 
+use std::io::{Read, Write};
+use std::process::Stdio;
 use std::thread;
+
+use nix::sys::signal::Signal;
 
 use super::rig::{Listening, Post, Wire};
 use crate::support::*;
@@ -100,4 +104,29 @@ fn after_100_000_requests_memory_and_descriptors_are_where_they_were() {
     let (before, after) = (settled_kib(5_000), settled_kib(100_000));
     // One smallest allocation lost per request would be three times this.
     assert!(after < before + 1024, "from {before} to {after} KiB");
+}
+
+#[test]
+fn a_signal_ends_a_stdio_server_that_is_held_in_a_write() {
+    let home = Home::create();
+    let mut server = home.fs_command(&[]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let listing = Post::mcp("/", Revision::V2026_07, "tools/list", json!({})).body().to_owned() + "\n";
+    // The first answer shows that signals are handled, and all of them fill any pipe.
+    server.stdin.as_mut().unwrap().write_all(listing.repeat(200).as_bytes()).unwrap();
+    server.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    Process::with_id(server.id()).unwrap().signal(Signal::SIGTERM);
+    wait_for("the server's end", || server.try_wait().unwrap());
+}
+
+#[test]
+fn a_batchs_reply_is_no_larger_than_a_message() {
+    let home = Home::create();
+    home.write("project/big", "a".repeat(3_000_000));
+    let server = Listening::fs(&home, &[]);
+    let read = server.calling(Revision::V2025_03, "file-read", json!({"path": "big", "max_bytes": 4_000_000}));
+    let answer = server.ask(&Post::json(&server.path, format!("[{}]", [read.body(); 7].join(","))));
+    assert!(answer.body.len() <= 16 << 20);
+    let replies = answer.json();
+    Reply(replies[0].clone()).assert_ok();
+    assert_contains(&replies[6]["error"].to_string(), "did not run");
 }
