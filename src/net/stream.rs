@@ -17,11 +17,14 @@ const WRITE_LIMIT: Duration = Duration::from_secs(30);
 /// How long [`Stream::close`] lets the peer finish sending.
 const LINGER_LIMIT: Duration = Duration::from_secs(2);
 
+type WriteCheck = Box<dyn Fn() -> io::Result<()> + Send + Sync>;
+
 /// One end of a connection.
 pub struct Stream {
     socket: Socket,
     tls: OnceLock<Box<tls::Session>>,
     writing: Mutex<()>,
+    write_check: OnceLock<WriteCheck>,
 }
 
 impl Stream {
@@ -30,7 +33,7 @@ impl Stream {
         socket.set_nodelay(true)?;
         socket.set_write_timeout(Some(WRITE_LIMIT))?;
         let socket = Socket { tcp: socket, read_limit: Mutex::new(None) };
-        Ok(Self { socket, tls: OnceLock::new(), writing: Mutex::new(()) })
+        Ok(Self { socket, tls: OnceLock::new(), writing: Mutex::new(()), write_check: OnceLock::new() })
     }
 
     /// Connects to the first address of `host` that answers. The addresses share `limit`.
@@ -84,13 +87,18 @@ impl Stream {
         }
     }
 
+    /// Runs `check` before every later write, whoever makes it. Its error ends the connection.
+    pub(crate) fn check_writes(&self, check: impl Fn() -> io::Result<()> + Send + Sync + 'static) {
+        self.write_check.get_or_init(|| Box::new(check));
+    }
+
     /// Writes all of `bytes`, with no other thread's bytes in between.
     pub fn send(&self, bytes: &[u8]) -> io::Result<()> {
         let _turn = lock(&self.writing);
-        let sent = match self.tls.get() {
+        let sent = self.write_check.get().map_or(Ok(()), |check| check()).and_then(|()| match self.tls.get() {
             Some(session) => session.write(&self.socket, bytes),
             None => self.socket.write(bytes),
-        };
+        });
         sent.inspect_err(|_| self.shut(Shutdown::Both))
     }
 
@@ -175,5 +183,20 @@ impl Socket {
                 outcome => return outcome,
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_check_sends_nothing_and_ends_the_connection() {
+        let door = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let stream = Stream::new(TcpStream::connect(door.local_addr().unwrap()).unwrap()).unwrap();
+        stream.send(b"before").unwrap();
+        stream.check_writes(|| Err(ErrorKind::PermissionDenied.into()));
+        assert_eq!(stream.send(b"after").unwrap_err().kind(), ErrorKind::PermissionDenied);
+        assert_eq!(io::read_to_string(door.accept().unwrap().0).unwrap(), "before");
     }
 }

@@ -48,9 +48,15 @@ struct Meta {
 }
 
 impl<'a> Subject<'a> {
-    /// Parameters that cannot be read have nothing to repeat; dispatch says what is wrong with them.
+    /// For a client. Parameters that cannot be read have nothing to repeat; the server says what is wrong with them.
     pub fn of(params: &'a RawValue) -> Self {
-        serde_json::from_str(params.get()).unwrap_or_default()
+        Self::parse(params).unwrap_or_default()
+    }
+
+    /// Fails if a member that headers repeat has no single reading, as when it is given twice.
+    pub fn parse(params: &'a RawValue) -> Result<Self, RpcError> {
+        serde_json::from_str(params.get())
+            .map_err(|cause| RpcError::new(code::INVALID_PARAMS, format!("Invalid params: {cause}")))
     }
 
     /// The revision that `_meta` names.

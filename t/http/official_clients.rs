@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::rig::{Certificates, Listening, Nginx, TOKEN};
+use super::rig::{Certificates, Listening, Nginx, Post, TOKEN, Wire};
 use crate::support::*;
 
 /// Each client writes a file and reads it back several times.
@@ -84,4 +84,25 @@ fn forms_of_2025_clients_work_through_nginx_that_routes_by_session() {
             fills_in_a_form(&home, client, &format!("http://localhost:{}/{TOKEN}/", nginx.port));
         }
     }
+}
+
+#[test]
+fn a_2026_permission_form_works_through_nginx() {
+    need_level_1!();
+    need_programs!("nginx");
+    let home = Home::create();
+    let args = ["--bind", ":0", "--token", TOKEN, "--ask", "mcp", "project"];
+    let servers = [(); 2].map(|()| Listening::start(&mut home.command("mcp-fs", &args)));
+    let nginx = Nginx::start(&home, &servers, None, str::to_owned);
+    let ask = |params: &Value| {
+        let request = Post::mcp(&servers[0].path, Revision::V2026_07, "tools/call", params.clone());
+        Wire::open(nginx.port).ask(&request).reply(200)
+    };
+    let meta = json!({"io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}});
+    let mut params = json!({"name": "stat", "arguments": {"paths": ["."]}, "_meta": meta});
+    let asked = ask(&params);
+    let name = asked.result()["inputRequests"].as_object().unwrap().keys().next().unwrap().clone();
+    params["requestState"] = asked.result()["requestState"].clone();
+    params["inputResponses"] = json!({name: {"action": "decline"}});
+    ask(&params).assert_tool_error("Permission denied");
 }

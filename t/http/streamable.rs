@@ -309,3 +309,28 @@ fn a_slow_call_gets_comments_that_keep_proxies_waiting() {
     let mut slow = stream(&server, &server.calling(MODERN, "test_cancellation", json!({})));
     assert_eq!(slow.event_block().unwrap(), ":\n\n");
 }
+
+#[test]
+fn a_call_cancelled_by_a_half_close_does_not_look_like_success() {
+    let home = Home::create();
+    let server = Listening::fixture(&home, &[]);
+    let api = Post::json(&format!("{}api/test_cancellation", server.path), "{}");
+    for request in [api, server.calling(MODERN, "test_cancellation", json!({})).without("Accept")] {
+        let mut connection = server.connect();
+        connection.send(request.text()).socket().shutdown(std::net::Shutdown::Write).unwrap();
+        connection.answer().assert(400, "sending half");
+    }
+}
+
+#[test]
+fn a_repeated_member_does_not_switch_the_header_check_off() {
+    let home = Home::create();
+    let server = Listening::fixture(&home, &[]);
+    let call = server.calling(MODERN, "test_simple_text", json!({}));
+    let revision = r#""io.modelcontextprotocol/protocolVersion":"2026-07-28","#;
+    for (after, added) in [(r#""params":{"#, r#""uri":1,"uri":1,"#), (r#""_meta":{"#, revision)] {
+        let request = Post::json(&server.path, call.body().replace(after, &format!("{after}{added}")));
+        let request = request.with("MCP-Protocol-Version", MODERN.name()).with("Mcp-Method", "tools/list");
+        server.ask(&request).assert(400, "duplicate field");
+    }
+}

@@ -33,6 +33,8 @@ fn tokens_and_ports_derive_as_in_the_original() {
     );
     home.run("mcp-fs", &["--name", "code", "--print-url=bob"]).assert_failure("bob is unknown or revoked");
     home.run("mcp-fs", &["--name", "code", "--print-url=alise"]).assert_failure("did you mean alice?");
+    home.run("mcp-fs", &["--name", "code", "--print-url", "alice"]).assert_failure("write --print-url=alice");
+    assert_eq!(printed(&home, &["--name", "code", "--print-url", "project"]).lines().count(), 2);
 }
 
 #[test]

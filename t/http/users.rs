@@ -4,7 +4,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use super::rig::{Listening, Post, example};
+use super::rig::{Listening, Post, Wire, example};
 use crate::support::*;
 
 fn global_ini(home: &Home) -> PathBuf {
@@ -225,4 +225,34 @@ fn explicit_tokens_replace_every_managed_user() {
     assert_eq!(server.ask(&server.listing()).status, 200);
     assert_eq!(server.ask(&listing("/second")).status, 200);
     assert_eq!(server.ask(&listing(&managed)).status, 404);
+}
+
+/// Starts a command that prints `late` once `project/go` exists.
+fn start_late_command(home: &Home) -> (Listening, Wire) {
+    let mut server = Listening::start(&mut home.command("mcp-fs", &["--bind", ":0", "--auto-allow", "*", "project"]));
+    server.path = fs_path_of(home, "default");
+    let (mut connection, script) = (server.connect(), "until [ -e go ]; do sleep 0.02; done; echo late");
+    connection.send(Post::json(&format!("{}api/exec", server.path), json!({"argv": ["sh", "-c", script]})).text());
+    server.wait_for_log(" exec ");
+    (server, connection)
+}
+
+#[test]
+fn a_result_that_comes_after_the_revocation_is_withheld() {
+    let home = Home::create();
+    let (_server, mut connection) = start_late_command(&home);
+    admin(&home, "revoke-user default");
+    home.write("project/go", "");
+    // The periodic check may close the connection first.
+    let rest = String::from_utf8(connection.rest()).unwrap();
+    assert!(rest.is_empty() || rest.starts_with("HTTP/1.1 401"), "{rest}");
+}
+
+#[test]
+fn a_broken_global_ini_costs_no_running_call_its_result() {
+    let home = Home::create();
+    let (_server, mut connection) = start_late_command(&home);
+    home.settings("broken");
+    home.write("project/go", "");
+    connection.answer().assert(200, "late");
 }

@@ -43,11 +43,6 @@ impl Connection {
         Self { stream, buffer: vec![0; FIRST_BUFFER_BYTES], unread: 0..0 }
     }
 
-    /// The connection itself.
-    pub fn stream(&self) -> &Arc<Stream> {
-        &self.stream
-    }
-
     /// Waits for the first byte of the next message, without using it. `None` if none came within `limit`.
     pub fn first_byte(&mut self, limit: Duration) -> Option<u8> {
         if self.unread.is_empty() {

@@ -22,14 +22,13 @@ pub(super) fn serve(visit: &Visit, name: &str) -> Result<(), Refusal> {
             let list: Value = serde_json::from_str(list.get()).unwrap_or_default();
             (StatusCode::OK, openapi::describe(&visit.listener.server, &list["tools"]).to_string())
         }),
-        (_, "openapi.json") => return Err(visit.wrong_method("GET, HEAD, OPTIONS")),
+        (_, "openapi.json") => Err(visit.wrong_method("GET, HEAD, OPTIONS")),
         (&Method::POST, tool) => {
             let params = format!(r#"{{"name":{},"arguments":{}}}"#, wire::string(tool), arguments(visit)?);
-            request(visit, "tools/call", params, plain_result);
+            request(visit, "tools/call", params, plain_result)
         }
-        _ => return Err(visit.wrong_method("POST, OPTIONS")),
+        _ => Err(visit.wrong_method("POST, OPTIONS")),
     }
-    Ok(())
 }
 
 fn arguments<'a>(visit: &'a Visit) -> Result<&'a str, Refusal> {
@@ -45,7 +44,12 @@ fn arguments<'a>(visit: &'a Visit) -> Result<&'a str, Refusal> {
 }
 
 /// Makes one request as a client with no capabilities, and answers with what `present` makes of its result.
-fn request(visit: &Visit, method: &str, params: String, present: impl Fn(&RawValue) -> (StatusCode, String)) {
+fn request(
+    visit: &Visit,
+    method: &str,
+    params: String,
+    present: impl Fn(&RawValue) -> (StatusCode, String),
+) -> Result<(), Refusal> {
     let params = RawValue::from_string(params).expect("put together from JSON");
     let packet = Packet::One(Ok(Message::Request(Request { id: Id::from(1), method: method.into(), params })));
     let session = Session::new(visit.listener.server.clone(), Some(ClientFacts::unknown(Revision::V2025_11)));
@@ -56,7 +60,7 @@ fn request(visit: &Visit, method: &str, params: String, present: impl Fn(&RawVal
             _ => (StatusCode::INTERNAL_SERVER_ERROR, reply.line),
         };
         visit.exchange.reply(status, &body);
-    });
+    })
 }
 
 /// An object result as it is, text as `{"text"}`, and anything else as MCP's `{"content"}`.

@@ -25,8 +25,8 @@ pub(super) const OPENING_LIMIT: Duration = Duration::from_secs(15);
 /// do not send a request just as we close.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
 
-/// A token is checked again if its request's body took longer than this. No revocation is that quick.
-const FRESH_CHECK: Duration = Duration::from_micros(500);
+/// A token is checked again if its request's body or work took longer than this. No revocation is that quick.
+pub(super) const FRESH_CHECK: Duration = Duration::from_micros(500);
 
 /// The first byte of a TLS handshake record.
 const TLS_START: u8 = 0x16;
@@ -82,11 +82,7 @@ impl Host for Listener {
 
     fn make_round(&self, links: &[Arc<Link>]) {
         self.sessions.expire();
-        // A file that is broken for a moment ends no call.
-        let roster = self.endpoint.tokens.current().ok();
-        for link in links {
-            link.look_after(|holder| roster.as_ref().is_none_or(|roster| roster.find(&holder.token).is_some()));
-        }
+        links.iter().for_each(|link| link.look_after(|holder| !self.has_revoked(holder)));
     }
 }
 
@@ -174,7 +170,7 @@ impl Listener {
         let request_id = request_id(request);
         exchange.responder().header("X-Request-Id", &request_id);
         let body = connection.read_body(request, MAX_MESSAGE_BYTES)?;
-        if exchange.started.elapsed() > FRESH_CHECK && !self.still_admits(&holder) {
+        if exchange.started.elapsed() > FRESH_CHECK && self.roster()?.find(&holder.token).is_none() {
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, admission::WRONG_TOKEN));
         }
         let (user, address) = (holder.principal.clone(), Some(link.peer.to_string()));

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::net::events;
 use crate::net::http::{Request, Responder, StatusCode, header, is_media_type};
+use crate::protocol::{RpcError, code, wire};
 use crate::server::Outlet;
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
@@ -62,7 +63,13 @@ impl Exchange {
     /// Ends the answer to a request that gets no reply, unless it has ended.
     pub fn end(&self) {
         let mut responder = self.responder();
-        let _ = if self.may_stream() {
+        let _ = if self.cancel.is_cancelled() && !responder.is_streaming() {
+            // Only a peer that closed its sending half reads this, and must not take it for success.
+            let why =
+                "the call was cancelled, as the connection's sending half was closed; keep it open for the answer";
+            let body = wire::error(None, &RpcError::new(code::INVALID_REQUEST, why));
+            responder.then_close().send(StatusCode::BAD_REQUEST, JSON, body.as_bytes())
+        } else if self.may_stream() {
             responder.end_events(None)
         } else {
             responder.send(StatusCode::NO_CONTENT, JSON, b"")

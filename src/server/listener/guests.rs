@@ -36,6 +36,7 @@ pub trait Guests: Sync {
 }
 
 /// A connection that the program has taken over. Reading starts with what came right behind the opening.
+/// Once its token no longer counts, reading through this value fails, and so does every write.
 pub struct Guest {
     /// For writing from other threads, and for ending the connection.
     pub stream: Arc<Stream>,
@@ -60,16 +61,17 @@ impl Guest {
         link.admit(&holder);
         link.hand_over();
         let (stream, early) = (link.stream.clone(), Cursor::new(connection.unread().to_vec()));
+        let (host, admitted) = (listener.clone(), holder.clone());
+        stream.check_writes(move || check(&host, &admitted));
         Ok(Self { stream, peer: link.peer, early, holder, listener: listener.clone() })
     }
+}
 
-    /// Whether its token still counts. Reading and writing through this value fail once it does not.
-    pub fn is_admitted(&self) -> bool {
-        self.listener.still_admits(&self.holder)
-    }
-
-    fn check(&self) -> io::Result<()> {
-        if self.is_admitted() { Ok(()) } else { Err(io::Error::new(io::ErrorKind::PermissionDenied, WRONG_TOKEN)) }
+fn check(listener: &Listener, holder: &Holder) -> io::Result<()> {
+    if listener.still_admits(holder) {
+        Ok(())
+    } else {
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, WRONG_TOKEN))
     }
 }
 
@@ -79,13 +81,12 @@ impl Read for Guest {
             0 => (&*self.stream).read(buffer)?,
             count => count,
         };
-        self.check().map(|()| count)
+        check(&self.listener, &self.holder).map(|()| count)
     }
 }
 
 impl Write for Guest {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.check()?;
         (&*self.stream).write(bytes)
     }
 

@@ -52,12 +52,25 @@ impl Listener {
     fn still_admits(&self, holder: &Holder) -> bool {
         self.endpoint.tokens.current().is_ok_and(|roster| roster.find(&holder.token).is_some())
     }
+
+    /// Whether it is known to have ended. A file that is broken for a moment ends no call.
+    fn has_revoked(&self, holder: &Holder) -> bool {
+        self.endpoint.tokens.current().is_ok_and(|roster| roster.find(&holder.token).is_none())
+    }
 }
 
 /// Does what needs no server, such as printing its URL.
 pub(super) fn instead_of_serving(startup: &Startup) -> Result<Option<ExitCode>> {
     let Some(user) = startup.args.value("print-url").or(startup.args.value("print-urls")) else { return Ok(None) };
-    let urls = Endpoint::read(startup)?.urls(Some(user).filter(|user| !user.is_empty()))?;
+    let (endpoint, user) = (Endpoint::read(startup)?, Some(user).filter(|user| !user.is_empty()));
+    // Whoever means one user's URL must not be handed another's to pass on.
+    if let (None, [operand]) = (user, &startup.args.operands[..]) {
+        let names_it = |holder: &Arc<Holder>| holder.user.as_deref().is_some_and(|name| operand == name);
+        if endpoint.tokens.current()?.holders().iter().any(names_it) {
+            bail!("for one user's URL, write --print-url={}; for all, leave that word out", operand.to_string_lossy());
+        }
+    }
+    let urls = endpoint.urls(user)?;
     options::print(&urls).map(|()| Some(ExitCode::SUCCESS))
 }
 

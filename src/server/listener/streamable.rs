@@ -2,11 +2,12 @@
 //!
 //! Invariant: a reply goes back on the request that caused it, whatever its ID.
 
-use super::connection::Visit;
+use super::admission::WRONG_TOKEN;
+use super::connection::{FRESH_CHECK, Visit};
 use super::sessions::{self, Lease};
 use crate::net::http::{Method, Refusal, StatusCode};
 use crate::protocol::headers::{self, Subject};
-use crate::protocol::{ClientFacts, Message, Packet, Request, Revision, RpcError, code};
+use crate::protocol::{ClientFacts, Message, Packet, Params, Request, Revision, RpcError, code};
 use crate::server::{Admitted, Outlet, Reply, Session};
 use crate::sys::cancel::{Cancel, HookGuard};
 
@@ -78,17 +79,36 @@ fn post(mut visit: Visit, id: Option<&str>) -> Result<(), Refusal> {
             visit.exchange.responder().header("Mcp-Session-Id", sessions::new_id(&client));
         }
         visit.exchange.reply(status_of(&reply, revision), &reply.line);
-    });
-    Ok(())
+    })
 }
 
-/// Hands a packet to dispatch, so that a hang-up cancels its requests. The answer has ended on return.
-pub(super) fn run(visit: &Visit, session: &Session, packet: Packet, deliver: &mut dyn FnMut(Reply)) {
+/// Hands a packet to dispatch, so that a hang-up cancels its requests. On success the answer has ended.
+pub(super) fn run(
+    visit: &Visit,
+    session: &Session,
+    packet: Packet,
+    deliver: &mut dyn FnMut(Reply),
+) -> Result<(), Refusal> {
     let admitted = session.admit(packet);
     let mut hooks = Vec::new();
     tie(&admitted, &visit.exchange.cancel, &mut hooks);
-    visit.link.watching(visit.exchange, || session.run(admitted, &visit.caller, visit, deliver));
-    if hooks.is_empty() { visit.exchange.reply(StatusCode::ACCEPTED, "") } else { visit.exchange.end() }
+    let mut was_revoked = false;
+    let mut deliver = |reply| {
+        was_revoked = visit.exchange.started.elapsed() > FRESH_CHECK && visit.listener.has_revoked(visit.holder);
+        if !was_revoked {
+            deliver(reply);
+        }
+    };
+    visit.link.watching(visit.exchange, || session.run(admitted, &visit.caller, visit, &mut deliver));
+    if was_revoked {
+        return Err(Refusal::new(StatusCode::UNAUTHORIZED, format!("the call ran, but by now {WRONG_TOKEN}")));
+    }
+    if hooks.is_empty() {
+        visit.exchange.reply(StatusCode::ACCEPTED, "")
+    } else {
+        visit.exchange.end()
+    }
+    Ok(())
 }
 
 fn tie(admitted: &Admitted, hang_up: &Cancel, hooks: &mut Vec<HookGuard>) {
@@ -105,7 +125,12 @@ fn tie(admitted: &Admitted, hang_up: &Cancel, hooks: &mut Vec<HookGuard>) {
 /// The revision that the headers name, after checking that they agree with the body.
 fn revision_of(visit: &Visit, request: Option<&Request>) -> Result<Revision, RpcError> {
     let named = visit.request.header(headers::REVISION);
-    if let Some((request, subject)) = request.map(|request| (request, Subject::of(&request.params))) {
+    if let Some(request) = request {
+        let subject = match Subject::parse(&request.params) {
+            // Dispatch would run it, with its headers unchecked.
+            Err(error) if Params::parse(&request.params).is_ok() => return Err(error),
+            subject => subject.unwrap_or_default(),
+        };
         let is_stateless =
             |name: Option<&str>| name.is_some_and(|it| Revision::parse(it).is_none_or(Revision::is_stateless));
         if subject.revision().is_some() && (is_stateless(subject.revision()) || is_stateless(named)) {
@@ -132,7 +157,7 @@ impl Outlet for Visit<'_> {
     /// A stream can outlive its token.
     fn send(&self, line: &str) -> bool {
         let is_admitted = self.listener.still_admits(self.holder);
-        if !is_admitted {
+        if !is_admitted && self.listener.has_revoked(self.holder) {
             self.link.stream.shut(std::net::Shutdown::Both);
         }
         is_admitted && self.exchange.send(line)
