@@ -7,8 +7,12 @@ const EXAMPLE: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
   <emailProvider id="example.net">
     <domain>example.net</domain><domain>example.org</domain>
     <displayName>Example &amp; Co</displayName>
-    <incomingServer type="pop3"><hostname>pop.example.net</hostname><port>995</port><socketType>SSL</socketType></incomingServer>
-    <incomingServer type="imap"><hostname>clear.example.net</hostname><port>143</port><socketType>plain</socketType></incomingServer>
+    <incomingServer type="pop3">
+      <hostname>pop.example.net</hostname><port>995</port><socketType>SSL</socketType>
+    </incomingServer>
+    <incomingServer type="imap">
+      <hostname>clear.example.net</hostname><port>143</port><socketType>plain</socketType>
+    </incomingServer>
     <incomingServer type="imap">
       <hostname>imap.%EMAILDOMAIN%</hostname><port>993</port><socketType>SSL</socketType>
       <username>%EMAILADDRESS%</username>

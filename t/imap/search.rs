@@ -282,9 +282,10 @@ fn a_sorted_snapshot_stays_as_it_was_until_it_is_discarded() {
     let mut server = user.serve();
     let first = server.call("sort", json!({"mailbox": "INBOX", "operation": "create", "limit": 3})).object();
     assert_eq!([&first["uids"], &first["count"], &first["next_offset"]], [&json!([2, 3, 4]), &json!(4), &json!(3)]);
-    assert_eq!(first["snapshot_id"].as_str().unwrap().len(), 32);
+    let id = first["snapshot_id"].as_str().unwrap();
+    assert_eq!(id.len(), 32);
     user.append("INBOX", ["Subject: aaa\r\n\r\n"]);
-    let with = |operation, mailbox| json!({"mailbox": mailbox, "operation": operation, "snapshot_id": first["snapshot_id"], "offset": 3});
+    let with = |operation, name| json!({"mailbox": name, "operation": operation, "snapshot_id": id, "offset": 3});
     let last = server.call("sort", with("page", "INBOX")).object();
     assert_eq!((&last["uids"], &last["next_offset"]), (&json!([1]), &Value::Null));
     server.call("sort", with("page", "Drafts")).assert_tool_error("no such snapshot");

@@ -1,6 +1,6 @@
 //! Mailboxes and their names.
 //!
-//! Invariant: a mailbox answers only to the name that the server lists, so a rule cannot be escaped by another spelling.
+//! Invariant: a mailbox answers only to the name that the server lists, so no other spelling escapes a rule.
 
 mod open;
 

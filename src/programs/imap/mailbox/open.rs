@@ -43,7 +43,7 @@ pub struct Open<'a> {
 impl<'a> Open<'a> {
     /// Opens a mailbox so that no command can change it.
     pub fn examine(connection: &'a mut Connection, name: &'a Name, uidvalidity: Option<&str>) -> Result<Self> {
-        Self::open("EXAMINE", connection, name)?.checked(uidvalidity)
+        Self::anew("EXAMINE", connection, name)?.checked(uidvalidity)
     }
 
     /// The same, but goes on with the mailbox that is open if the name is known to lead to `current` now.
@@ -63,10 +63,10 @@ impl<'a> Open<'a> {
 
     /// Opens a mailbox for changes.
     pub fn select(connection: &'a mut Connection, name: &'a Name, uidvalidity: &str) -> Result<Self> {
-        Self::open("SELECT", connection, name)?.checked(Some(uidvalidity))
+        Self::anew("SELECT", connection, name)?.checked(Some(uidvalidity))
     }
 
-    fn open(verb: &str, connection: &'a mut Connection, name: &'a Name) -> Result<Self> {
+    fn anew(verb: &str, connection: &'a mut Connection, name: &'a Name) -> Result<Self> {
         let command = Command::new(verb).string(name.find(connection)?);
         (connection.exists, connection.opened) = (0, None);
         let reply = connection.run(&command)?;

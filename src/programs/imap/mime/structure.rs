@@ -175,8 +175,10 @@ impl Part {
     /// Its entry in a list of attachments.
     pub fn summary(&self) -> Value {
         let Self { number, content_type, size, disposition, .. } = self;
-        let entry = json!({"part": number, "type": content_type, "name": self.name(), "size": size, "disposition": disposition});
-        without_nulls(entry)
+        let name = self.name();
+        without_nulls(
+            json!({"part": number, "type": content_type, "name": name, "size": size, "disposition": disposition}),
+        )
     }
 
     /// The whole tree as an object.
