@@ -27,6 +27,7 @@ const LARGE_CALL: Duration = Duration::from_millis(2);
 
 /// The worker's `main`.
 pub fn serve() -> ExitCode {
+    fs::keep_no_large_blocks();
     match accept_lanes() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
