@@ -57,7 +57,8 @@ impl Matcher {
 
     /// A matcher for `value` alone that survives being written to a rule file.
     pub fn exactly(value: &str) -> String {
-        let is_plain = !value.is_empty() && !value.starts_with('^') && value.trim() == value;
+        let is_plain =
+            !value.is_empty() && !value.starts_with('^') && value.trim() == value && ini::check_bare(value).is_ok();
         if is_plain && !value.contains(char::is_control) { value.into() } else { Self::starting(value) + r"\z" }
     }
 
@@ -182,6 +183,10 @@ impl Rule {
         if rule.decision != Decision::Deny && (rule.path.is_some() || rule.message.is_some()) {
             bail!("{}: only a deny rule can have a path or a message", place(section.line));
         }
+        // With quotes or a comment in its value, a rule would fit nothing and let a later allowance through.
+        for entry in section.entries.iter().filter(|entry| !is_allow && must_be_bare(entry)) {
+            ini::check_bare(entry.value).context(|| format!("{}: {}", place(entry.line), entry.key))?;
+        }
         Ok(rule)
     }
 
@@ -234,6 +239,14 @@ fn unquote(pattern: &str) -> Option<String> {
     Some(text)
 }
 
+/// Ends a path that really holds what looks like a comment.
+const PATH_END: &str = "/.";
+
+fn must_be_bare(entry: &ini::Entry) -> bool {
+    let key = entry.key.to_ascii_lowercase();
+    ["path", "match.workdir", "match.host", "match.user"].contains(&&*key) && !entry.value.ends_with(PATH_END)
+}
+
 fn absolute(value: &str) -> Result<PathBuf> {
     if !value.starts_with('/') {
         bail!("write an absolute path, without quotes or ~, not {}", escape::shortened(value, 200));
@@ -260,6 +273,9 @@ impl RuleText {
 impl Display for RuleText {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "[rule]")?;
-        self.0.iter().try_for_each(|(key, value)| writeln!(f, "{key}={value}"))
+        self.0.iter().try_for_each(|(key, value)| {
+            let end = if key == "path" && ini::check_bare(value).is_err() { PATH_END } else { "" };
+            writeln!(f, "{key}={value}{end}")
+        })
     }
 }
