@@ -104,5 +104,5 @@ fn a_2026_permission_form_works_through_nginx() {
     let name = asked.result()["inputRequests"].as_object().unwrap().keys().next().unwrap().clone();
     params["requestState"] = asked.result()["requestState"].clone();
     params["inputResponses"] = json!({name: {"action": "decline"}});
-    ask(&params).assert_tool_error("Permission denied");
+    ask(&params).assert_tool_error("by the user");
 }
