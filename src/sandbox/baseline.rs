@@ -6,7 +6,7 @@ use super::access::{Access, Level};
 use super::git::{self, UserSetup};
 use super::launch::{self, Abilities};
 use super::place::{Kind, Place, Resolver};
-use super::plan::{Mount, Share, Wishes};
+use super::plan::{Content, Mount, Share, Wishes};
 use crate::config::Dirs;
 use crate::error::Result;
 use nix::unistd::{getgid, getuid};
@@ -68,18 +68,18 @@ pub fn system_settings(resolver: &mut Resolver) -> Vec<Place> {
 }
 
 /// A worker has nothing writable of its own, where a change could succeed and then vanish.
-pub fn add_for_worker(wishes: &mut Wishes, abilities: Abilities) {
-    let proc = if launch::own_executable().is_none() && abilities.fresh_proc { Mount::Proc } else { Mount::Empty };
-    wishes.private.extend([("/proc".into(), proc), ("/dev".into(), Mount::Empty)]);
+pub fn add_for_worker(wishes: &mut Wishes) {
+    wishes.private.extend(["/proc", "/dev"].map(|path| (path.into(), Mount::Empty)));
     add_for_all(wishes);
 }
 
 fn add_for_all(wishes: &mut Wishes) {
+    static HAS_SYS: LazyLock<bool> = LazyLock::new(|| Path::new("/sys").exists());
     wishes.private.push(("/run".into(), Mount::Empty));
     // Root can write to the kernel's settings without any capability.
-    wishes.protected.push(Place::at("/sys", if Path::new("/sys").exists() { Kind::Directory } else { Kind::Missing }));
-    let own = launch::own_executable().map(|source| Mount::Moved { source, level: Level::Read });
-    wishes.fillers.extend(own.map(|mount| (launch::EXECUTABLE.into(), mount)));
+    wishes.protected.extend(HAS_SYS.then(|| Place::at("/sys", Kind::Directory)));
+    let mounted = launch::own_executable().map(|source| Mount::Moved { source, level: Level::Read });
+    wishes.fillers.push((launch::EXECUTABLE.into(), mounted.unwrap_or(Mount::File(Content::OwnExecutable))));
 }
 
 /// What a command needs beside its mounts.
@@ -126,7 +126,7 @@ impl ForCommand<'_> {
     }
 
     fn generate(&mut self, path: &str, content: impl Into<Vec<u8>>) {
-        self.wishes.fillers.push((path.into(), Mount::File(content.into())));
+        self.wishes.fillers.push((path.into(), Mount::File(Content::Bytes(content.into()))));
     }
 
     fn add_private_directories(&mut self, abilities: Abilities) {
@@ -158,7 +158,9 @@ impl ForCommand<'_> {
         self.generate("/etc/group", format!("sandbox:x:{group}:\n"));
         self.generate("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n");
         self.generate(GIT_CONFIG, git.config);
-        self.generate(GIT_EXCLUDES, git.excludes);
+        if !git.excludes.is_empty() {
+            self.generate(GIT_EXCLUDES, git.excludes);
+        }
         self.extras.variables.push(("GIT_CONFIG_SYSTEM", GIT_CONFIG.into()));
     }
 

@@ -55,8 +55,6 @@ pub fn of(words: &str, bwrap: &Path, tried: Abilities) -> Finding {
         if in_container { CONTAINER } else { KERNEL }.into()
     } else if said(&["Unknown option"]) {
         "Install bubblewrap 0.5 or later.".into()
-    } else if said(&["execvp /proc/self/fd"]) {
-        "The mcp-fs executable has been replaced; restart the server.".into()
     } else {
         "To see this without a client, run `mcp-fs --exec-cmd workdir-read -- true`.".into()
     };

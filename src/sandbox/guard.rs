@@ -9,6 +9,7 @@ use super::protected::Protector;
 use crate::error::{Context, Result};
 use globset::{GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -51,15 +52,16 @@ impl Guard {
 
     /// Globs without braces for what is hidden below the directory `top`, relative to it.
     pub fn patterns_below(&self, top: &Path) -> Vec<String> {
-        let start = format!("{}/", globset::escape(top.to_string_lossy().trim_end_matches('/')));
-        let literals = self.spec.hidden.iter().map(|path| globset::escape(&path.to_string_lossy()));
-        let globs = literals.chain(self.spec.hidden_globs.iter().flat_map(|glob| expand_braces(glob)));
-        let below = globs.filter_map(|glob| match glob.split_once("/**/") {
-            _ if glob.starts_with(&start) => Some(glob[start.len()..].to_owned()),
-            Some((above, name)) if start.starts_with(&format!("{above}/")) => Some(format!("**/{name}")),
-            _ => None,
-        });
-        below.flat_map(|glob| [format!("{glob}/**"), glob]).collect()
+        if self.hides(top) {
+            return vec!["**".into()];
+        }
+        let literals = self.spec.hidden.iter().filter_map(|path| Path::new(path).strip_prefix(top).ok());
+        let mut below: BTreeSet<_> = literals.map(|rest| globset::escape(&rest.to_string_lossy())).collect();
+        let names: Vec<_> = top.iter().skip(1).collect();
+        for glob in self.spec.hidden_globs.iter().flat_map(|glob| expand_braces(glob)) {
+            add_remainders(&glob.split('/').skip(1).collect::<Vec<_>>(), &names, &mut below);
+        }
+        below.into_iter().flat_map(|glob| [format!("{glob}/**"), glob]).collect()
     }
 
     /// Whether a rule denies the call's action on `path`.
@@ -89,6 +91,23 @@ impl Guard {
 
     fn level(&self, path: &Path) -> Level {
         self.spec.levels.iter().rev().find(|(top, _)| holds(top, path)).map_or(Level::Closed, |(_, level)| *level)
+    }
+}
+
+/// Adds what is left of the glob with these `parts`, for each way in which its start matches `names`.
+fn add_remainders(parts: &[&str], names: &[&OsStr], found: &mut BTreeSet<String>) {
+    match (parts, names) {
+        ([], _) => {}
+        (_, []) => _ = found.insert(parts.join("/")),
+        (["**", rest @ ..], [_, deeper @ ..]) => {
+            add_remainders(rest, names, found);
+            add_remainders(parts, deeper, found);
+        }
+        ([part, rest @ ..], [name, deeper @ ..]) => {
+            if compile(part).is_ok_and(|glob| glob.compile_matcher().is_match(name)) {
+                add_remainders(rest, deeper, found);
+            }
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use crate::error::{Context, Result};
 use crate::sys::lock;
 use globset::{Glob, GlobBuilder, GlobMatcher};
 use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -37,6 +38,27 @@ const CREDENTIALS: [(&str, &str); 8] = [
     ("clients", ".claude/.credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json"),
 ];
 
+/// Paths below the home directory, each with a variable that moves it elsewhere.
+const MOVABLE: [(&str, &str); 17] = [
+    (".config", "XDG_CONFIG_HOME"),
+    (".local/share", "XDG_DATA_HOME"),
+    (".cache", "XDG_CACHE_HOME"),
+    (".gnupg", "GNUPGHOME"),
+    (".aws", "AWS_SHARED_CREDENTIALS_FILE"),
+    (".azure", "AZURE_CONFIG_DIR"),
+    (".config/gcloud", "CLOUDSDK_CONFIG"),
+    (".kube", "KUBECONFIG"),
+    (".docker", "DOCKER_CONFIG"),
+    (".config/gh", "GH_CONFIG_DIR"),
+    (".npmrc", "NPM_CONFIG_USERCONFIG"),
+    (".cargo", "CARGO_HOME"),
+    (".gradle", "GRADLE_USER_HOME"),
+    (".password-store", "PASSWORD_STORE_DIR"),
+    (".Xauthority", "XAUTHORITY"),
+    (".claude", "CLAUDE_CONFIG_DIR"),
+    (".codex", "CODEX_HOME"),
+];
+
 /// Everything that the settings hide.
 pub struct Hidden {
     /// Each label with its pattern, for display.
@@ -60,11 +82,22 @@ impl Hidden {
     /// Reads the settings, without touching the disk.
     pub fn new(settings: &Settings, home: &Path, workdirs: &[Workdir]) -> Result<Self> {
         let (mut labels, mut credentials) = (BTreeMap::new(), Vec::new());
+        let moves = moves();
         for (label, paths) in CREDENTIALS {
             if settings.family("hide").all(|(set, _)| set != label) {
                 let list = paths.replace(' ', ",");
-                labels.insert(label.into(), if list == paths { format!("~/{list}") } else { format!("~/{{{list}}}") });
-                credentials.extend(paths.split(' ').map(|path| home.join(path)));
+                let mut shown = if list == paths { format!("~/{list}") } else { format!("~/{{{list}}}") };
+                for path in paths.split(' ') {
+                    let usual = home.join(path);
+                    let moved =
+                        moves.iter().filter_map(|(from, to)| Some(to.join(Path::new(path).strip_prefix(from).ok()?)));
+                    for moved in moved.filter(|moved| *moved != usual && !home.starts_with(moved)) {
+                        shown += &format!(" {}", moved.components().as_path().display());
+                        credentials.push(moved);
+                    }
+                    credentials.push(usual);
+                }
+                labels.insert(label.into(), shown);
             }
         }
         let mut hidden =
@@ -103,22 +136,19 @@ impl Hidden {
         Ok(())
     }
 
-    /// The credential stores.
-    pub fn credentials(&self, resolver: &mut Resolver) -> Vec<Place> {
-        self.credentials.iter().map(|path| self.follow(path, resolver)).collect()
-    }
-
-    /// What the user names outright, and what hidden links have led to.
-    pub fn named(&self, resolver: &mut Resolver) -> Vec<Place> {
-        let mut places: Vec<_> = self.literals.iter().map(|path| self.follow(path, resolver)).collect();
-        let current: Vec<_> = self.credentials(resolver).into_iter().map(|place| place.path).collect();
+    /// The credential stores; and what the user names outright, with what hidden links have led to.
+    pub fn places(&self, resolver: &mut Resolver) -> (Vec<Place>, Vec<Place>) {
+        let [stores, mut named] = [&self.credentials, &self.literals]
+            .map(|paths| paths.iter().map(|path| self.follow(path, resolver)).collect::<Vec<_>>());
         let targets = lock(&self.link_targets);
-        places.extend(targets.iter().filter(|path| !current.contains(path)).map(|path| resolver.resolve(path)));
-        places
+        let others = targets.iter().filter(|path| stores.iter().all(|store| store.path != **path));
+        named.extend(others.map(|path| resolver.resolve(path)));
+        (stores, named)
     }
 
     /// The patterns with wildcards, made absolute.
-    pub fn globs(&self, resolver: &mut Resolver) -> Vec<String> {
+    pub fn globs(&self) -> Vec<String> {
+        let mut resolver = Resolver::default();
         self.searches.iter().map(|search| search.glob(&resolver.resolve(&search.base).path)).collect()
     }
 
@@ -162,11 +192,20 @@ impl Search {
         let judge = |path: &Path| match () {
             () if matcher.is_match(path) => Verdict::Take,
             () if depth.is_some_and(|depth| path.components().count() >= depth) => Verdict::Skip,
-            () if ["/proc", "/sys", "/dev"].iter().any(|kernel| path == Path::new(kernel)) => Verdict::Skip,
             () => Verdict::Enter,
         };
         Ok(tree.search(base, &judge))
     }
+}
+
+/// Where the server's variables put the [`MOVABLE`] paths. `KUBECONFIG` holds a list.
+fn moves() -> Vec<(&'static str, PathBuf)> {
+    let mut moves = Vec::new();
+    for (usual, variable) in MOVABLE {
+        let value = env::var_os(variable).unwrap_or_default();
+        moves.extend(env::split_paths(&value).filter(|path| path.is_absolute()).map(|path| (usual, path)));
+    }
+    moves
 }
 
 /// Compiles a pattern in which only `**` crosses a slash.

@@ -62,6 +62,10 @@ impl Failure<'_> {
                 read_only && ceiling == Level::Write && self.output.contains(&*self.home.to_string_lossy()),
                 "A cache in the home directory needs homedir-write, or the owner's setting cache.LABEL = PATH.",
             ),
+            (
+                said(&["cross-device link", "EXDEV"]) && writes,
+                "A directory above a hidden or protected file is a mount of its own; move files in or out with mv.",
+            ),
             (!network && said(&NO_NETWORK), "To reach any address, this machine's included, add network."),
             (!ssh_agent && said(&["(publickey", "Host key verification failed"]), "For SSH, add ssh-agent."),
             (
@@ -70,7 +74,7 @@ impl Failure<'_> {
             ),
             (workdir == Level::Closed, "To see the workdir, add workdir-read."),
             (
-                said(&["not a git repository: /", "E180001", "/CVSROOT: No such"]),
+                said(&["not a git repository: /", "parent up to mount point", "E180001", "/CVSROOT: No such"]),
                 "A repository outside the workdir needs the owner's setting mount.LABEL = ro:PATH or rw:PATH.",
             ),
         ];

@@ -6,7 +6,7 @@
 use super::diagnosis::{self, Finding};
 use super::init::{Ending, MARKER, Order, STARTED};
 use super::place::{Identity, identity};
-use super::plan::Plan;
+use super::plan::{Content, Plan};
 use crate::error::{Context, Error, Result};
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
@@ -138,17 +138,14 @@ fn wrap(bwrap: &Path, start: &Start, abilities: Abilities, inherited: &mut Vec<O
     let optional = [(!start.network, "--unshare-net"), (abilities.forbid_namespaces, "--disable-userns")];
     let options = ISOLATION.into_iter().chain(optional.into_iter().filter_map(|(on, option)| on.then_some(option)));
     let mut argv: Vec<OsString> = [bwrap.into()].into_iter().chain(options.map(Into::into)).collect();
-    let files = start.plan.files().map(spawn::memory_file).collect::<io::Result<Vec<_>>>()?;
+    let open = |content: &Content| match content {
+        Content::Bytes(bytes) => spawn::memory_file(bytes),
+        Content::OwnExecutable => File::open("/proc/self/exe").map(OwnedFd::from),
+    };
+    let files = start.plan.files().map(open).collect::<io::Result<Vec<_>>>()?;
     argv.extend(start.plan.arguments(files.iter().map(AsRawFd::as_raw_fd)));
     inherited.extend(files);
-    argv.extend(["--chdir", "/", "--"].map(Into::into));
-    if start.plan.has(Path::new(EXECUTABLE)) {
-        argv.push(EXECUTABLE.into());
-    } else {
-        let running = OwnedFd::from(File::open("/proc/self/exe")?);
-        argv.push(format!("/proc/self/fd/{}", running.as_raw_fd()).into());
-        inherited.push(running);
-    }
+    argv.extend(["--chdir", "/", "--", EXECUTABLE].map(Into::into));
     Ok(argv)
 }
 

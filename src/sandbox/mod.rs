@@ -136,9 +136,10 @@ impl Sandbox {
     fn guard_for<'a>(&self, denied: impl Iterator<Item = &'a PathBuf>) -> Result<Guard> {
         let resolver = &mut Resolver::default();
         let own = [&self.dirs.config, &self.dirs.state].map(|directory| resolver.resolve(directory));
-        let places = self.hidden.credentials(resolver).into_iter().chain(self.hidden.named(resolver)).chain(own);
+        let (credentials, named) = self.hidden.places(resolver);
+        let places = credentials.into_iter().chain(named).chain(own);
         let hidden = places.map(|place| place.path.into()).chain(denied.map(Into::into)).collect();
-        Guard::new(GuardSpec { hidden, hidden_globs: self.hidden.globs(resolver), ..GuardSpec::default() })
+        Guard::new(GuardSpec { hidden, hidden_globs: self.hidden.globs(), ..GuardSpec::default() })
     }
 
     /// The program that the settings choose for the version-control client `name`.

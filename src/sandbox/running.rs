@@ -43,9 +43,8 @@ impl Sandbox {
         stdout: BorrowedFd<'_>,
     ) -> Result<Worker> {
         let access = Access::new(permit.grants(), self.read_only);
-        let prepare = |abilities| {
-            let ForWorker { plan, guard, depends_on } =
-                Survey::new(self, permit, workdir, access)?.for_worker(abilities)?;
+        let prepare = |_| {
+            let ForWorker { plan, guard, depends_on } = Survey::new(self, permit, workdir, access)?.for_worker()?;
             let mounted = depends_on.into_iter().map(|path| (identify(&path), path)).collect();
             let order = Order { cwd: workdir.resolved.clone().into(), ..Order::default() };
             Ok((Start { plan, order, network: false }, (guard, mounted)))

@@ -61,7 +61,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Finishes the plan for a worker, whose guard does what masks do for a command.
-    pub fn for_worker(mut self, abilities: Abilities) -> Result<ForWorker> {
+    pub fn for_worker(mut self) -> Result<ForWorker> {
         self.add_configured(false)?;
         let mut guard = self.guard();
         guard.user_ignores = String::from_utf8_lossy(&self.git_setup().excludes).into_owned();
@@ -71,7 +71,7 @@ impl<'a> Survey<'a> {
         let depends_on = in_use.map(|dir| dir.resolved.clone()).chain(mounts.map(|mount| mount.path.clone())).collect();
 
         (self.wishes.credentials, self.wishes.hidden) = Default::default();
-        baseline::add_for_worker(&mut self.wishes, abilities);
+        baseline::add_for_worker(&mut self.wishes);
         let plan = self.finish(None)?;
         guard.levels = match self.sandbox.is_isolated() {
             true => plan.levels().map(|(path, level)| (path.into(), level)).collect(),
@@ -210,12 +210,11 @@ impl<'a> Survey<'a> {
                 break;
             }
         }
-        self.wishes.credentials = self.sandbox.hidden.credentials(resolver);
-        self.wishes.hidden = self.sandbox.hidden.named(resolver);
+        (self.wishes.credentials, self.wishes.hidden) = self.sandbox.hidden.places(resolver);
         self.wishes.hidden.extend(self.permit.hidden_paths().iter().map(|path| resolver.resolve(path)));
     }
 
-    fn guard(&mut self) -> GuardSpec {
+    fn guard(&self) -> GuardSpec {
         let wishes = &self.wishes;
         let is_mounted = |place: &&Place| {
             wishes.shares.iter().any(|(shared, why)| shared.path == place.path && matches!(why, Share::Configured(_)))
@@ -224,16 +223,15 @@ impl<'a> Survey<'a> {
         let places = credentials.chain(&wishes.hidden).chain(&wishes.sealed);
         GuardSpec {
             hidden: places.map(|place| &place.path).map(Into::into).collect(),
-            hidden_globs: self.sandbox.hidden.globs(&mut self.resolver),
+            hidden_globs: self.sandbox.hidden.globs(),
             denied: self.permit.denied_paths().iter().map(Into::into).collect(),
             ..GuardSpec::default()
         }
     }
 
-    fn git_setup(&mut self) -> git::UserSetup {
-        let spec = self.guard();
+    fn git_setup(&self) -> git::UserSetup {
         // Most users have no such file, and then no pattern needs compiling.
-        let is_hidden = |path: &Path| Guard::new(spec.clone()).map_or(true, |guard| guard.hides(path));
+        let is_hidden = |path: &Path| Guard::new(self.guard()).map_or(true, |guard| guard.hides(path));
         git::UserSetup::read(&self.sandbox.dirs.home, &self.workdir.resolved, baseline::GIT_EXCLUDES, &is_hidden)
     }
 

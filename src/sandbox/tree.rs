@@ -11,6 +11,9 @@ use std::path::{Path, PathBuf};
 /// A directory that lies deeper than this counts as one that cannot be searched.
 const DEEPEST: usize = 128;
 
+/// Large, and without files of the user's.
+const KERNEL_TREES: [&str; 3] = ["/proc", "/sys", "/dev"];
+
 /// What a search wants of an entry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -61,8 +64,10 @@ impl Tree {
         let mut known = std::mem::take(self).children;
         for entry in fs::read_dir(directory)? {
             let entry = entry?;
-            match judge(&entry.path()) {
+            let path = entry.path();
+            match judge(&path) {
                 Verdict::Take => self.taken.push(entry.file_name()),
+                Verdict::Enter if KERNEL_TREES.iter().any(|tree| path.as_os_str() == *tree) => {}
                 Verdict::Enter if entry.file_type().is_ok_and(|kind| kind.is_dir()) => {
                     let name = entry.file_name();
                     let index = known.binary_search_by(|(known, _)| known.cmp(&name));

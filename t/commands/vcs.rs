@@ -171,3 +171,39 @@ fn a_setting_chooses_the_client_without_mounting_it() {
     assert_eq!(printed(&mut fs, "vcs-status", json!({})), "own\n");
     assert_lacks(&fs.call("workdirs", json!({})).object()["vcs_backends"].to_string(), "hg");
 }
+
+#[test]
+fn hidden_files_stay_out_whatever_the_pattern_and_the_directory() {
+    need_programs!("hg");
+    for (backend, first_revision) in [("git", "HEAD"), ("hg", "0")] {
+        let home = Home::create();
+        working_copy(&home, backend);
+        home.sh("mkdir sub/deep; ln -s sub/deep link");
+        for (workdir, cwd, pattern) in [
+            ("project", "link", "sub/.env"),
+            ("project", ".", "~/*/sub/.env"),
+            ("project", "sub", "~/**/project/*/.e*"),
+            (".", "project", ".env"),
+        ] {
+            let hide = format!("hide.a={pattern}");
+            let mut fs = home.spawn("mcp-fs", &["--stdio", "--auto-allow", "*", "--set", &hide, workdir]);
+            let diff = printed(&mut fs, "vcs-diff", json!({"cwd": cwd, "revision": first_revision}));
+            for shown in [diff, printed(&mut fs, "vcs-status", json!({"cwd": cwd}))] {
+                assert!(shown.contains("c.txt") && !shown.contains(".env"), "{backend} with {pattern}: {shown}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_working_copy_around_the_workdir_is_named_with_the_setting_that_opens_it() {
+    let home = Home::create();
+    init_repository(&home);
+    home.write("project/part/b", "");
+    let serve = || home.spawn("mcp-fs", &["--stdio", "--auto-allow", "*", "project/part"]);
+    let mut fs = serve();
+    fs.call("vcs-log", json!({})).assert_tool_error(&format!("mount.LABEL = ro:{}", home.absolute("project")));
+    assert_contains(&fs.sh(READ, "git status").notes(), "mount.LABEL");
+    home.settings("[program mcp-fs]\nmount.around = ro:~/project\n");
+    assert_contains(&printed(&mut serve(), "vcs-log", json!({"backend": "git"})), "first");
+}

@@ -2,6 +2,9 @@
 
 use super::*;
 
+/// Options for an outer bubblewrap. With parts of `/proc` covered, the kernel refuses a new one.
+const AS_IN_A_CONTAINER: [&str; 6] = ["--ro-bind", "/proc/sys", "/proc/sys", "--ro-bind", "/dev/null", "/proc/uptime"];
+
 /// A bubblewrap that fails with `words` when it is given `option`, and otherwise is the real one.
 fn failing_at(home: &Home, option: &str, words: &str) -> String {
     let script = format!(
@@ -62,10 +65,24 @@ fn blocked_namespaces_are_explained_and_nothing_runs() {
 #[test]
 fn where_proc_cannot_be_mounted_the_sandbox_does_without() {
     let home = Home::create();
-    let as_in_a_container = ["--ro-bind", "/proc/sys", "/proc/sys", "--ro-bind", "/dev/null", "/proc/uptime"];
-    let finished = nested(&home, &as_in_a_container, "echo once >> ran; ls /proc; touch ../beside");
+    let finished = nested(&home, &AS_IN_A_CONTAINER, "echo once >> ran; ls /proc; touch ../beside");
     finished.assert_failure("No such file").assert_failure("Read-only");
     assert_eq!(home.read("project/ran"), "once\n");
+}
+
+#[test]
+fn a_server_goes_on_working_after_its_executable_is_replaced() {
+    for outer in [&[][..], &AS_IN_A_CONTAINER] {
+        let home = Home::create();
+        home.sh(&format!("install {} ~/mcp-fs", built_program("mcp-fs").display()));
+        let (program, around) = (home.absolute("mcp-fs"), ["--unshare-user", "--uid", "1000", "--dev-bind", "/", "/"]);
+        let server = [&program, "--stdio", "--auto-allow", "*", "project"];
+        let mut fs = home.spawn("bwrap", &[&around, outer, &server].concat());
+        fs.sh(READ, "true").output();
+        home.sh("rm ~/mcp-fs; touch ~/mcp-fs");
+        assert_eq!(fs.sh(&["world-read"], "echo runs").output(), "runs\n");
+        fs.call("file-write", json!({"path": "a", "text": "x"})).assert_ok();
+    }
 }
 
 #[test]

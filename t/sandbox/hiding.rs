@@ -145,3 +145,22 @@ fn a_path_denied_for_reading_is_hidden_from_commands() {
     );
     home.fs().sh(WRITE, "cat link").assert_failed("Permission denied");
 }
+
+#[test]
+fn a_credential_store_that_a_variable_has_moved_is_hidden_too() {
+    let home = Home::create();
+    let stores = ["data/keyrings/login", "rust/credentials.toml", "pgp/key", "k1", "k2"];
+    stores.iter().chain(&["rust/config.toml"]).for_each(|file| home.write(file, "SECRET"));
+    let [data, rust, pgp, k1, k2, top] = ["data", "rust", "pgp", "k1", "k2", ""].map(|name| home.absolute(name));
+    let variables = [
+        ("XDG_DATA_HOME", &*data),
+        ("CARGO_HOME", &rust),
+        ("GNUPGHOME", &pgp),
+        ("KUBECONFIG", &format!("{k1}:{k2}")),
+        ("PASSWORD_STORE_DIR", &top),
+    ];
+    let mut fs = fs_in_environment(&home, &[], &variables);
+    assert_eq!(fs.sh(&["homedir-read"], "cd; grep -rl SECRET . 2>/dev/null || true").output(), "./rust/config.toml\n");
+    stores.iter().for_each(|file| assert!(fs.call("file-read", json!({"path": home.absolute(file)})).is_error()));
+    assert_eq!(fs.call("workdirs", json!({})).object()["hidden"]["gnupg"], format!("~/.gnupg {pgp}"));
+}

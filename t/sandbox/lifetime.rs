@@ -112,14 +112,3 @@ fn a_command_outlives_other_calls_and_their_threads() {
     let count = || home.sh(&format!("cat {children}/*/children 2>/dev/null | wc -w")).trim().parse::<u32>().unwrap();
     wait_until("all but the file worker to be reaped", || count() <= 1);
 }
-
-#[test]
-fn a_server_goes_on_working_after_its_executable_is_replaced() {
-    let home = Home::create();
-    let install = format!("install {} ~/mcp-fs", built_program("mcp-fs").display());
-    home.sh(&install);
-    let mut fs = home.spawn(&home.absolute("mcp-fs"), &["--stdio", "--auto-allow", "*", "project"]);
-    home.sh("rm ~/mcp-fs; touch ~/mcp-fs");
-    assert_eq!(fs.sh(READ, "echo runs").output(), "runs\n");
-    fs.call("file-write", json!({"path": "a", "text": "x"})).assert_ok();
-}

@@ -77,3 +77,21 @@ fn ordinary_work_is_not_hindered() {
         ""
     );
 }
+
+#[test]
+fn a_workdir_inside_a_package_directory_is_protected_like_any_other() {
+    let home = Home::create();
+    home.write("node_modules/p/.mcp.json", "");
+    let mut fs = home.spawn("mcp-fs", &["--stdio", "--auto-allow", "*", "node_modules/p"]);
+    fs.sh(WRITE, "echo > .mcp.json").assert_failed("Read-only");
+}
+
+#[test]
+fn a_rename_that_protection_stops_is_told_the_way_around() {
+    let home = Home::create();
+    ["pkg/.vscode/t", "pkg/a"].iter().for_each(|file| home.write(format!("project/{file}"), "x"));
+    init_repository(&home);
+    let mut fs = home.fs();
+    assert_contains(&fs.sh(WRITE, "git mv pkg/a b").assert_failed("cross-device").notes(), "with mv");
+    assert_eq!(fs.sh(WRITE, "mv pkg/a b; git add -A; git status -s").output(), "R  pkg/a -> b\n");
+}

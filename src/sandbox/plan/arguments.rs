@@ -1,14 +1,14 @@
 //! Spells a plan as options that bubblewrap 0.5 and later know.
 
-use super::{Kind, Level, Mount, Plan};
+use super::{Content, Kind, Level, Mount, Plan};
 use std::ffi::{OsStr, OsString};
 use std::os::fd::RawFd;
 use std::path::Path;
 
 impl Plan {
     /// The contents of the generated files.
-    pub fn files(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.values().filter_map(|mount| if let Mount::File(content) = mount { Some(&content[..]) } else { None })
+    pub fn files(&self) -> impl Iterator<Item = &Content> {
+        self.0.values().filter_map(|mount| if let Mount::File(content) = mount { Some(content) } else { None })
     }
 
     /// The options. `descriptors` hold the [`files`](Self::files), in their order.
@@ -34,7 +34,13 @@ impl Plan {
                 Mount::Mask(_) => add(&["--perms", "0000", "--tmpfs"], None),
                 Mount::Link(target) => add(&["--symlink"], Some(target)),
                 Mount::Directory => add(&["--dir"], None),
-                Mount::File(_) => add(&["--file", &descriptors.next().expect("one for each file").to_string()], None),
+                Mount::File(content) => {
+                    let mode = if *content == Content::OwnExecutable { "0555" } else { "0644" };
+                    add(
+                        &["--perms", mode, "--file", &descriptors.next().expect("one for each file").to_string()],
+                        None,
+                    );
+                }
             }
             if matches!(mount, Mount::Empty | Mount::Proc | Mount::Mask(Kind::Directory | Kind::Closed)) {
                 to_freeze.push(path);

@@ -46,7 +46,15 @@ pub enum Mount {
     /// An empty directory.
     Directory,
     /// A generated file.
-    File(Vec<u8>),
+    File(Content),
+}
+
+/// What a generated file holds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Content {
+    Bytes(Vec<u8>),
+    /// The running executable, which cannot be mounted once an upgrade has taken its name.
+    OwnExecutable,
 }
 
 /// Why a part of the host is in the sandbox. At one path, the later kind wins.
@@ -147,11 +155,6 @@ impl Plan {
         self.cover(path).1.level()
     }
 
-    /// Whether the plan puts something at exactly this path.
-    pub fn has(&self, path: &Path) -> bool {
-        self.0.contains_key(path)
-    }
-
     /// Each mount point with how far it opens the host, parents first.
     pub fn levels(&self) -> impl Iterator<Item = (&Path, Level)> {
         self.0.iter().filter(|(_, mount)| mount.is_mount()).map(|(path, mount)| (path.as_path(), mount.level()))
@@ -197,7 +200,7 @@ impl Plan {
             Mount::Mask(kind) => *kind == Kind::Directory && matches!(mount, Mount::Moved { .. }),
             _ => false,
         };
-        if is_private && !self.has(path) {
+        if is_private && !self.0.contains_key(path) {
             self.0.insert(path.to_owned(), mount.clone());
         }
     }

@@ -65,7 +65,8 @@ fn a_read_only_setting_narrows_what_is_around_it_but_not_a_grant_inside() {
 fn links_and_generated_files_appear_only_where_the_host_does_not() {
     let mut wishes = granted([("/usr", Read)]);
     wishes.shares.push((linked(dir("/usr/bin"), "/bin", "usr/bin"), Share::Granted(Read)));
-    wishes.fillers = ["/etc/passwd", "/usr/x"].map(|path| (path.into(), Mount::File(Vec::new()))).into();
+    wishes.fillers =
+        ["/etc/passwd", "/usr/x"].map(|path| (path.into(), Mount::File(Content::Bytes(Vec::new())))).into();
     check(&wishes, "--symlink usr/bin /bin --file 7 /etc/passwd --ro-bind /usr /usr");
 }
 

@@ -135,16 +135,19 @@ impl Watch {
     }
 
     fn search(&self) -> Vec<PathBuf> {
-        // Packages ship editor settings that nothing reads, and protecting those would stop their removal.
-        let is_packaged = |path: &Path| path.iter().any(|name| name == "node_modules");
-        let judge = |path: &Path| match path.file_name().unwrap_or_default() {
-            name if is_one_of(name, &[".git", ".hg"]) || (name == "HEAD" && !path.is_dir()) => Verdict::Take,
-            name if is_one_of(name, &CLIENT_SETTINGS) && !is_packaged(path) => Verdict::Take,
-            _ if ["/proc", "/sys", "/dev"].iter().any(|kernel| path == Path::new(kernel)) => Verdict::Skip,
-            _ => Verdict::Enter,
-        };
         let mut trees = lock(&self.trees);
-        self.tops.iter().flat_map(|top| trees.entry(top.clone()).or_default().search(top, &judge)).collect()
+        let search = |top: &PathBuf| trees.entry(top.clone()).or_default().search(top, &|path| judge(top, path));
+        self.tops.iter().flat_map(search).collect()
+    }
+}
+
+fn judge(top: &Path, path: &Path) -> Verdict {
+    // Packages ship editor settings that nothing reads, and protecting those would stop their removal.
+    let is_packaged = || path.iter().skip(top.iter().count()).any(|name| name == "node_modules");
+    match path.file_name().unwrap_or_default() {
+        name if is_one_of(name, &[".git", ".hg"]) || (name == "HEAD" && !path.is_dir()) => Verdict::Take,
+        name if is_one_of(name, &CLIENT_SETTINGS) && !is_packaged() => Verdict::Take,
+        _ => Verdict::Enter,
     }
 }
 

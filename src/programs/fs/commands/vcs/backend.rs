@@ -2,7 +2,7 @@
 //!
 //! Invariant: nothing that a caller chose can be read as an option or a pattern, and a diff leaves out hidden files.
 
-use crate::config::paths::{normalise, resolve};
+use crate::config::paths::normalise;
 use crate::error::Result;
 use crate::policy::Grants;
 use crate::programs::fs::commands::capture::Filter;
@@ -34,6 +34,12 @@ impl Backend {
     pub fn found_in(directory: &Path) -> impl Iterator<Item = Self> {
         let markers = [(Self::Cvs, "CVS"), (Self::Git, ".git"), (Self::Hg, ".hg"), (Self::Svn, ".svn")];
         markers.into_iter().filter(|(_, marker)| directory.join(marker).exists()).map(|(backend, _)| backend)
+    }
+
+    /// The top of the working copy that holds `cwd`, for the clients that refuse patterns outside it.
+    pub fn top_of(self, cwd: &Path) -> Option<&Path> {
+        let is_top = |directory: &&Path| Self::found_in(directory).any(|found| found == self);
+        matches!(self, Self::Git | Self::Hg).then(|| cwd.ancestors().find(is_top))?
     }
 
     /// Also the name of its client.
@@ -137,7 +143,7 @@ impl Backend {
 
     /// For the clients that cannot exclude files: drops the parts of a diff that are about hidden ones.
     pub fn screen<'a>(self, guard: Guard, cwd: &Path) -> Option<Filter<'a>> {
-        let (cwd, mut is_shown) = (resolve(cwd), true);
+        let (cwd, mut is_shown) = (cwd.to_owned(), true);
         let screen = move |line: &str| {
             if let Some(name) = line.strip_prefix("Index: ") {
                 is_shown = !guard.hides(&normalise(&cwd.join(name)));

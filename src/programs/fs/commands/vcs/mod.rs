@@ -6,7 +6,7 @@ mod backend;
 
 use super::run::{Job, MaxBytes, USUAL_TIMEOUT, View};
 use super::subject;
-use crate::config::paths::normalise;
+use crate::config::paths::{normalise, resolve};
 use crate::error::Result;
 use crate::policy::Request;
 use crate::programs::fs::Fs;
@@ -93,6 +93,8 @@ impl Query {
     fn run(self, fs: &Fs, call: &Call) -> Result<Output> {
         let workdir = fs.workdir(call)?;
         let cwd = contained(workdir, &workdir.resolved, self.cwd.as_deref().unwrap_or("."), "cwd")?;
+        // A client starts relative names from the real directory. The sandbox refuses one that lies outside.
+        let cwd = Some(resolve(&cwd)).filter(|real| real.starts_with(&workdir.resolved)).unwrap_or(cwd);
         let files = self.files.iter().map(|file| contained(workdir, &cwd, file, "files"));
         let files = files.collect::<Result<Vec<_>>>()?;
         let backend = self.backend.map_or_else(|| detect(workdir, &cwd), Ok)?;
@@ -105,12 +107,13 @@ impl Query {
         subject::describe_backend(&mut request, backend.name());
         let permit = fs.authorize(call, workdir, request)?;
 
-        // A client reads old content from the repository, where no mask reaches.
-        let is_diff = matches!(self.operation, Operation::Diff { .. });
-        let guard = is_diff.then(|| fs.sandbox.hiding_guard(&permit)).transpose()?;
-        let hidden = guard.iter().flat_map(|guard| guard.patterns_below(&workdir.resolved)).collect::<Vec<_>>();
+        // A client reads old content from the repository, where no mask reaches, and takes a mask for a change.
+        let is_log = matches!(self.operation, Operation::Log { .. });
+        let guard = (!is_log).then(|| fs.sandbox.hiding_guard(&permit)).transpose()?;
+        let top = backend.top_of(&cwd).unwrap_or(&workdir.resolved);
+        let hidden = guard.iter().flat_map(|guard| guard.patterns_below(top)).collect::<Vec<_>>();
         let names: Vec<_> = files.iter().map(|file| relative(file, &cwd)).collect();
-        let arguments = backend.arguments(&self.operation, &names, &hidden, &relative(&workdir.resolved, &cwd));
+        let arguments = backend.arguments(&self.operation, &names, &hidden, &relative(top, &cwd));
         let screen = guard.filter(|_| !hidden.is_empty()).and_then(|guard| backend.screen(guard, &cwd));
         let invocation = Invocation {
             argv: [fs.sandbox.client(backend.name())]
@@ -158,5 +161,17 @@ fn detect(workdir: &Workdir, cwd: &Path) -> Result<Backend> {
             _ => bail!("this is a working copy of {}; choose one with backend", backends_in(directory).join(" and ")),
         }
     }
-    bail!("{} has no .git, .hg, .svn or CVS; if a directory below it has, give that as cwd", workdir.typed.display())
+    let outer = workdir.resolved.ancestors().find(|above| Backend::found_in(above).next().is_some());
+    let remedy = outer.map(|outer| {
+        format!(
+            "; for the working copy around it, the owner must serve {0}, or set mount.LABEL = ro:{0} so that you can \
+             give backend",
+            outer.display()
+        )
+    });
+    bail!(
+        "{} has no .git, .hg, .svn or CVS; if a directory below it has, give that as cwd{}",
+        workdir.typed.display(),
+        remedy.unwrap_or_default()
+    )
 }
