@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 use std::env;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use ureq::config::Config;
@@ -50,6 +51,13 @@ pub fn origin(uri: &Uri) -> String {
     format!("{}://{}{port}", uri.scheme_str().unwrap_or_default(), uri.host().unwrap_or_default())
 }
 
+/// The addresses of `localhost` and the names below it (RFC 6761). They are trusted with credentials in clear,
+/// and many systems would ask the DNS for them.
+pub fn localhost(name: &str) -> Option<[IpAddr; 2]> {
+    let is_local = name.parse::<IpAddr>().is_err() && HostPort { host: name, port: None }.is_loopback();
+    is_local.then_some([Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()])
+}
+
 /// The settings for requests to `uri`.
 pub fn config_for(uri: &Uri) -> Result<Config> {
     let mut config = Config::builder()
@@ -63,6 +71,11 @@ pub fn config_for(uri: &Uri) -> Result<Config> {
         config = tls::with_trust(config)?;
     }
     Ok(config.build())
+}
+
+/// An agent for a request to `uri` that need not be interrupted.
+pub fn for_one_request(uri: &Uri) -> Result<Agent> {
+    Ok((Agents::new(config_for(uri)?).fresh)())
 }
 
 /// The proxy that the environment names for `uri`. This machine is reached directly.
@@ -126,6 +139,13 @@ struct Lookup {
 
 impl Resolver for LastLookup {
     fn resolve(&self, uri: &Uri, config: &Config, timeout: NextTimeout) -> Result<ResolvedSocketAddrs, ureq::Error> {
+        // With a proxy, `uri` may be the proxy's, which has other default ports.
+        if let Some(addresses) = uri.host().and_then(localhost).filter(|_| config.proxy().is_none()) {
+            let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
+            let mut found = self.empty();
+            addresses.into_iter().for_each(|address| found.push(SocketAddr::new(address, port)));
+            return Ok(found);
+        }
         let holds = |last: &&Lookup| last.name.as_ref() == uri.authority() && last.time.elapsed() < ADDRESS_LIFE;
         if let Some(last) = lock(&self.0).as_ref().filter(holds) {
             return Ok(last.found.clone());

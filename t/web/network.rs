@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::thread;
 
-use super::rig::{ALLOW, allow_rule, fetch, open, resolving};
+use super::rig::{ALLOW, allow_rule, fetch, open, resolver, resolving};
 use super::site::{Site, response};
 use crate::ask::rig::Script;
 use crate::http::rig::{Certificates, Listening};
@@ -108,5 +108,18 @@ fn certificates_are_verified_against_the_systems_roots_or_a_named_file() {
         server.call("request", health("site.test")).assert_tool_error("cannot trust").assert_tool_error("name");
         let mut server = open(command.env(variable, &other.authority));
         server.call("request", health("localhost")).assert_tool_error("nothing was sent");
+    }
+}
+
+#[test]
+fn no_name_server_decides_where_a_login_or_a_client_finds_localhost() {
+    need_programs!("cc");
+    let home = Home::create();
+    let library = resolver(&home, &[]);
+    for command in [["login", "notes"], ["tools", "--url"]] {
+        let site = Site::answering(|_| response(404, "", ""));
+        let url = format!("http://notes.localhost:{}/mcp", site.address.port());
+        home.command("anyevent-mcp", &command).arg(url).env("LD_PRELOAD", &library).run().assert_failure("404");
+        assert_eq!((&*site.lines()[0], &*home.read("lookups")), ("POST /mcp", ""));
     }
 }

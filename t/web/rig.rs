@@ -15,14 +15,19 @@ pub fn allowing(home: &Home, options: &[&str]) -> Session {
     open(home.server_command("mcp-http", options).args(ALLOW))
 }
 
-/// The command for a server to which these names, and no others, mean 127.0.0.1.
-pub fn resolving(home: &Home, names: &[&str], options: &[&str]) -> Command {
+/// A library for `LD_PRELOAD`, with which these names, and no others, mean 127.0.0.1.
+pub fn resolver(home: &Home, names: &[&str]) -> String {
     let (source, library) = (repository().join("t/web/resolver.c"), home.absolute("resolver.so"));
     home.run("cc", &["-shared", "-fPIC", "-o", &library, source.to_str().unwrap(), "-ldl"]).assert_success();
     names.iter().for_each(|name| home.write(format!("hosts/{name}"), "127.0.0.1"));
     home.write("lookups", "");
+    library
+}
+
+/// The command for a server with that resolver.
+pub fn resolving(home: &Home, names: &[&str], options: &[&str]) -> Command {
     let mut command = home.server_command("mcp-http", options);
-    command.env("LD_PRELOAD", library);
+    command.env("LD_PRELOAD", resolver(home, names));
     command
 }
 

@@ -32,7 +32,7 @@ pub(super) fn get(url: &Url) -> Result<Answer> {
 pub(super) fn send(method: Method, url: &Url, headers: &[(&str, &str)], body: &str) -> Result<Answer> {
     let failed = || format!("the request to {} failed", origin(url));
     let uri = agent::parse_url(url.as_str())?;
-    let agent = agent::config_for(&uri)?.new_agent();
+    let agent = agent::for_one_request(&uri)?;
     let request = headers.iter().fold(Request::builder(), |request, (name, value)| request.header(*name, *value));
     let request = request.method(method).uri(uri).body(body).context(failed)?;
     let mut response =

@@ -3,7 +3,7 @@
 //! Invariant: an address counts as public only if it is globally routable, also when IPv6 wraps an IPv4 address.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -12,6 +12,7 @@ use url::Host;
 
 use super::target::Target;
 use crate::error::{Context, Result};
+use crate::net::agent;
 use crate::sys::cancel::Cancel;
 
 /// As many as `ureq` will try.
@@ -22,10 +23,7 @@ pub fn evident(target: &Target) -> Option<Vec<IpAddr>> {
     match target.host() {
         Host::Ipv4(address) => Some(vec![address.into()]),
         Host::Ipv6(address) => Some(vec![address.into()]),
-        Host::Domain(name) if name.rsplit('.').next() == Some("localhost") => {
-            Some(vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()])
-        }
-        Host::Domain(_) => None,
+        Host::Domain(name) => agent::localhost(name).map(Vec::from),
     }
 }
 
