@@ -86,3 +86,16 @@ fn pending_approvals_add_up_across_lookups_and_hops() {
     assert_eq!(fetch(&mut server, arguments)["status"], 200);
     assert_eq!(site.lines(), ["POST /", "GET /end"]);
 }
+
+#[test]
+fn an_empty_query_a_hidden_slash_or_a_wrapped_address_escapes_no_denial() {
+    let (home, site) = (Home::create(), Site::serving("", ""));
+    let deny = |path| format!("[rule]\ndecision=deny\naction=^\nmatch.url={}\nmessage=closed\n", site.url(path));
+    home.rules("http-default", &[deny("/a"), deny("/b/"), allow_rule("GET", "^", "private-network")].concat());
+    let mut server = home.spawn("mcp-http", &["--stdio"]);
+    let wrapped = site.url("/a").replace("127.0.0.1", "[::ffff:7f00:1]");
+    for url in [site.url("/a?"), site.url("/b/;x"), site.url("/b%2F"), wrapped] {
+        server.call("request", json!({"url": url})).assert_tool_error("closed");
+    }
+    assert!(site.seen().is_empty());
+}

@@ -73,6 +73,8 @@ fn bad_arguments_are_refused_before_any_check_or_connection() {
         (json!({"headers": {"a b": "c"}}), "not a header name"),
         (json!({"headers": {"Host": "other.test"}}), "cannot be set"),
         (json!({"headers": {"X-HTTP-Method-Override": "DELETE"}}), "cannot be set"),
+        (json!({"headers": {"X_HTTP.Method_Override": "DELETE"}}), "cannot be set"),
+        (json!({"headers": {"X-Original-URL": "/admin"}}), "cannot be set"),
         (json!({"body": "a", "body_base64": "YQ=="}), "not both"),
         (json!({"body_base64": "!"}), "not Base64"),
         (json!({"regex": "("}), "regex: invalid pattern"),
@@ -80,6 +82,7 @@ fn bad_arguments_are_refused_before_any_check_or_connection() {
         (json!({"substitute": {"pattern": "a", "replacement": "$5"}}), "names no group"),
         (json!({"grep": "a", "format": "base64"}), "filters work on text"),
         (json!({"cookie_jar": {"version": 2, "a.test": {"/": {"n": {"value": "a\nb"}}}}}), "malformed"),
+        (json!({"cookie_jar": {"version": 2, "Version": {"/": {"n": {"value": "a"}}}}}), "malformed"),
         (json!({"cursor": "0:0"}), "no longer kept"),
     ] {
         arguments.as_object_mut().unwrap().entry("url").or_insert(site.url("/").into());

@@ -5,8 +5,8 @@ use ureq::http::{HeaderMap, HeaderName, HeaderValue};
 use crate::error::Result;
 use crate::text::escape;
 
-/// They would change the framing, or the host or method that was approved.
-const RESERVED: [&str; 12] = [
+/// They would change the framing, or the URL or method that was approved.
+const RESERVED: [&str; 14] = [
     "host",
     "content-length",
     "transfer-encoding",
@@ -19,6 +19,8 @@ const RESERVED: [&str; 12] = [
     "x-http-method",
     "x-http-method-override",
     "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
 ];
 
 /// Parts of the names under which credentials usually travel.
@@ -28,7 +30,8 @@ const SECRET_WORDS: [&str; 9] = ["auth", "cookie", "credential", "key", "pass", 
 pub fn parse(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
     let shown = || escape::shortened(name, 60);
     let name = HeaderName::try_from(name).map_err(|_| error!("\"{}\" is not a header name", shown()))?;
-    if RESERVED.contains(&name.as_str()) {
+    // CGI and its heirs cannot tell these characters from a hyphen.
+    if RESERVED.contains(&&*name.as_str().replace(['_', '.'], "-")) {
         bail!("the header {name} cannot be set; leave it out");
     }
     let value = HeaderValue::from_bytes(value.trim_matches([' ', '\t']).as_bytes());

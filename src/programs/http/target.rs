@@ -46,6 +46,9 @@ impl Target {
         if let Some(name) = url.domain().filter(|name| name.ends_with('.')).map(str::to_owned) {
             url.set_host(Some(name.trim_end_matches('.'))).context(|| "invalid host")?;
         }
+        if let Some(Host::Ipv6(address)) = url.host() {
+            url.set_ip_host(address.to_canonical()).expect("an HTTP URL has a host");
+        }
         if url.as_str().len() > MAX_URL_BYTES {
             bail!("the URL is longer than {MAX_URL_BYTES} bytes; send the data as a body");
         }
@@ -113,9 +116,12 @@ impl Target {
     /// The URL as a lenient server reads it, so that `/%61dmin` and `//admin` do not escape a denial of `/admin`.
     pub fn loose_spelling(&self) -> Option<String> {
         let mut segments = loose_segments(self.path());
-        segments.retain(|segment| !segment.is_empty() && segment != ".");
-        let slash = if self.path().ends_with('/') && !segments.is_empty() { "/" } else { "" };
+        let is_void = |segment: &String| segment.is_empty() || segment == ".";
+        let is_folder = segments.last().is_some_and(is_void);
+        segments.retain(|segment| !is_void(segment));
+        let slash = if is_folder && !segments.is_empty() { "/" } else { "" };
         let mut loose = self.url.clone();
+        loose.set_query(self.url.query().filter(|query| !query.is_empty()));
         loose.set_path(&(segments.join("/") + slash));
         (loose != self.url).then(|| loose.into())
     }

@@ -58,7 +58,7 @@ impl Jar {
                 for (name, fields) in named.as_object().ok_or_else(malformed)? {
                     let (domain, fields) = (domain.to_ascii_lowercase(), fields.as_object().ok_or_else(malformed)?);
                     let cookie = Cookie { domain, path: path.clone(), name: name.clone(), fields: fields.clone() };
-                    if !cookie.is_sendable() {
+                    if !cookie.is_valid() {
                         return Err(malformed());
                     }
                     jar.cookies.extend(cookie.is_live(now).then_some(cookie));
@@ -136,8 +136,8 @@ impl Cookie {
         };
         fields.extend(end.map(|end| ("_expires".into(), end.min(now + MAX_LIFE_SECONDS).into())));
         let cookie = Self { domain, path, name: name.trim().into(), fields };
-        let may_be_set = cookie.domain != "version" && (sender.is_secure() || !cookie.has("secure"));
-        (may_be_set && cookie.is_sendable() && cookie.fits_its_prefix()).then_some(cookie)
+        let may_be_set = sender.is_secure() || !cookie.has("secure");
+        (may_be_set && cookie.is_valid() && cookie.fits_its_prefix()).then_some(cookie)
     }
 
     fn has(&self, attribute: &str) -> bool {
@@ -152,9 +152,11 @@ impl Cookie {
         self.fields.get("_expires").and_then(number).is_none_or(|end| end > now)
     }
 
-    fn is_sendable(&self) -> bool {
+    /// Whether it fits both a header and the jar, whose key `version` is taken.
+    fn is_valid(&self) -> bool {
         let is_clean = |text: &str| !text.contains(|c: char| c.is_control() || c == ';');
-        !self.name.is_empty() && !self.name.contains('=') && is_clean(&self.name) && self.value().is_some_and(is_clean)
+        let is_named = !self.name.is_empty() && !self.name.contains('=') && is_clean(&self.name);
+        is_named && self.value().is_some_and(is_clean) && self.domain != "version"
     }
 
     fn fits_its_prefix(&self) -> bool {
