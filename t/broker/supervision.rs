@@ -297,3 +297,12 @@ fn the_idle_option_stops_a_child_between_calls_and_never_during_one() {
     assert_eq!(mock.starts(), 1);
     session.call("a.do", json!({})).assert_ok();
 }
+
+#[test]
+fn hundreds_of_calls_that_hang_in_one_child_leave_room_for_another() {
+    let home = Home::create();
+    let (good, slow) = (Mock::new(&home, "good"), Mock::new(&home, "slow"));
+    let mut session = broker(&home, &["good", &good.target, "slow", &slow.target]);
+    (0..200).for_each(|_| _ = session.begin_call("slow.do", steps(json!([["hold"]]))));
+    session.call("good.do", json!({})).assert_ok();
+}

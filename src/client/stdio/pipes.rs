@@ -201,10 +201,13 @@ impl Wire for Pipes {
         unsent.inspect(|(_, line)| input.queued_bytes -= line.len()).is_some()
     }
 
-    fn read_here(&self, router: &Router, is_done: &dyn Fn() -> bool, deadline: Option<Instant>) {
-        let Ok(mut lines) = self.lines.try_lock() else { return };
+    fn read_here(&self, router: &Router, send: &dyn Fn(), is_done: &dyn Fn() -> bool, deadline: Option<Instant>) {
+        let Ok(mut lines) = self.lines.try_lock() else { return send() };
         let watch = |events| self.events.modify(&self.output, &mut EpollEvent::new(events, OUTPUT)).is_ok();
-        if !watch(EpollFlags::EPOLLONESHOT) {
+        // Before sending, or a quick answer would wake the watcher after all.
+        let has_turn = watch(EpollFlags::EPOLLONESHOT);
+        send();
+        if !has_turn {
             return;
         }
         let mut watched = [self.output.as_fd(), self.interruption.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));

@@ -30,8 +30,10 @@ pub(super) trait Wire: Send + Sync {
         false
     }
 
-    /// Reads on this thread until `is_done` or the deadline, which saves waking another. It may decline.
-    fn read_here(&self, _router: &Router, _is_done: &dyn Fn() -> bool, _deadline: Option<Instant>) {}
+    /// Calls `send`, and may then read on this thread until `is_done` or the deadline, which saves waking another.
+    fn read_here(&self, _router: &Router, send: &dyn Fn(), _is_done: &dyn Fn() -> bool, _deadline: Option<Instant>) {
+        send()
+    }
 
     /// Makes [`read_here`](Self::read_here) look at `is_done`.
     fn interrupt(&self) {}
@@ -64,6 +66,8 @@ struct Open {
     /// A server may log and ask while it works on this.
     takes_events: bool,
     is_handling_question: bool,
+    /// Until then, waking it would be a wasted system call.
+    has_slept: bool,
     since: Instant,
     events: VecDeque<Message>,
     event_bytes: usize,
@@ -106,12 +110,12 @@ impl Router {
             wake.notify_one();
             router.wire.interrupt();
         });
-        self.wire.write(Some(id), request.line)?;
+        let mut unsent = Some(request.line);
         let (mut heard, timeout) = (Instant::now(), self.timeout.filter(|_| method != LISTEN));
         let why = loop {
             let silence_ends = timeout.map(|timeout| heard + timeout);
             let deadline = silence_ends.into_iter().chain(patience.deadline).min();
-            match entry.next(patience, deadline) {
+            match entry.next(unsent.take(), patience, deadline) {
                 Next::Answer(answer) => return answer,
                 _ if patience.cancel.is_cancelled() => break "was cancelled".into(),
                 Next::Event(event) => heard = entry.handle(event, events).unwrap_or(heard),
@@ -181,9 +185,9 @@ impl Router {
         };
         let Some(open) = open.filter(|open| open.answer.is_none()) else { return false };
         open.answer = Some(answer);
-        let wake = open.wake.clone();
+        let sleeper = open.has_slept.then(|| open.wake.clone());
         drop(state);
-        wake.notify_one();
+        sleeper.inspect(|wake| wake.notify_one());
         true
     }
 
@@ -280,6 +284,7 @@ impl<'a> Entry<'a> {
         let open = Open {
             takes_events: matches!(method, "tools/call" | "prompts/get" | "resources/read"),
             is_handling_question: false,
+            has_slept: false,
             since: Instant::now(),
             events: VecDeque::new(),
             event_bytes: 0,
@@ -295,16 +300,27 @@ impl<'a> Entry<'a> {
         Ok(Self { router, id, is_expecting, wake })
     }
 
-    fn next(&self, patience: Patience, deadline: Option<Instant>) -> Next {
+    /// Sends the request, if it is `unsent`, and waits for what comes next.
+    fn next(&self, unsent: Option<&str>, patience: Patience, deadline: Option<Instant>) -> Next {
         let router = self.router;
         let is_done = |state: &State| state.open[self.id].has_news() || patience.cancel.is_cancelled();
-        let mut state = lock(&router.state);
-        if self.is_expecting && state.expecting == 1 && !is_done(&state) {
-            drop(state);
-            router.wire.read_here(router, &|| is_done(&lock(&router.state)), deadline);
-            state = lock(&router.state);
+        let send = || {
+            if let Some(Err(cause)) = unsent.map(|line| router.wire.write(Some(self.id), line)) {
+                router.settle(Some(self.id), Err(cause));
+            }
+        };
+        let is_alone = {
+            let state = lock(&router.state);
+            self.is_expecting && state.expecting == 1 && !is_done(&state)
+        };
+        if is_alone {
+            router.wire.read_here(router, &send, &|| is_done(&lock(&router.state)), deadline)
+        } else {
+            send()
         }
+        let mut state = lock(&router.state);
         if !is_done(&state) {
+            state.open.get_mut(self.id).expect("open until dropped").has_slept = true;
             let left = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
             let waited = self.wake.wait_timeout_while(state, left, |state| !is_done(state));
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
