@@ -47,6 +47,9 @@ pub const SERVING: &[Opt] = &[
 /// How long a child may be silent, unless it is given another time.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
+/// The extension by which a child knows a broker.
+pub const MARKER: &str = "anyevent-mcp/multibroker";
+
 const DELIMITER: &str = "---";
 
 /// What reading a child's description depends on.
@@ -206,7 +209,7 @@ impl Target {
 
 /// What a broker tells its children that it can do, whoever calls.
 pub fn broker_capabilities() -> Value {
-    json!({"elicitation": {"form": {}}, "extensions": {"anyevent-mcp/multibroker": {"version": 1}}})
+    json!({"elicitation": {"form": {}}, "extensions": {MARKER: {"version": 1}}})
 }
 
 /// A directory as a user wrote it, perhaps in a file that no shell reads.

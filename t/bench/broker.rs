@@ -15,7 +15,7 @@ use crate::table::{Figure, Row, Table};
 use crate::wire::Wire;
 
 const PEER: &str = "mcp-proxy";
-const CHILD: [&str; 7] = ["--stdio", "--quiet", "--auto-allow", "*", "--set", "audit=false", "project"];
+const CHILD: [&str; 5] = ["--stdio", "--quiet", "--auto-allow", "*", "project"];
 /// The child answers it at once, so its own time hides nothing.
 const QUICK: &str = "meta-instructions";
 const CALLS_PER_TURN: usize = 640;
@@ -144,11 +144,18 @@ fn over_http(home: &Home, count: usize) -> Row {
     let (_running, [mut ours, mut peer]) = gateways(home, count, QUICK, &json!({}));
     let mut child = home.command("mcp-fs", &CHILD).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut output = BufReader::new(child.stdout.take().unwrap());
-    let [ours, peer, direct] = race(
+    let unaudited = Listening::start(&mut broker(home, &["--bind", ":0", "--token", TOKEN, "--set", "audit=false"]));
+    let mut bare = Clients {
+        wires: (0..count).map(|_| unaudited.connect()).collect(),
+        request: ours.request.clone(),
+        expected: ours.expected.clone(),
+    };
+    let [ours, bare, peer, direct] = race(
         15,
         1,
         [
             Box::new(|| ours.time(CALLS_PER_TURN)),
+            Box::new(|| bare.time(CALLS_PER_TURN)),
             Box::new(|| peer.time(CALLS_PER_TURN)),
             Box::new(|| time_direct(&mut child, &mut output, count)),
         ],
@@ -157,6 +164,7 @@ fn over_http(home: &Home, count: usize) -> Row {
     let work = format!("time added to a call over HTTP, {count} at once");
     Row::new(&format!("broker/http/{count}"), &work, ours.saturating_sub(direct))
         .beside(PEER, peer.saturating_sub(direct))
+        .also("ours without the audit trail", bare.saturating_sub(direct))
         .also("the call itself", direct)
         .at_most(0.5)
 }

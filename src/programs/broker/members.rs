@@ -38,7 +38,9 @@ impl<'a> Members<'a> {
     /// Replaces a member where it stands, or adds it at the end.
     pub fn set(&mut self, key: &'a str, json: impl Into<Cow<'a, str>>) -> &mut Self {
         let place = self.0.iter().position(|(name, _)| name == key).unwrap_or(self.0.len());
-        self.retain(|name| name != key);
+        if place < self.0.len() {
+            self.retain(|name| name != key);
+        }
         self.0.insert(place, (key.into(), json.into()));
         self
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Relay, questions};
 use crate::ask::Mode;
-use crate::client::target::broker_capabilities;
+use crate::client::target::MARKER;
 use crate::error::Result;
 use crate::programs::broker::library::{self, RESOURCE_NOT_FOUND};
 use crate::programs::broker::members::{self, Members};
@@ -18,6 +18,7 @@ use crate::server::reverse::USER_KEY;
 
 /// The broker cannot route a task's later requests.
 const TASKS: &str = "io.modelcontextprotocol/tasks";
+const MAX_CAPABILITIES: usize = 64;
 const LINK: &str = "\"resource_link\"";
 
 /// The `_meta` of the request `id` to a child. Its progress token is that ID, since two callers may choose one token.
@@ -30,7 +31,7 @@ pub(super) fn meta(Relay { call, job, .. }: &Relay, to: Revision, id: &Id) -> St
         members.set(meta::PROGRESS_TOKEN, id.to_string());
     }
     if to.is_stateless() {
-        members.set_text(meta::REVISION, to.name()).set(meta::CLIENT_CAPABILITIES, capabilities(call).to_string());
+        members.set_text(meta::REVISION, to.name()).set(meta::CLIENT_CAPABILITIES, capabilities(call));
         if let Some(level) = call.log_level() {
             members.set(meta::LOG_LEVEL, json!(level).to_string());
         }
@@ -41,26 +42,24 @@ pub(super) fn meta(Relay { call, job, .. }: &Relay, to: Revision, id: &Id) -> St
 }
 
 /// The caller's, with the forms that someone can show.
-fn capabilities(call: &Call) -> Value {
-    let mut all = broker_capabilities();
-    for (name, value) in call.client.capabilities.as_object().into_iter().flatten() {
-        match (name.as_str(), value) {
-            ("elicitation" | "tasks", _) => {}
-            ("extensions", theirs) => {
-                let theirs = theirs.as_object().into_iter().flatten().filter(|(extension, _)| *extension != TASKS);
-                theirs.for_each(|(extension, value)| all["extensions"][extension] = value.clone());
-            }
-            _ => all[name] = value.clone(),
-        }
+fn capabilities(call: &Call) -> String {
+    fn members_of<'a>(object: &'a Value, left_out: &[&str]) -> Members<'a> {
+        let mut members = Members::default();
+        let kept = object.as_object().into_iter().flatten().filter(|(name, _)| !left_out.contains(&name.as_str()));
+        kept.take(MAX_CAPABILITIES).for_each(|(name, value)| _ = members.set(name, value.to_string()));
+        members
     }
+    let theirs = &call.client.capabilities;
+    let mut all = members_of(theirs, &["elicitation", "tasks", "extensions"]);
+    all.set("extensions", members_of(&theirs["extensions"], &[TASKS]).set(MARKER, r#"{"version":1}"#).to_json());
     let has_forms = call.server.asking.mode() != Mode::Mcp || call.client.has_forms();
     match (has_forms, questions::takes_urls(call)) {
-        (true, false) => {}
-        (true, true) => all["elicitation"]["url"] = json!({}),
-        (false, true) => all["elicitation"] = json!({"url": {}}),
-        (false, false) => drop(all.as_object_mut().map(|all| all.shift_remove("elicitation"))),
+        (true, false) => all.set("elicitation", r#"{"form":{}}"#),
+        (true, true) => all.set("elicitation", r#"{"form":{},"url":{}}"#),
+        (false, true) => all.set("elicitation", r#"{"url":{}}"#),
+        (false, false) => &all,
     }
-    all
+    .to_json()
 }
 
 /// A 2025 child's result for the caller.
