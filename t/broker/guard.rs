@@ -223,3 +223,23 @@ fn the_guards_prompt_and_then_the_childs_own_form_both_reach_a_2026_client() {
     }
     assert_eq!(echoed(&reply)["q"]["content"]["name"], "me");
 }
+
+#[test]
+fn another_order_of_keys_is_no_change() {
+    let home = Home::create();
+    home.settings(APPROVE_YES);
+    let mock = Mock::new(&home, "g");
+    let list_with = |schema: &str| {
+        let list = format!(r#"{{"tools":[{{"name":"do","inputSchema":{schema}}}]}}"#);
+        mock.set("on", json!({"tools/list": [["result", list]]}));
+    };
+    list_with(r#"{"type":"object","properties":{}}"#);
+    pin(&home, &mock, json!({"do": class("destructive")}));
+    let mut session = broker(&home, &["--ask", "mcp", "g", &mock.target, "--guard"]);
+    session.call("g.do", json!({})).assert_tool_error("pending");
+    list_with(r#"{"properties":{},"type":"object"}"#);
+    session.call("list-tools", json!({})).assert_ok();
+    approve(&home);
+    session.call("g.do", json!({})).assert_ok();
+    assert_eq!(session.remaining_messages(), [] as [Value; 0]);
+}

@@ -45,5 +45,5 @@ fn one_without_grants_needs_no_workdir_can_be_pinned_and_is_told_what_it_lacks()
     let outside = home.script("bin/server", "#!/bin/sh\n");
     let mut session = broker(&home, &["a", &target, "--sandbox", "", "b", "---", &outside, "---", "--sandbox", ""]);
     session.call("a.do", json!({})).assert_ok();
-    session.call("b.do", json!({})).assert_tool_error("exit status 127").assert_tool_error("mount");
+    session.call("b.do", json!({})).assert_tool_error("exit status: 127").assert_tool_error("mount");
 }

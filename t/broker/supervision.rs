@@ -147,7 +147,7 @@ fn a_failure_names_the_child_its_status_and_its_last_words() {
     let mut session = broker(&home, &args);
     session
         .call("keyless.x", json!({}))
-        .assert_tool_error("keyless: the server ended (exit status 3), saying: API_KEY is not set");
+        .assert_tool_error("keyless: the server ended (exit status: 3), saying: API_KEY is not set");
     session.call("gone.x", json!({})).assert_tool_error("cannot start no-such-program");
 
     let held = session.begin_call("a.do", steps(json!([["complain", "\u{1b}[2Jout of memory\n"], ["hold"]])));
@@ -242,7 +242,7 @@ fn an_eager_child_starts_at_once_and_a_required_one_takes_the_broker_along() {
     let args =
         ["eager", &eager.target, "--eager", "sad", "stdio:exit 4", "--eager", "needed", &required.target, "--required"];
     let mut session = broker(&home, &args);
-    session.wait_for_stderr("sad: the server ended (exit status 4)");
+    session.wait_for_stderr("sad: the server ended (exit status: 4)");
     let bystander = eager.process();
     session.call("needed.do", json!({})).assert_ok();
     required.process().signal(Signal::SIGKILL);

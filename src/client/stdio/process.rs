@@ -138,8 +138,8 @@ impl Process for Running<'_> {
 fn describe(exit: Option<i32>, signal: Option<i32>) -> String {
     let name = |number| Signal::try_from(number).ok().map(Signal::as_str);
     match (exit, name(signal.or(exit.map(|code| code - 128)).unwrap_or(Signal::SIGKILL as i32))) {
-        (Some(code), Some(signal)) => format!("exit status {code}, from {signal}"),
-        (Some(code), None) => format!("exit status {code}"),
+        (Some(code), Some(signal)) => format!("exit status: {code}, from {signal}"),
+        (Some(code), None) => format!("exit status: {code}"),
         (None, signal) => signal.unwrap_or("a signal").into(),
     }
 }

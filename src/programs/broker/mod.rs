@@ -149,8 +149,11 @@ impl Service for Broker {
         }
     }
 
-    /// Children start late and come and go, so all is declared, and a list may be empty.
+    /// Children start late and come and go, so all is declared if there can be any, and a list may be empty.
     fn capabilities(&self, _: &Call) -> Value {
+        if !self.takes_guests && self.reloader.is_none() && self.children.all().is_empty() {
+            return json!({"tools": {}});
+        }
         json!({
             "tools": {"listChanged": true},
             "prompts": {"listChanged": true},

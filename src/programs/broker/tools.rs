@@ -13,7 +13,7 @@ use super::children::Found;
 use super::members::Members;
 use super::relay::{self, Job};
 use super::{Broker, library, naming, own_tools};
-use crate::client::pin::{Class, Registered};
+use crate::client::pin::{self, Class, Registered};
 use crate::error::{Context, Error, Result};
 use crate::policy::{Dimension, Request};
 use crate::protocol::{Output, RpcError};
@@ -111,7 +111,7 @@ fn pass_on(broker: &Broker, call: &Call, called: &str, mut params: Members) -> R
         if class != Class::ReadOnly {
             // The child may have changed the tool while its owner was being asked.
             let (now, list) = child.ready(Kind::Tools, Need::Known, call).context(|| child.prefix())?;
-            if list.position(&item.key).is_none_or(|place| list.items[place].definition != item.definition) {
+            if list.position(&item.key).is_none_or(|place| !list.items[place].looks_like(item)) {
                 return Err(call.refuse(request, GUARD, "the tool changed while the owner was asked"));
             }
             lease = now;
@@ -185,6 +185,6 @@ fn describe(request: &mut Request, tool: &Registered, arguments: &str) {
         }
     }
     sorted.sort_by_key(|(name, _)| *name);
-    let digest = Sha256::digest(format!("{:?}", (&tool.name, tool.definition.to_string(), sorted)));
+    let digest = Sha256::digest(format!("{:?}", (&tool.name, pin::hash(&tool.definition), sorted)));
     request.facts.push(("Call digest".into(), hex(&digest[..16])));
 }

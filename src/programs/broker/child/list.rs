@@ -154,7 +154,7 @@ impl List {
 
     /// Whether a client would see the same.
     pub fn looks_like(&self, other: &Self) -> bool {
-        self.items.iter().map(|item| &item.definition).eq(other.items.iter().map(|item| &item.definition))
+        self.items.len() == other.items.len() && self.items.iter().zip(&other.items).all(|(a, b)| a.looks_like(b))
     }
 }
 
@@ -189,6 +189,12 @@ impl Item {
             strict_definition: OnceLock::new(),
             guarded,
         })
+    }
+
+    /// Some servers write their keys in another order each time.
+    pub fn looks_like(&self, other: &Self) -> bool {
+        let parsed = |item: &Self| serde_json::from_str::<Value>(&item.definition).ok();
+        self.definition == other.definition || parsed(self) == parsed(other)
     }
 
     pub fn members(&self) -> Members<'_> {
