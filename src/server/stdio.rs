@@ -23,7 +23,6 @@ use crate::protocol::{RpcError, code};
 use crate::sys::cancel::Cancel;
 use crate::sys::{lock, signals};
 
-const MAX_RUNNING: usize = 64;
 const MAX_QUEUED: usize = 1024;
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 /// How long a full queue holds up reading before requests are refused.
@@ -67,6 +66,7 @@ pub fn serve_streams(server: Arc<Server>, input: OwnedFd, output: OwnedFd) -> Re
 
 struct Connection {
     session: Session,
+    max_running: usize,
     input: File,
     /// A regular file cannot be waited for, and needs no waiting.
     input_is_pollable: bool,
@@ -112,6 +112,7 @@ impl Connection {
         // With no events asked for, this reports only that the reader is gone. A file has no reader.
         epoll.add(&output, EpollEvent::new(EpollFlags::EPOLLONESHOT, HALT)).ok();
         Ok(Self {
+            max_running: server.service.max_running_calls(),
             session: Session::new(server, None),
             input: input.into(),
             input_is_pollable,
@@ -200,12 +201,14 @@ impl Connection {
         }
         if pool.is_full() || pool.is_closing {
             drop(pool);
-            let why =
-                format!("The server is busy: {MAX_RUNNING} calls are running and its queue is full. Try again later");
+            let why = format!(
+                "The server is busy: {} calls are running and its queue is full. Try again later",
+                self.max_running
+            );
             self.run(self.session.refuse(job, &RpcError::new(code::INTERNAL_ERROR, why)));
             return None;
         }
-        if pool.running == MAX_RUNNING {
+        if pool.running == self.max_running {
             pool.queued_bytes += job.size();
             pool.queue.push_back(job);
             return None;
