@@ -9,7 +9,7 @@ use super::place::{Kind, Place, Resolver};
 use super::plan::{Content, Mount, Share, Wishes};
 use crate::config::Dirs;
 use crate::error::Result;
-use nix::unistd::{getgid, getuid};
+use nix::unistd::{getgid, gethostname, getuid};
 use std::env;
 use std::ffi::OsString;
 use std::fs;
@@ -156,7 +156,9 @@ impl ForCommand<'_> {
         let (home, user, group) = (&self.dirs.home, getuid(), getgid());
         self.generate("/etc/passwd", format!("sandbox:x:{user}:{group}:Sandbox:{}:/bin/sh\n", home.display()));
         self.generate("/etc/group", format!("sandbox:x:{group}:\n"));
-        self.generate("/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n");
+        // Java, Python and Erlang programs look up the machine's own name.
+        let name = gethostname().unwrap_or_default();
+        self.generate("/etc/hosts", format!("127.0.0.1 localhost {}\n::1 localhost\n", name.to_string_lossy()));
         self.generate(GIT_CONFIG, git.config);
         if !git.excludes.is_empty() {
             self.generate(GIT_EXCLUDES, git.excludes);

@@ -25,6 +25,14 @@ const NO_NETWORK: [&str; 12] = [
     "Failed to connect",
 ];
 
+const READ_ONLY: [&str; 2] = ["ead-only file system", "EROFS"];
+const BUSY: [&str; 2] = ["resource busy", "EBUSY"];
+
+/// Whether `output` tells of a change that a mount refused. Git can report one and still succeed.
+pub fn tells_of_refused_change(output: &str) -> bool {
+    READ_ONLY.iter().chain(&BUSY).any(|part| output.contains(part))
+}
+
 /// What is known about one failure.
 pub struct Failure<'a> {
     pub grants: &'a Grants,
@@ -47,8 +55,7 @@ impl Failure<'_> {
 
     fn missing_grants(&self) -> impl Iterator<Item = String> {
         let said = |parts: &[&str]| parts.iter().any(|part| self.output.contains(part));
-        let read_only = said(&["ead-only file system", "EROFS"]);
-        let busy = said(&["resource busy", "EBUSY"]);
+        let (read_only, busy) = (said(&READ_ONLY), said(&BUSY));
         let Access { workdir, ceiling, protected_write, network, ssh_agent, .. } = self.access;
         let writes = workdir == Level::Write;
         let hints = [

@@ -24,6 +24,7 @@ mod tree;
 mod trusted;
 
 pub use guard::{Guard, GuardSpec};
+pub use hints::tells_of_refused_change;
 pub use init::{Ending, enter_if_inner};
 pub use protected::Change;
 pub use running::{Invocation, Running, Worker};

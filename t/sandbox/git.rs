@@ -167,3 +167,12 @@ fn special_files_in_a_repository_do_not_stall_the_server() {
     fs.sh(WRITE, "true").output();
     fs.call("workdirs", json!({})).assert_ok();
 }
+
+#[test]
+fn a_checkout_that_succeeds_without_its_protected_files_names_the_grant() {
+    let home = Home::create();
+    home.write("project/.vscode/s", "one");
+    init_repository(&home);
+    home.sh("git switch -qc other; echo two > .vscode/s; git commit -qam second");
+    assert_contains(&home.fs().sh(WRITE, "git switch -q main || true").notes(), "protected-write");
+}

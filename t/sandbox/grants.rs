@@ -61,7 +61,8 @@ fn not_even_root_has_capabilities_or_can_change_mounts_or_the_kernel() {
 fn the_baseline_has_what_ordinary_programs_need() {
     for home in homes() {
         let mut fs = home.fs();
-        let script = "id -un; getent hosts localhost >/dev/null; echo 6 7 | awk '{print $1 * $2}' > /dev/stdout
+        let script =
+            "id -un; getent hosts localhost $(uname -n) >/dev/null; echo 6 7 | awk '{print $1 * $2}' > /dev/stdout
             echo t > /tmp/t; echo c > ~/.cache/c; echo s > /dev/shm/s; pwd; echo $PATH $LANG; ls -A /tmp";
         let path = "/bin:/sbin:/usr/bin:/usr/sbin:/usr/local/bin:/usr/local/sbin";
         assert_eq!(

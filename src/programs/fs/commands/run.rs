@@ -6,7 +6,7 @@ use super::capture::{self, Capture, Filter};
 use crate::error::{Context, Error, Result};
 use crate::policy::Permit;
 use crate::protocol::Output;
-use crate::sandbox::{Change, Ending, Invocation, Running, Sandbox, Workdir};
+use crate::sandbox::{Change, Ending, Invocation, Running, Sandbox, Workdir, tells_of_refused_change};
 use crate::server::{Between, Call};
 use crate::sys::spawn::{Waiter, Woken, memory_file};
 use crate::text::budget::{MAX_BYTES_LIMIT, encoded_len};
@@ -115,9 +115,10 @@ impl Job<'_> {
         };
 
         let [out, err] = streams.map(Stream::finish);
-        if ending.exit != Some(0) {
+        let complaints = err.latest(HINT_BYTES);
+        if ending.exit != Some(0) || tells_of_refused_change(&complaints) {
             let printed = if invocation.inspects { String::new() } else { out.latest(HINT_BYTES) };
-            notes.extend(running.hint(&format!("{printed}\n{}", err.latest(HINT_BYTES))));
+            notes.extend(running.hint(&format!("{printed}\n{complaints}")));
         }
         if ending.exit == Some(127) && invocation.argv[0].as_encoded_bytes().contains(&b' ') {
             notes.push(r#"argv runs without a shell: give one word per item, or use ["sh","-c","..."]."#.into());
