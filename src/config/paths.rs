@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 /// As many links as the kernel follows in one lookup.
-const MAX_LINKS: u32 = 40;
+pub(crate) const MAX_LINKS: usize = 40;
 
 /// Drops `.`, `..` and extra slashes from an absolute path, without looking at the disk.
 pub fn normalise(path: &Path) -> PathBuf {
@@ -20,22 +20,33 @@ pub fn normalise(path: &Path) -> PathBuf {
 
 /// Follows every symbolic link in an absolute path. Its end, or a link's target, need not exist.
 pub fn resolve(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    follow(path, &mut resolved, &mut { MAX_LINKS });
+    resolve_with(path, |name| fs::read_link(name).ok())
+}
+
+/// The same, asking `read_link` about each name on the way.
+pub(crate) fn resolve_with(path: &Path, mut read_link: impl FnMut(&Path) -> Option<PathBuf>) -> PathBuf {
+    let mut resolved = PathBuf::with_capacity(path.as_os_str().len());
+    follow(path, &mut resolved, &mut { MAX_LINKS }, &mut read_link);
     resolved
 }
 
-fn follow(path: &Path, resolved: &mut PathBuf, links_left: &mut u32) {
+fn follow(
+    path: &Path,
+    resolved: &mut PathBuf,
+    links_left: &mut usize,
+    read_link: &mut impl FnMut(&Path) -> Option<PathBuf>,
+) {
     for component in path.components() {
         match component {
             Component::CurDir => {}
             Component::ParentDir => drop(resolved.pop()),
-            other => {
-                resolved.push(other);
-                if let (Ok(target), 1..) = (fs::read_link(&resolved), *links_left) {
+            Component::RootDir | Component::Prefix(_) => resolved.push(component),
+            Component::Normal(name) => {
+                resolved.push(name);
+                if let (Some(target), 1..) = (read_link(resolved), *links_left) {
                     *links_left -= 1;
                     resolved.pop();
-                    follow(&target, resolved, links_left);
+                    follow(&target, resolved, links_left, read_link);
                 }
             }
         }

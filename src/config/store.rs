@@ -121,15 +121,20 @@ pub(crate) struct Stamp {
 
 impl Stamp {
     pub fn of(file: &Path) -> Option<Self> {
-        match fs::metadata(file) {
-            Ok(meta) => Some(Self {
-                identity: (meta.dev(), meta.ino(), meta.len()),
-                changed: Duration::new(meta.ctime().try_into().ok()?, meta.ctime_nsec().try_into().ok()?),
-            }),
-            Err(_) => None,
-        }
+        Self::from_metadata(&fs::metadata(file).ok()?)
     }
 
+    /// The stamp of whatever has this name, without following a last link.
+    pub fn of_name(file: &Path) -> Option<Self> {
+        Self::from_metadata(&fs::symlink_metadata(file).ok()?)
+    }
+
+    fn from_metadata(meta: &fs::Metadata) -> Option<Self> {
+        let changed = Duration::new(meta.ctime().try_into().ok()?, meta.ctime_nsec().try_into().ok()?);
+        Some(Self { identity: (meta.dev(), meta.ino(), meta.len()), changed })
+    }
+
+    /// Whether a further change is sure to give another stamp, coarse as file clocks are.
     pub fn has_settled(&self) -> bool {
         let tick = Duration::from_millis(if self.changed.subsec_nanos() == 0 { 2000 } else { 20 });
         clock::now() > self.changed + tick

@@ -2,16 +2,13 @@
 //!
 //! Invariant: a `Place` is absolute and holds no link, `.` or `..`.
 
+use crate::config::paths::{MAX_LINKS, resolve_with};
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Component, Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-
-/// The kernel's limit for one lookup.
-const MOST_LINKS: usize = 40;
+use std::path::{Path, PathBuf};
 
 /// The end of a path.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -60,46 +57,26 @@ pub struct Resolver {
 impl Resolver {
     /// Follows the absolute `path` as far as it exists, and appends the rest.
     pub fn resolve(&mut self, path: &Path) -> Place {
-        let mut place = Place::at("/", Kind::Directory);
-        self.follow(&mut place, path);
-        place
+        let (mut kind, mut links, mut closed) = (Kind::Directory, Vec::new(), None);
+        let path = resolve_with(path, |name| {
+            match if kind == Kind::Directory { self.entry(name) } else { Entry::Is(Kind::Missing) } {
+                Entry::Link(_) if links.len() == MAX_LINKS => kind = Kind::Missing,
+                Entry::Link(target) => {
+                    links.push((name.to_owned(), target.clone()));
+                    return Some(target);
+                }
+                Entry::Is(Kind::Closed) => (kind, closed) = (Kind::Closed, name.parent().map(Path::to_owned)),
+                Entry::Is(found) => kind = found,
+            }
+            None
+        });
+        let (path, kind) = closed.map_or((path, kind), |directory| (directory, Kind::Closed));
+        Place { path, kind, links }
     }
 
     /// The place of `path`, if there is something.
     pub fn existing(&mut self, path: impl AsRef<Path>) -> Option<Place> {
         Some(self.resolve(path.as_ref())).filter(Place::exists)
-    }
-
-    fn follow(&mut self, place: &mut Place, path: &Path) {
-        for component in path.components() {
-            match component {
-                _ if place.kind == Kind::Closed => return,
-                Component::RootDir => place.path = "/".into(),
-                Component::ParentDir => _ = place.path.pop(),
-                Component::Normal(name) => {
-                    place.path.push(name);
-                    self.step(place);
-                }
-                Component::CurDir | Component::Prefix(_) => {}
-            }
-        }
-    }
-
-    fn step(&mut self, place: &mut Place) {
-        match if place.kind == Kind::Directory { self.entry(&place.path) } else { Entry::Is(Kind::Missing) } {
-            Entry::Link(_) if place.links.len() == MOST_LINKS => place.kind = Kind::Missing,
-            Entry::Link(target) => {
-                place.links.push((place.path.clone(), target.clone()));
-                place.path.pop();
-                self.follow(place, &target);
-            }
-            Entry::Is(kind) => {
-                place.kind = kind;
-                if kind == Kind::Closed {
-                    place.path.pop();
-                }
-            }
-        }
     }
 
     fn entry(&mut self, path: &Path) -> Entry {
@@ -124,29 +101,6 @@ pub type Identity = (u64, u64);
 /// The identity of a file.
 pub fn identity(file: &Metadata) -> Identity {
     (file.dev(), file.ino())
-}
-
-/// Differs once a file has been replaced or changed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Stamp {
-    identity: Identity,
-    size: u64,
-    changed: Duration,
-}
-
-impl Stamp {
-    /// The stamp of whatever has this name, without following a last link.
-    pub fn of(path: &Path) -> Option<Self> {
-        let file = fs::symlink_metadata(path).ok()?;
-        let changed = Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
-        Some(Self { identity: identity(&file), size: file.size(), changed })
-    }
-
-    /// Whether a further change is sure to give another stamp, coarse as file clocks are.
-    pub fn is_settled(&self) -> bool {
-        let tick = Duration::from_millis(if self.changed.subsec_nanos() == 0 { 2000 } else { 20 });
-        SystemTime::now().duration_since(UNIX_EPOCH).is_ok_and(|now| now > self.changed + tick)
-    }
 }
 
 #[cfg(test)]

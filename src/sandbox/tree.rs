@@ -2,7 +2,7 @@
 //!
 //! Invariant: a directory that cannot be searched is itself reported, so that nothing hides in it.
 
-use super::place::Stamp;
+use crate::config::store::Stamp;
 use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
@@ -43,9 +43,9 @@ impl Tree {
     }
 
     fn visit(&mut self, path: &mut PathBuf, depth: usize, judge: &dyn Fn(&Path) -> Verdict, found: &mut Vec<PathBuf>) {
-        let stamp = Stamp::of(path);
+        let stamp = Stamp::of_name(path);
         if stamp.is_none() || stamp != self.stamp {
-            let settled = stamp.filter(Stamp::is_settled);
+            let settled = stamp.filter(Stamp::has_settled);
             match if depth < DEEPEST { self.reread(path, judge) } else { Err(ErrorKind::Other.into()) } {
                 Ok(()) => self.stamp = settled,
                 Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return,

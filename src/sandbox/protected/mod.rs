@@ -7,7 +7,8 @@ mod watch;
 pub use watch::{Change, Trees, Watch};
 
 use super::git::{self, Controls};
-use super::place::{Resolver, Stamp};
+use super::place::Resolver;
+use crate::config::store::Stamp;
 use crate::sys::lock;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -100,7 +101,7 @@ impl Site {
         let shared = git::common_directory(&own);
         let sources = clients.iter().cloned().chain([top.join(".git"), shared.join("config"), shared.join("hooks")]);
         // A stamp that is too young to be trusted is kept as none, which no existing file matches.
-        let sources = sources.map(|path| (Stamp::of(&path).filter(Stamp::is_settled), path));
+        let sources = sources.map(|path| (Stamp::of_name(&path).filter(Stamp::has_settled), path));
         let sources = sources.map(|(stamp, path)| (path, stamp)).collect();
 
         let mut controls = Controls::new(home);
@@ -116,7 +117,7 @@ impl Site {
     }
 
     fn is_current(&self) -> bool {
-        self.sources.iter().all(|(path, stamp)| Stamp::of(path) == *stamp)
+        self.sources.iter().all(|(path, stamp)| Stamp::of_name(path) == *stamp)
     }
 }
 
