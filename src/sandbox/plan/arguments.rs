@@ -35,11 +35,11 @@ impl Plan {
                 Mount::Link(target) => add(&["--symlink"], Some(target)),
                 Mount::Directory => add(&["--dir"], None),
                 Mount::File(content) => {
-                    let mode = if *content == Content::OwnExecutable { "0555" } else { "0644" };
-                    add(
-                        &["--perms", mode, "--file", &descriptors.next().expect("one for each file").to_string()],
-                        None,
-                    );
+                    let descriptor = descriptors.next().expect("one for each file").to_string();
+                    match content {
+                        Content::Bytes(_) => add(&["--file", &descriptor], None),
+                        Content::OwnExecutable => add(&["--perms", "0555", "--file", &descriptor], None),
+                    }
                 }
             }
             if matches!(mount, Mount::Empty | Mount::Proc | Mount::Mask(Kind::Directory | Kind::Closed)) {
