@@ -3,12 +3,14 @@
 //! Invariant: each record holds the hash of the line before it, and `audit.head` that of the last line,
 //! so a record that was altered or removed leaves a mark. The head file is also the writers' lock.
 
+use std::fmt::Write as _;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use nix::errno::Errno;
 use nix::fcntl::{Flock, FlockArg};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -16,6 +18,7 @@ use sha2::{Digest, Sha256};
 use super::Grants;
 use crate::config::create_private_dir;
 use crate::error::{Context, Result};
+use crate::sys::fs::inode_and_size;
 use crate::sys::{clock, lock};
 use crate::text::hex;
 
@@ -111,6 +114,8 @@ struct OpenFiles {
     head: File,
     log: File,
     log_inode: u64,
+    /// The head as this process left it. It still holds while the file has that size.
+    left: Option<Head>,
 }
 
 impl Trail {
@@ -140,11 +145,17 @@ impl Trail {
             };
             let head = Flock::lock(files.head, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
             // Another process may have rotated the file, or the user deleted it.
-            let Some(now) = fs::metadata(&self.current).ok().filter(|now| now.ino() == files.log_inode) else {
-                continue;
+            let size = match inode_and_size(&self.current) {
+                Ok((inode, size)) if inode == files.log_inode => size,
+                Ok(_) | Err(Errno::ENOENT) => continue,
+                Err(errno) => return Err(errno.into()),
             };
-            self.append_locked(&head, &files.log, now.len(), &body)?;
-            *open = Some(OpenFiles { head: head.unlock().map_err(|(_, errno)| errno)?, ..files });
+            let before = match files.left.filter(|left| left.size == size) {
+                Some(left) => left,
+                None => read_head(&head)?,
+            };
+            let left = Some(self.append_locked(before, &head, &files.log, size, &body)?);
+            *open = Some(OpenFiles { head: head.unlock().map_err(|(_, errno)| errno)?, left, ..files });
             return io::Result::Ok(());
         };
         attempt().context(|| format!("cannot write the audit trail {}", self.current.display()))
@@ -156,27 +167,31 @@ impl Trail {
         options.read(true).write(true).create(true).mode(0o600);
         let head = options.open(self.head_file())?;
         let log = options.append(true).open(&self.current)?;
-        Ok(OpenFiles { head, log_inode: log.metadata()?.ino(), log })
+        Ok(OpenFiles { head, log_inode: log.metadata()?.ino(), log, left: None })
     }
 
-    fn append_locked(&self, head_file: &File, mut log: &File, size: u64, body: &str) -> io::Result<()> {
-        let mut stored = [b' '; HEAD_BYTES];
-        head_file.read_at(&mut stored, 0)?;
-        let mut head: Head = serde_json::from_slice(&stored).unwrap_or_default();
+    fn append_locked(
+        &self,
+        mut head: Head,
+        head_file: &File,
+        mut log: &File,
+        size: u64,
+        body: &str,
+    ) -> io::Result<Head> {
         let gap = if size == head.size { "" } else { catch_up(&mut head, log, size)? };
         let (seq, time) = (head.seq + 1, clock::rfc3339(clock::now()));
         let fields = &body[1..body.len() - 1];
-        let line =
-            format!("{gap}{{\"v\":{VERSION},\"seq\":{seq},\"time\":\"{time}\",{fields},\"prev\":\"{}\"}}\n", head.hash);
+        let mut line = String::with_capacity(body.len() + HEAD_BYTES);
+        let _ = writeln!(line, r#"{gap}{{"v":{VERSION},"seq":{seq},"time":"{time}",{fields},"prev":"{}"}}"#, head.hash);
         // A full disk must not leave half a line.
         log.write_all(line.as_bytes()).inspect_err(|_| drop(log.set_len(size)))?;
         head = Head { v: VERSION, seq, hash: hash(line.trim().as_bytes()), size: size + line.len() as u64, ..head };
         if head.size >= self.rotate_bytes {
             self.rotate(&mut head)?;
         }
-        stored.fill(b' ');
+        let mut stored = [b' '; HEAD_BYTES];
         serde_json::to_writer(&mut stored[..], &head)?;
-        head_file.write_all_at(&stored, 0)
+        head_file.write_all_at(&stored, 0).map(|()| head)
     }
 
     fn rotate(&self, head: &mut Head) -> io::Result<()> {
@@ -190,6 +205,12 @@ impl Trail {
         head.size = 0;
         Ok(())
     }
+}
+
+fn read_head(file: &File) -> io::Result<Head> {
+    let mut stored = [b' '; HEAD_BYTES];
+    file.read_at(&mut stored, 0)?;
+    Ok(serde_json::from_slice(&stored).unwrap_or_default())
 }
 
 /// Takes in a record whose writer was killed before it could move the head. Any other difference stays

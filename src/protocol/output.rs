@@ -1,5 +1,7 @@
 //! What a tool returns.
 
+use std::slice;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -36,13 +38,9 @@ impl Output {
 
     /// The result object of `tools/call`.
     pub fn to_result(&self, revision: Revision) -> String {
-        let item = |text: &String| ["{\"type\":\"text\",\"text\":", &wire::string(text), "}"].concat();
         match self {
-            Self::Text(texts) => {
-                ["{\"content\":[", &texts.iter().map(item).collect::<Vec<_>>().join(","), "]}"].concat()
-            }
-            Self::Object(json) if revision == Revision::V2025_03 => ["{\"content\":[", &item(json), "]}"].concat(),
-            Self::Object(json) => ["{\"content\":[", &item(json), "],\"structuredContent\":", json, "}"].concat(),
+            Self::Text(texts) => text_result(texts, None),
+            Self::Object(json) => text_result(slice::from_ref(json), (revision > Revision::V2025_03).then_some(json)),
             Self::Image { mime_type, data } => {
                 let (mime_type, data) = (wire::string(mime_type), wire::string(data));
                 format!(r#"{{"content":[{{"type":"image","mimeType":{mime_type},"data":{data}}}]}}"#)
@@ -55,4 +53,23 @@ impl Output {
     pub fn failure(text: &str) -> String {
         format!(r#"{{"content":[{{"type":"text","text":{}}}],"isError":true}}"#, wire::string(text))
     }
+}
+
+/// Written into one buffer, as the texts may be megabytes long.
+fn text_result(texts: &[String], object: Option<&String>) -> String {
+    let room = |text: &String| text.len() + text.len() / 4 + 64;
+    let mut result = Vec::with_capacity(texts.iter().chain(object).map(room).sum());
+    result.extend(br#"{"content":["#);
+    for (index, text) in texts.iter().enumerate() {
+        result.extend(&br#",{"type":"text","text":"#[usize::from(index == 0)..]);
+        serde_json::to_writer(&mut result, text).expect("plain data");
+        result.push(b'}');
+    }
+    result.push(b']');
+    if let Some(json) = object {
+        result.extend(br#","structuredContent":"#);
+        result.extend(json.as_bytes());
+    }
+    result.push(b'}');
+    String::from_utf8(result).expect("made of strings")
 }

@@ -178,7 +178,7 @@ impl Server {
             ("tools/call", _) => return self.call_tool(call),
             ("tools/list", _) => {
                 let tools: Vec<_> = self.tools().map(|tool| self.listing(tool)).collect();
-                format!(r#"{{"tools":{}}}"#, serde_json::to_string(&tools).expect("plain data"))
+                format!(r#"{{"tools":[{}]}}"#, tools.join(","))
             }
             ("initialize", false) => {
                 format!(r#"{{"protocolVersion":"{}","serverInfo":{},{}}}"#, revision.name(), self.info(), about())
@@ -199,12 +199,8 @@ impl Server {
         })
     }
 
-    fn listing(&self, tool: &Definition) -> Value {
-        let mut listing = tool.listing();
-        if let Some(schema) = self.service.input_schema(tool.name) {
-            listing["inputSchema"] = Value::clone(&schema);
-        }
-        listing
+    fn listing(&self, tool: &Definition) -> String {
+        self.service.input_schema(tool.name).map_or_else(|| tool.listing(), |schema| tool.listing_with(&*schema))
     }
 
     fn call_tool<'a>(&'a self, call: &mut Call<'a>) -> Result<String, RpcError> {
@@ -236,11 +232,11 @@ impl Server {
         let mut arguments = definition.decode(call.params.arguments)?;
         if self.log.shows_activity() {
             let line = log::describe_call(definition.name, &arguments);
-            // A read is over in a moment, and its reply should not wait for the log.
-            if definition.hints.read_only {
-                lock(&call.state).log_after_reply.push(line)
-            } else {
+            // Work on this machine is over in a moment, and its reply should not wait for the log.
+            if definition.hints.open_world {
                 self.log.activity(line)
+            } else {
+                lock(&call.state).log_after_reply.push(line)
             }
         }
         call.shared = self.shared_arguments.iter().filter_map(|name| arguments.swap_remove_entry(*name)).collect();

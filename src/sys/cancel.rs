@@ -15,7 +15,13 @@ pub struct Cancel(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     cancelled: AtomicBool,
-    hooks: Mutex<Vec<Option<Hook>>>,
+    hooks: Mutex<Hooks>,
+}
+
+#[derive(Default)]
+struct Hooks {
+    last_number: u64,
+    waiting: Vec<(u64, Hook)>,
 }
 
 impl Cancel {
@@ -23,7 +29,7 @@ impl Cancel {
     pub fn cancel(&self) {
         let mut hooks = lock(&self.0.hooks);
         self.0.cancelled.store(true, Ordering::SeqCst);
-        hooks.iter_mut().filter_map(Option::take).for_each(|hook| hook());
+        hooks.waiting.drain(..).for_each(|(_, hook)| hook());
     }
 
     /// Whether [`cancel`](Self::cancel) was called.
@@ -40,26 +46,26 @@ impl Cancel {
     #[must_use = "the hook is removed when the guard is dropped"]
     pub fn on_cancel(&self, hook: impl FnOnce() + Send + 'static) -> HookGuard {
         let mut hooks = lock(&self.0.hooks);
-        let slot = hooks.len();
+        hooks.last_number += 1;
+        let number = hooks.last_number;
         if self.is_cancelled() {
-            hook();
-            hooks.push(None);
+            hook()
         } else {
-            hooks.push(Some(Box::new(hook)));
+            hooks.waiting.push((number, Box::new(hook)))
         }
-        HookGuard { cancel: self.clone(), slot }
+        HookGuard { cancel: self.clone(), number }
     }
 }
 
 /// Keeps a cancellation hook registered.
 pub struct HookGuard {
     cancel: Cancel,
-    slot: usize,
+    number: u64,
 }
 
 impl Drop for HookGuard {
     fn drop(&mut self) {
-        lock(&self.cancel.0.hooks)[self.slot] = None;
+        lock(&self.cancel.0.hooks).waiting.retain(|(number, _)| *number != self.number);
     }
 }
 
@@ -77,6 +83,7 @@ mod tests {
             cancel.on_cancel(move || ran.send(name).unwrap())
         };
         drop(hook("dropped"));
+        assert!(lock(&cancel.0.hooks).waiting.is_empty(), "a flag that lives long must not grow");
         let _live = hook("live");
         cancel.cancel();
         cancel.cancel();

@@ -230,6 +230,24 @@ pub fn release_memory() {
     }
 }
 
+/// The inode number and size of what `path` leads to. `stat` would also ask for its times, after which the
+/// kernel takes a fresh time for the next write, and so has to journal that.
+pub fn inode_and_size(path: &Path) -> Result<(u64, u64)> {
+    const STATX_INO_AND_SIZE: u32 = 0x100 | 0x200;
+    // stx_ino is at byte 32, and stx_size at byte 40.
+    statx(path, 0, STATX_INO_AND_SIZE).map(|words| (words[4], words[5]))
+}
+
+/// The 256 bytes of linux/stat.h's `struct statx`.
+pub(super) fn statx(path: &Path, flags: libc::c_int, mask: u32) -> Result<[u64; 32]> {
+    let mut words = [0u64; 32];
+    // SAFETY: the name ends in NUL, and the buffer has the size and alignment of the structure.
+    let status = path.with_nix_path(|name| unsafe {
+        libc::syscall(libc::SYS_statx, libc::AT_FDCWD, name.as_ptr(), flags, mask, words.as_mut_ptr())
+    })?;
+    Errno::result(status).map(|_| words)
+}
+
 /// Has large blocks go back to the kernel when they are freed. The GNU allocator otherwise learns to keep
 /// them after the first, in each thread's own heap.
 pub fn keep_no_large_blocks() {

@@ -8,7 +8,7 @@ fn the_reference_pages_match_the_programs() {
     for program in programs() {
         let page =
             std::fs::read_to_string(repository().join(format!("docs/reference/{program}.md"))).unwrap_or_default();
-        let generated = home.run(&program, &["--generate", "markdown"]);
+        let generated = home.run(program, &["--generate", "markdown"]);
         assert!(
             generated.assert_success().stdout == page,
             "docs/reference/{program}.md is stale; run `make reference`"

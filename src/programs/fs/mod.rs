@@ -83,6 +83,7 @@ pub fn main() -> ExitCode {
     if let Some(status) = sandbox::enter_if_inner(files::serve) {
         return status;
     }
+    crate::sys::fs::keep_no_large_blocks();
     let mut app = App {
         vocabulary: &FS,
         short_instructions: SHORT_INSTRUCTIONS,
@@ -145,6 +146,7 @@ impl Service for Fs {
     }
 
     fn warm_up(&self) {
+        self.workdirs.claim.keep_alive();
         // The worker only waits; each operation that it is sent needs a permit of its own.
         let likely = Permit::new(Grants::from(["workdir-read"]), Restrictions::default());
         if let Some(first) = self.workdirs.available().next().filter(|_| self.sandbox.is_isolated()) {

@@ -18,9 +18,9 @@ tool! {
 impl Run<Fs> for Overview {
     fn run(self, fs: &Fs, call: &Call) -> Result<Output> {
         let by_id = |value: &dyn Fn(&Configured) -> Option<Value>| -> Map<String, Value> {
-            fs.workdirs.0.iter().filter_map(|it| Some((it.id.to_string(), value(it)?))).collect()
+            fs.workdirs.all.iter().filter_map(|it| Some((it.id.to_string(), value(it)?))).collect()
         };
-        let checkouts = fs.workdirs.0.iter().filter_map(|it| {
+        let checkouts = fs.workdirs.all.iter().filter_map(|it| {
             Some((it.argument.clone(), json!(commands::backends_in(&it.workdir.as_ref().ok()?.resolved))))
         });
         let grants = FS.grants.iter().filter(|grant| !(fs.read_only && is_write(grant.name)));

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::thread;
 use std::time::Duration;
 
@@ -19,8 +20,37 @@ const REFRESH_PERIOD: Duration = Duration::from_secs(LIFETIME * 3 / 4);
 /// Each ID's path and the Unix second of its last use.
 type Entries = BTreeMap<NonZeroU64, (String, u64)>;
 
-/// The ID of each of `paths`, and why they could not be saved, if so. They are kept alive from now on.
-pub fn claim(file: PathBuf, paths: Vec<String>) -> Result<(Vec<u64>, Result<()>)> {
+/// One server's entries.
+pub struct Claim {
+    file: PathBuf,
+    own: Vec<(NonZeroU64, String)>,
+    refreshing: Once,
+}
+
+impl Claim {
+    /// The ID of each path, in their order.
+    pub fn ids(&self) -> impl Iterator<Item = u64> {
+        self.own.iter().map(|(id, _)| id.get())
+    }
+
+    /// Refreshes the entries from now on. This takes a thread, which the first answers should not wait for.
+    pub fn keep_alive(&self) {
+        self.refreshing.call_once(|| {
+            let (file, own) = (self.file.clone(), self.own.clone());
+            let refresh_forever = move || {
+                loop {
+                    thread::sleep(REFRESH_PERIOD);
+                    update(&file, |entries| refresh(entries, &own, clock::now().as_secs())).ok();
+                }
+            };
+            // Without the thread, the entries only expire for other servers.
+            thread::Builder::new().name("workdir-ids".into()).spawn(refresh_forever).ok();
+        });
+    }
+}
+
+/// Gets an ID for each of `paths`, and says why they could not be saved, if so.
+pub fn claim(file: PathBuf, paths: Vec<String>) -> Result<(Claim, Result<()>)> {
     let now = clock::now().as_secs();
     let mut entries = parse(&store::read(&file)?, &file)?;
     // An entry from today outlasts the first refresh, so most starts need not write.
@@ -28,15 +58,7 @@ pub fn claim(file: PathBuf, paths: Vec<String>) -> Result<(Vec<u64>, Result<()>)
     let are_fresh = paths.iter().all(is_fresh) && entries.values().all(|(_, used)| is_live(*used, now));
     let mut ids = assign(&mut entries, &paths, now);
     let saved = if are_fresh { Ok(()) } else { update(&file, |entries| ids = assign(entries, &paths, now)) };
-    let own: Vec<_> = ids.iter().copied().zip(paths).collect();
-    let keep_alive = move || {
-        loop {
-            thread::sleep(REFRESH_PERIOD);
-            update(&file, |entries| refresh(entries, &own, clock::now().as_secs())).ok();
-        }
-    };
-    thread::Builder::new().name("workdir-ids".into()).spawn(keep_alive).context(|| "cannot start a thread")?;
-    Ok((ids.iter().map(|id| id.get()).collect(), saved))
+    Ok((Claim { file, own: ids.into_iter().zip(paths).collect(), refreshing: Once::new() }, saved))
 }
 
 fn update(file: &Path, change: impl FnOnce(&mut Entries)) -> Result<()> {

@@ -26,8 +26,13 @@ pub struct Configured {
     logical: PathBuf,
 }
 
-/// All of them, in the order given.
-pub struct Workdirs(pub Vec<Configured>);
+/// All of them.
+pub struct Workdirs {
+    /// In the order given.
+    pub all: Vec<Configured>,
+    /// Their IDs.
+    pub claim: registry::Claim,
+}
 
 impl Workdirs {
     /// Fails only if none of the directories can be served. Lesser faults go to `warn`.
@@ -48,26 +53,27 @@ impl Workdirs {
             _ => faults.into_iter().for_each(&warn),
         }
         let paths = all.iter().map(|it| it.logical.to_string_lossy().into()).collect();
-        let (ids, saved) = registry::claim(dirs.config.join("fs-workdir-ids.json"), paths)?;
+        let (claim, saved) = registry::claim(dirs.config.join("fs-workdir-ids.json"), paths)?;
         if let Err(fault) = saved {
             warn(&format!("{fault}; workdir IDs may differ at the next start"));
         }
-        all.iter_mut().zip(ids).for_each(|(configured, id)| configured.id = id);
-        Ok(Self(all))
+        all.iter_mut().zip(claim.ids()).for_each(|(configured, id)| configured.id = id);
+        Ok(Self { all, claim })
     }
 
     /// Those that can be served.
     pub fn available(&self) -> impl Iterator<Item = &Workdir> {
-        self.0.iter().filter_map(|configured| configured.workdir.as_ref().ok())
+        self.all.iter().filter_map(|configured| configured.workdir.as_ref().ok())
     }
 
     /// The workdir with this ID or path. The only one needs no selector.
     pub fn select(&self, selector: Option<&str>) -> Result<&Workdir> {
+        self.claim.keep_alive();
         let choices = || {
-            let each = self.0.iter().map(|it| format!("{} ({})", it.id, it.logical.display()));
+            let each = self.all.iter().map(|it| format!("{} ({})", it.id, it.logical.display()));
             format!("pass one of these as workdir: {}", each.collect::<Vec<_>>().join(", "))
         };
-        let configured = match (selector, &self.0[..]) {
+        let configured = match (selector, &self.all[..]) {
             (None, [only]) => only,
             (None, _) => bail!("There are several workdirs; {}", choices()),
             (Some(selector), all) => {

@@ -4,7 +4,6 @@ mod argument;
 mod shape;
 
 pub use argument::{Argument, Between, List, Text};
-use serde_json::json;
 use serde_json::value::RawValue;
 pub use serde_json::{Map, Value};
 pub use shape::{Field, Shape};
@@ -12,7 +11,7 @@ pub use shape::{Field, Shape};
 use super::Call;
 use crate::config::manual::Item;
 use crate::error::{Context, Result};
-use crate::protocol::Output;
+use crate::protocol::{Output, wire};
 
 /// Declares a tool: its description, name, [`Hints`] and arguments. Then implement [`Run`] for the struct.
 ///
@@ -96,13 +95,19 @@ pub struct Definition {
 
 impl Definition {
     /// Its entry in `tools/list`.
-    pub fn listing(&self) -> Value {
+    pub fn listing(&self) -> String {
+        self.listing_with(&shape::Schema::of_record(&self.fields))
+    }
+
+    /// The same, with another schema.
+    pub fn listing_with(&self, input_schema: &impl serde::Serialize) -> String {
         let Hints { read_only, destructive, open_world } = self.hints;
-        let mut listing = json!({"name": self.name, "description": self.description});
-        listing["inputSchema"] = shape::record_schema(&self.fields);
-        listing["annotations"] =
-            json!({"readOnlyHint": read_only, "destructiveHint": destructive, "openWorldHint": open_world});
-        listing
+        format!(
+            r#"{{"name":{},"description":{},"inputSchema":{},"annotations":{{"readOnlyHint":{read_only},"destructiveHint":{destructive},"openWorldHint":{open_world}}}}}"#,
+            wire::string(self.name),
+            wire::string(&self.description),
+            serde_json::to_string(input_schema).expect("plain data"),
+        )
     }
 
     /// Its entry in `--tool-help` and the manual.

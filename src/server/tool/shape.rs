@@ -2,7 +2,8 @@
 //!
 //! Invariant: a value of the wrong JSON type is converted only where it has one reading.
 
-use serde_json::{Map, Value, json};
+use serde::{Serialize, Serializer};
+use serde_json::{Map, Value};
 
 use crate::config::manual::Item;
 use crate::error::Result;
@@ -52,19 +53,30 @@ pub struct Field {
 }
 
 impl Shape {
-    /// The JSON Schema, in the small dialect that every client takes.
-    pub fn schema(&self) -> Value {
+    /// Its `type` in a schema.
+    fn json_type(&self) -> &'static str {
         match self {
-            Self::Text => json!({"type": "string"}),
-            Self::Flag => json!({"type": "boolean"}),
-            Self::Whole(min, MAX_WHOLE) => json!({"type": "integer", "minimum": min}),
-            Self::Whole(min, max) => json!({"type": "integer", "minimum": min, "maximum": max}),
-            Self::Number => json!({"type": "number"}),
-            Self::Choice(names) => json!({"type": "string", "enum": names}),
-            Self::List(item) => json!({"type": "array", "items": item.schema()}),
-            Self::Dictionary => json!({"type": "object", "additionalProperties": {"type": "string"}}),
-            Self::Object => json!({"type": "object"}),
-            Self::Record(fields) => record_schema(fields),
+            Self::Text | Self::Choice(_) => "string",
+            Self::Flag => "boolean",
+            Self::Whole(..) => "integer",
+            Self::Number => "number",
+            Self::List(_) => "array",
+            Self::Record(_) | Self::Dictionary | Self::Object => "object",
+        }
+    }
+
+    /// The JSON Schema, in the small dialect that every client takes.
+    fn schema(&self) -> Schema<'_> {
+        let plain = Schema { r#type: self.json_type(), ..Schema::default() };
+        match self {
+            Self::Text | Self::Flag | Self::Number | Self::Object => plain,
+            Self::Whole(min, max) => {
+                Schema { minimum: Some(*min), maximum: (*max != MAX_WHOLE).then_some(*max), ..plain }
+            }
+            Self::Choice(names) => Schema { r#enum: names, ..plain },
+            Self::List(item) => Schema { items: Some(Box::new(item.schema())), ..plain },
+            Self::Dictionary => Schema { additional_properties: Some(Box::new(Self::Text.schema())), ..plain },
+            Self::Record(fields) => Schema::of_record(fields),
         }
     }
 
@@ -73,7 +85,7 @@ impl Shape {
         match self {
             Self::Text => "a string".into(),
             Self::Flag => "true or false".into(),
-            Self::Whole(min, MAX_WHOLE) => format!("an integer of at least {min}"),
+            Self::Whole(min, MAX_WHOLE) => format!("an integer of at least {min}, and below 2^53"),
             Self::Whole(min, max) => format!("an integer from {min} to {max}"),
             Self::Number => "a number".into(),
             Self::Choice(names) => format!("one of {}", names.join(", ")),
@@ -141,14 +153,41 @@ impl Shape {
     }
 }
 
-/// The schema of an object with these fields.
-pub fn record_schema(fields: &[Field]) -> Value {
-    let mut schema = json!({"type": "object"});
-    schema["properties"] = fields.iter().map(|field| (field.name, field.schema())).collect();
-    if fields.iter().any(Field::is_required) {
-        schema["required"] = fields.iter().filter(|field| field.is_required()).map(|field| field.name).collect();
+/// A JSON Schema. It borrows and is written out directly: a tree of values took half of a server's start.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Schema<'a> {
+    r#type: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    minimum: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    maximum: Option<u64>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    r#enum: &'a [&'a str],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    items: Option<Box<Schema<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    additional_properties: Option<Box<Schema<'a>>>,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "by_name")]
+    properties: Option<&'a [Field]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    required: Vec<&'a str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    description: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    default: Option<&'a Value>,
+}
+
+impl<'a> Schema<'a> {
+    /// That of an object with these fields.
+    pub fn of_record(fields: &'a [Field]) -> Self {
+        let required = fields.iter().filter(|field| field.is_required()).map(|field| field.name).collect();
+        Self { r#type: "object", properties: Some(fields), required, ..Self::default() }
     }
-    schema
+}
+
+fn by_name<S: Serializer>(fields: &Option<&[Field]>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(fields.unwrap_or_default().iter().map(|field| (field.name, field.schema())))
 }
 
 /// The members of an object, checked against `fields` and in their order. `prefix` precedes names in errors.
@@ -168,6 +207,7 @@ pub fn conform_fields(
         let value = match given.filter(|value| !field.is_filler(value)).or_else(|| field.default.clone()) {
             Some(value) => field.shape.conform(value, &place)?,
             None if field.is_optional => continue,
+            None if field.keeps_empty => bail!("{} is required: give {}", place(), field.shape.wanted()),
             None => bail!("{} is required and must not be empty: give {}", place(), field.shape.wanted()),
         };
         conformed.insert(field.name.into(), value);
@@ -192,15 +232,9 @@ impl Field {
         }
     }
 
-    fn schema(&self) -> Value {
-        let mut schema = self.shape.schema();
-        if !self.help.is_empty() {
-            schema["description"] = self.help.as_str().into();
-        }
-        if let Some(default) = self.default.as_ref().filter(|default| **default != false) {
-            schema["default"] = default.clone();
-        }
-        schema
+    fn schema(&self) -> Schema<'_> {
+        let default = self.default.as_ref().filter(|default| **default != false);
+        Schema { description: &self.help, default, ..self.shape.schema() }
     }
 
     /// The entry in `--tool-help` and the manual.
@@ -213,11 +247,8 @@ impl Field {
         };
         let notes = default.into_iter().chain(values).collect::<Vec<_>>().join("; ");
         let notes = if notes.is_empty() { notes } else { format!(" ({notes})") };
-        let (schema, need) = (self.shape.schema(), if self.is_required() { "required" } else { "optional" });
-        let mut item = Item::new(
-            format!("{}  {}  {need}{notes}", self.name, schema["type"].as_str().unwrap_or_default()),
-            &self.help,
-        );
+        let need = if self.is_required() { "required" } else { "optional" };
+        let mut item = Item::new(format!("{}  {}  {need}{notes}", self.name, self.shape.json_type()), &self.help);
         let shape = if let Shape::List(item) = &self.shape { item } else { &self.shape };
         if let Shape::Record(fields) = shape {
             item.parts = fields.iter().map(Self::manual).collect();
@@ -228,6 +259,8 @@ impl Field {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::super::{Argument, Between, List, Text};
     use super::*;
 

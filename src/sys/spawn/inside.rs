@@ -2,7 +2,6 @@
 //!
 //! Invariant: descriptors are taken before the process has a second thread or opens a file of its own.
 
-use nix::NixPath;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
 use nix::sys::stat::Mode;
@@ -47,14 +46,9 @@ pub fn reap() -> nix::Result<Option<(Pid, ExitStatus)>> {
 
 /// Whether something is mounted at `path`. Kernels before 5.8 cannot tell.
 pub fn is_mount_point(path: &Path) -> io::Result<Option<bool>> {
-    // struct statx of linux/stat.h is 256 bytes, with stx_attributes at byte 8 and its mask at byte 56.
+    // stx_attributes is at byte 8, and its mask at byte 56.
     const MOUNT_ROOT: u64 = 0x2000;
-    let mut words = [0u64; 32];
-    // SAFETY: the name is a C string, and the buffer is as large as the structure.
-    let result = path.with_nix_path(|name| unsafe {
-        libc::syscall(libc::SYS_statx, libc::AT_FDCWD, name.as_ptr(), libc::AT_SYMLINK_NOFOLLOW, 0, words.as_mut_ptr())
-    })?;
-    Errno::result(result)?;
+    let words = crate::sys::fs::statx(path, libc::AT_SYMLINK_NOFOLLOW, 0)?;
     Ok((words[7] & MOUNT_ROOT != 0).then_some(words[1] & MOUNT_ROOT != 0))
 }
 
