@@ -29,8 +29,12 @@ pub use worker::{Caller, Workers, serve};
 
 use crate::error::Result;
 use crate::protocol::Output;
+use nix::sys::stat::Mode;
 use scope::Scope;
 use serde::{Deserialize, Serialize};
+
+/// No tool puts content of its caller's into a file with these: it would run with the owner's rights.
+const SET_ID_BITS: Mode = Mode::S_ISUID.union(Mode::S_ISGID);
 
 /// What a worker can be asked to do.
 #[derive(Debug, Serialize, Deserialize)]

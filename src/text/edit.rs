@@ -39,7 +39,7 @@ impl Edit {
         if self.old.is_empty() {
             bail!("`old` is empty; give the text to replace, or use file-write for a whole file");
         }
-        self.check_encoding(content)?;
+        lines::check_same_encoding(content, [self.new.as_bytes()])?;
         // Whoever spells out the file's own CRs has chosen the endings, and may be converting them.
         let literal = self.old.contains('\r') && memmem::find(content, self.old.as_bytes()).is_some();
         let view = |bytes| if literal { View::literal(bytes) } else { View::with_lf(bytes) };
@@ -69,19 +69,6 @@ impl Edit {
         }
         result.extend_from_slice(&content[copied..]);
         Ok(result)
-    }
-
-    /// UTF-8 must not be mixed into a file that has none.
-    fn check_encoding(&self, content: &[u8]) -> Result<()> {
-        if self.new.is_ascii() && !lines::is_utf16(content) {
-            return Ok(());
-        }
-        match lines::why_not_utf8(content, 1) {
-            Some(reason) if lines::is_utf16(content) || content.utf8_chunks().all(|part| part.valid().is_ascii()) => {
-                bail!("{reason}, so `new` would damage it; send file-patch a Base64 diff in the file's encoding")
-            }
-            _ => Ok(()),
-        }
     }
 
     fn find<'a>(&self, text: &'a [u8], old: &'a [u8]) -> Result<impl Iterator<Item = usize> + 'a> {
@@ -167,7 +154,7 @@ mod tests {
 
     #[test]
     fn endings_and_foreign_bytes_survive() {
-        let cases: [(&[u8], &str, &str, &[u8]); 8] = [
+        let cases: [(&[u8], &str, &str, &[u8]); 9] = [
             (b"a\r\nb\r\n", "a\nb", "a\nx\nb", b"a\r\nx\r\nb\r\n"),
             (b"a\r\nb\nc\r\nd\r\n", "a\nb\nc\n", "A\nb\nC\n", b"A\r\nb\nC\r\nd\r\n"),
             (b"a\r\nb", "b", "b\nc", b"a\r\nb\r\nc"),
@@ -176,6 +163,7 @@ mod tests {
             (b"a\r\n", "\r\n", "\n", b"a\n"),
             (b"\xEF\xBB\xBFa\n", "a", "\u{E9}", b"\xEF\xBB\xBF\xC3\xA9\n"),
             (b"caf\xE9 a1\n", "a1", "b2", b"caf\xE9 b2\n"),
+            (b"\xC3\xA9\xC3\xA9\xFF a", "a", "\u{E9}", b"\xC3\xA9\xC3\xA9\xFF \xC3\xA9"),
         ];
         for (content, old, new, expected) in cases {
             assert_eq!(edit(content, old, new, false).as_deref(), Ok(expected), "{old:?} to {new:?}");
@@ -184,12 +172,14 @@ mod tests {
 
     #[test]
     fn doubt_is_refused_with_its_reason() {
-        let cases: [(&[u8], &str, &str, &str); 6] = [
+        let cases: [(&[u8], &str, &str, &str); 7] = [
             (b"x\ny\nx\n", "x", "z", "lines 1, 3"),
             (b"aaa", "aa", "b", "ambiguous"),
             (b"\tx = 1\n", "  x = 1", "", "white space"),
             (b"x", "", "y", "empty"),
             (b"caf\xE9 x", "x", "\u{E9}", "byte E9 in line 1"),
+            // GBK, of which one character passes for UTF-8.
+            (b"\xD5\xE2\xCA\xC7\xD2\xBB\xB8\xF6 x", "x", "\u{4E2D}", "byte D5 in line 1"),
             (b"\xFF\xFEa\0", "a", "bc", "UTF-16"),
         ];
         for (content, old, new, part) in cases {

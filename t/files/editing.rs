@@ -103,10 +103,14 @@ fn latin1_text_is_changed_as_bytes_or_refused_for_that_reason() {
         ("file-edit", json!({"path": "f", "edits": [{"old": "café", "new": "tea"}]})),
         ("file-edit", json!({"path": "f", "edits": [{"old": "the", "new": "thé"}]})),
         ("file-patch", json!({"path": "f", "diff": "@@ -1 @@\n-café\n+tea\n"})),
+        ("file-patch", json!({"path": "f", "diff": "@@ -2 @@\n-the\n+thé\n"})),
     ] {
         assert_refused(&home, &mut fs, tool, arguments, "not UTF-8 (byte E9 in line 1)");
     }
     let diff = BASE64_STANDARD.encode(b"@@ -1 @@\n caf\xE9\n-the\n+th\xE9\n");
     fs.call("file-patch", json!({"path": "f", "diff": diff})).assert_ok();
     assert_eq!(home.read_bytes("project/f"), b"caf\xE9\nth\xE9\n");
+    let conversion = BASE64_STANDARD.encode(b"@@ -1 @@\n-caf\xE9\n-th\xE9\n+caf\xC3\xA9\n");
+    fs.call("file-patch", json!({"path": "f", "diff": conversion})).assert_ok();
+    assert_eq!(home.read("project/f"), "café\n");
 }

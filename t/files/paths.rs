@@ -85,6 +85,8 @@ fn what_would_lose_data_or_makes_no_sense_is_refused() {
         (json!({"path": "a", "copy": "b"}), "already exists"),
         (json!({"path": "a", "rename": "b"}), "already exists"),
         (json!({"path": "a", "chmod": "rwx"}), "octal"),
+        (json!({"path": "a", "chmod": "+111"}), "octal"),
+        (json!({"path": "a", "rename": "new/."}), "whole new path"),
         (json!({"path": "a", "chmod": "4755"}), "set-ID"),
         (json!({"path": "a", "rmdir": true}), "use unlink"),
         (json!({"path": "tree", "unlink": true}), "use rmdir"),

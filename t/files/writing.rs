@@ -48,6 +48,7 @@ fn a_write_that_makes_no_sense_leaves_nothing() {
         (json!({"path": "file", "data": "not base64!"}), "Base64"),
         (json!({"path": "sub", "text": "a"}), "directory"),
         (json!({"path": "new/", "text": "a"}), "slash"),
+        (json!({"path": "new/.", "text": "a"}), "directory"),
         (json!({"path": "file/below", "text": "a"}), "Not a directory"),
         (json!({"path": format!("new/deep/{}", "n".repeat(300)), "text": "a"}), "too long"),
         (json!({"path": "a\0b", "text": "a"}), "NUL"),
@@ -85,6 +86,18 @@ fn a_change_goes_through_a_link_and_keeps_mode_and_attributes() {
         let mut seen = String::new();
         reader.read_to_string(&mut seen).unwrap();
         assert_eq!(seen, "old\n");
+    }
+}
+
+#[test]
+fn a_changed_program_loses_its_set_id_bits() {
+    let home = project(&[]);
+    let mut fs = home.fs();
+    for (tool, arguments) in changes("program") {
+        home.write("project/program", "old\n");
+        set_mode(&home, "program", 0o6755);
+        fs.call(tool, arguments).assert_ok();
+        assert_eq!(mode(&home, "program"), 0o755, "{tool}");
     }
 }
 

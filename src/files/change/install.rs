@@ -1,9 +1,10 @@
 //! Puts new content in place.
 //!
 //! Invariant: after a failure the old content is there and no temporary file is. A replaced file keeps
-//! its mode, owner and extended attributes.
+//! its mode (but for set-ID bits), owner and extended attributes.
 
 use super::{LARGEST_LOADED, Old};
+use crate::files::SET_ID_BITS;
 use crate::files::place::Place;
 use crate::files::read::read_at;
 use crate::sys::fs;
@@ -128,7 +129,7 @@ impl<'a> Draft<'a> {
             fchown(&self.file, Some(wanted.st_uid), Some(wanted.st_gid))?;
         }
         fs::copy_attributes(&old.file, &self.file)?;
-        Ok(fchmod(&self.file, Mode::from_bits_truncate(wanted.st_mode))?)
+        Ok(fchmod(&self.file, Mode::from_bits_truncate(wanted.st_mode) - SET_ID_BITS)?)
     }
 
     fn link_as(&self, place: &Place) -> nix::Result<()> {

@@ -49,7 +49,10 @@ pub enum How {
     Write,
     Append,
     Edit(Vec<Edit>),
-    Patch,
+    /// A diff that came as text is UTF-8, whatever the file is. One in Base64 is the bytes that are meant.
+    Patch {
+        is_text: bool,
+    },
 }
 
 /// Stands for where a file really is and what it holds, or for its absence.
@@ -158,7 +161,7 @@ impl Change {
         match self.how {
             How::Write | How::Append => "write",
             How::Edit(_) => "edit",
-            How::Patch => "patch",
+            How::Patch { .. } => "patch",
         }
     }
 
@@ -192,7 +195,12 @@ impl Change {
         let computed = match &self.how {
             How::Write | How::Append => return Ok(self.bytes.as_slice().into()),
             How::Edit(edits) => edit::apply(content_of(old), edits, LARGEST_LOADED),
-            How::Patch => Patch::parse(&self.bytes).and_then(|patch| patch.apply(content_of(old))),
+            How::Patch { is_text } => Patch::parse(&self.bytes).and_then(|patch| {
+                if *is_text {
+                    patch.check_encoding(content_of(old))?;
+                }
+                patch.apply(content_of(old))
+            }),
         };
         computed.map(Cow::from).map_err(|error| match old {
             Some(_) => place.refusal(self.verb(), &format!("{error}. The file is as it was.")),

@@ -7,9 +7,9 @@ mod tree;
 
 pub(super) use journal::Journal;
 
-use super::Location;
 use super::place::{Link, Place};
 use super::scope::{Access, Scope};
+use super::{Location, SET_ID_BITS};
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::sys::fs::{self, Kind};
@@ -19,8 +19,6 @@ use serde::{Deserialize, Serialize};
 use std::fmt::{self, Display};
 use std::fs::File;
 use tree::{Copying, Purpose};
-
-const SET_ID_BITS: u32 = 0o6000;
 
 /// The `path-op` operation.
 #[derive(Debug, Serialize, Deserialize)]
@@ -142,7 +140,7 @@ impl PathOp {
                 journal.truncate(place.clone(), file, *length);
                 Ok(())
             }
-            Step::Chmod(mode) if mode & SET_ID_BITS != 0 && kind()? != Kind::Directory => {
+            Step::Chmod(mode) if mode & SET_ID_BITS.bits() != 0 && kind()? != Kind::Directory => {
                 refuse("a set-ID file would run with its owner's rights outside the sandbox; choose a mode below 2000")
             }
             Step::Chmod(mode) => journal.change_mode(place.clone(), *mode).map_err(fail),

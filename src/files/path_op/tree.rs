@@ -4,6 +4,7 @@
 //! every entry, where it is and where it would be.
 
 use crate::error::Result;
+use crate::files::SET_ID_BITS;
 use crate::files::place::Place;
 use crate::files::scope::{Access, Scope};
 use crate::sys::fs::{self, Kind};
@@ -21,7 +22,6 @@ use std::path::Path;
 /// Each level holds descriptors and stack.
 const DEEPEST: usize = 200;
 const BYTES_BETWEEN_CHECKS: u64 = 16 << 20;
-const SET_ID_BITS: Mode = Mode::S_ISUID.union(Mode::S_ISGID);
 
 /// An open directory and a name in it.
 type Name<'a> = (&'a OwnedFd, &'a OsStr);

@@ -2,6 +2,7 @@
 //!
 //! Invariant: a line keeps its ending, so joining the lines gives back the very bytes.
 
+use crate::error::Result;
 use std::borrow::Cow;
 use std::fmt::Write;
 
@@ -55,6 +56,21 @@ pub fn show(bytes: &[u8]) -> Cow<'_, str> {
 /// Whether `content` starts with a byte order mark of UTF-16.
 pub fn is_utf16(content: &[u8]) -> bool {
     matches!(content, [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..])
+}
+
+/// Refuses to add the UTF-8 text `new` to `content` in another encoding. Double-byte text has some sequences
+/// that pass for UTF-8, and UTF-8 may have a stray byte, so the majority decides.
+pub fn check_same_encoding<'a>(content: &[u8], new: impl IntoIterator<Item = &'a [u8]>) -> Result<()> {
+    if new.into_iter().all(<[u8]>::is_ascii) && !is_utf16(content) {
+        return Ok(());
+    }
+    let Some(reason) = why_not_utf8(content, 1) else { return Ok(()) };
+    let invalid_bytes: usize = content.utf8_chunks().map(|part| part.invalid().len()).sum();
+    let characters = content.utf8_chunks().flat_map(|part| part.valid().chars()).filter(|c| !c.is_ascii()).count();
+    if is_utf16(content) || invalid_bytes >= characters {
+        bail!("{reason}, so the new text would damage it; send file-patch a Base64 diff in the file's encoding");
+    }
+    Ok(())
 }
 
 /// Why `content`, which starts at `first_line` of its file, is not UTF-8.

@@ -50,6 +50,12 @@ pub struct Replacement {
 }
 
 impl Patch<'_> {
+    /// For a diff that came as text: refuses `content` in an encoding that the added lines would damage.
+    pub fn check_encoding(&self, content: &[u8]) -> Result<()> {
+        let added = self.hunks.iter().flat_map(|hunk| &hunk.lines).filter(|line| line.kind == Kind::Added);
+        lines::check_same_encoding(content, added.map(|line| line.body))
+    }
+
     /// The patched `content`.
     pub fn apply(&self, content: &[u8]) -> Result<Vec<u8>> {
         Ok(splice(content, &self.replacements(content)?))

@@ -93,23 +93,36 @@ impl<'a> File<'a> {
 
     /// The line, counting from 0, where the old side of `hunk` starts.
     fn place(&self, hunk: &Hunk, previous: Previous) -> Result<usize> {
-        let old = hunk.without(Kind::Added);
-        if old.is_empty() {
-            return Ok(0);
+        let (old, new) = (hunk.without(Kind::Added), hunk.without(Kind::Removed));
+        let close = if old.is_empty() { Some(0) } else { self.near(hunk, &old, previous) };
+        let start = close.map_or_else(|| self.distant(hunk, &old, &new, previous), Ok)?;
+
+        // Lines added beyond the context leave the old side whole, so such a hunk would fit again and again.
+        let is_added = |line: &&Line| line.kind == Kind::Added;
+        let leading = if old.is_empty() { 0 } else { hunk.lines.iter().take_while(is_added).count() };
+        let extends = new.len() > old.len() && (leading > 0 || hunk.lines.last().filter(is_added).is_some());
+        // Blank lines and brackets do come twice in a row.
+        let has_words = hunk.lines.iter().filter(is_added).any(|line| line.body.iter().any(u8::is_ascii_alphanumeric));
+        match start.checked_sub(leading) {
+            Some(at) if extends && has_words && self.fits(&new, at, Endings::Either) => bail!(
+                "it looks already applied, since line {} has its new text; to repeat that text, give context on both sides",
+                at + 1
+            ),
+            _ => Ok(start),
         }
-        if let Some(start) = self.near(hunk, &old, previous) {
-            return Ok(start);
-        }
-        let new = hunk.without(Kind::Removed);
-        let places = self.anywhere(&old);
+    }
+
+    /// The only place of a hunk that does not fit near its stated line.
+    fn distant(&self, hunk: &Hunk, old: &[Line], new: &[Line], previous: Previous) -> Result<usize> {
+        let places = self.anywhere(old);
         // Looking further would repeat the change on some other text that happens to fit.
-        let applied = self.near(hunk, &new, previous).or_else(|| match (&places[..], &self.anywhere(&new)[..]) {
+        let applied = self.near(hunk, new, previous).or_else(|| match (&places[..], &self.anywhere(new)[..]) {
             ([], [only]) => Some(*only),
             _ => None,
         });
         let adds = hunk.lines.iter().any(|line| line.kind == Kind::Added);
-        match (&places[..], applied) {
-            (_, Some(start)) if adds || new.len() > 1 => bail!(
+        match (&places[..], applied.filter(|_| adds || new.len() > 1)) {
+            ([_, ..], Some(start)) => bail!(
                 "it looks reversed or already applied, since line {} has its new text; read the file again",
                 start + 1
             ),
@@ -117,9 +130,14 @@ impl<'a> File<'a> {
             ([], _) if hunk.ends_in_file_names() => {
                 bail!("a second file starts in it; send one diff for each file")
             }
-            ([], _) => {
+            ([], applied) => {
                 let wanted: Vec<_> = old.iter().map(|line| line.body).collect();
-                bail!("its old lines were not found: {}", miss::explain(self.content, &wanted, Bounds::WholeLines))
+                // The new text may be there by chance, so the miss is explained all the same.
+                let hint = applied.map_or(String::new(), |start| {
+                    format!(" (line {} has its new text, so it may be reversed or already applied)", start + 1)
+                });
+                let miss = miss::explain(self.content, &wanted, Bounds::WholeLines);
+                bail!("its old lines were not found{hint}: {miss}")
             }
             _ => {
                 let numbers: Vec<_> = places.iter().map(|start| (start + 1).to_string()).collect();
@@ -175,7 +193,9 @@ impl<'a> File<'a> {
     fn runs(&self, hunk: &Hunk, start: usize) -> Result<Vec<Replacement>> {
         let old = hunk.without(Kind::Added);
         // A diff that has the file's own endings has chosen those of its new lines too.
-        let keeps_endings = self.lines.is_empty() || (!old.is_empty() && self.fits(&old, start, Endings::Exact));
+        let shows_endings = old.iter().any(|line| !line.ending.is_empty());
+        let has_endings = self.lines.first().is_some_and(|line| line.ends_with(b"\n"));
+        let keeps_endings = !has_endings || (shows_endings && self.fits(&old, start, Endings::Exact));
         let overlooks_open_end = old.last().is_some_and(|line| !line.ending.is_empty())
             && !self.lines[start + old.len() - 1].ends_with(b"\n");
         let mut runs = Vec::new();

@@ -2,7 +2,7 @@
 //!
 //! Invariant: if a person was asked, the change is made only to the file as it was previewed.
 
-use super::{Errand, Fs, Use, at_most};
+use super::{Errand, Fs, Use, at_most, names_directory};
 use crate::error::{Context, Result};
 use crate::files::{Change, How, Operation};
 use crate::policy::Permit;
@@ -91,10 +91,12 @@ tool! {
 impl Run<Fs> for FilePatch {
     fn run(self, fs: &Fs, call: &Call) -> Result<Output> {
         // Base64 has no `@`, so a text diff is never mistaken for it.
-        let diff = decode_base64(&self.diff).unwrap_or_else(|_| self.diff.into_bytes());
+        let decoded = decode_base64(&self.diff);
+        let how = How::Patch { is_text: decoded.is_err() };
+        let diff = decoded.unwrap_or_else(|_| self.diff.into_bytes());
         Patch::parse(&diff)?;
         let sent = lines::show(&diff).into_owned();
-        Errand::new(fs, call)?.change(&self.path, How::Patch, diff, ("View patch", &sent))
+        Errand::new(fs, call)?.change(&self.path, how, diff, ("View patch", &sent))
     }
 }
 
@@ -110,8 +112,8 @@ fn decode_base64(text: &str) -> Result<Vec<u8>, base64::DecodeError> {
 impl Errand<'_> {
     /// `sent` is a labelled text that shows what the caller sent, and so may appear in any prompt.
     fn change(&self, path: &str, how: How, bytes: Vec<u8>, sent: (&str, &str)) -> Result<Output> {
-        if path.ends_with('/') {
-            bail!("the path ends in a slash, so it names a directory; path-op makes those");
+        if names_directory(path) {
+            bail!("the path ends in a slash or `/.`, so it names a directory; path-op makes those");
         }
         let mut change = Change { path: self.locate(path)?, how, bytes, expected: None };
         let detail = |label: &str, text: &str| (label.to_owned(), format!("File: {}\n\n{text}", change.path));

@@ -72,6 +72,11 @@ fn parse_path(text: &str) -> Result<Location> {
     }
 }
 
+/// Locating a path drops such an end, and a file would get the directory's name.
+fn names_directory(text: &str) -> bool {
+    text.ends_with('/') || text.ends_with("/.")
+}
+
 fn at_most<T>(limit: usize, argument: &str, items: Vec<T>) -> Result<Vec<T>> {
     if items.len() > limit {
         bail!("{argument} has {} items, and may have at most {limit}; split the call", items.len());

@@ -1,6 +1,6 @@
 //! The tool `path-op`.
 
-use super::{Errand, Fs, Use, parse_path};
+use super::{Errand, Fs, Use, names_directory, parse_path};
 use crate::error::Result;
 use crate::files::{self, Operation, Step};
 use crate::protocol::Output;
@@ -69,8 +69,8 @@ impl Run<Fs> for PathOp {
 
 impl Errand<'_> {
     fn destination(&self, text: &str) -> Result<files::Location> {
-        if text.ends_with('/') {
-            bail!("the destination ends in a slash; give the whole new path, with the name");
+        if names_directory(text) {
+            bail!("the destination ends in a slash or `/.`; give the whole new path, with the name");
         }
         self.locate(text)
     }
@@ -80,7 +80,8 @@ fn mode(argument: &str, text: &str) -> Result<u32> {
     let digits = text.trim().trim_start_matches("0o");
     match u32::from_str_radix(digits, 8) {
         // Fewer digits are more likely a slip, such as 1 for true, than a wish to close the file.
-        Ok(mode @ ..=0o7777) if digits.len() >= 3 => Ok(mode),
+        // To chmod(1) a sign means adding bits, and the parser would drop it.
+        Ok(mode @ ..=0o7777) if digits.len() >= 3 && !digits.starts_with('+') => Ok(mode),
         _ => bail!("{argument} must be an octal mode such as \"0755\", not \"{}\"", escape::shortened(text, 20)),
     }
 }
