@@ -4,7 +4,7 @@ use super::Location;
 use super::location::spell;
 use super::place::{Link, Place};
 use super::scope::{Access, Scope};
-use super::walk::{Entry, Globs, Page, Paging, Position, Role, Row, Visitor, walk};
+use super::walk::{Entry, Globs, Page, Paging, Position, Role, Row, Visitor, as_shown, walk};
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::sys::fs::{self, Kind};
@@ -65,8 +65,9 @@ struct Finding<'a> {
 impl Find {
     pub(super) fn run(&self, scope: &Scope) -> Result<Output> {
         let page = Page::new(("find", &self.path, &self.name, self.kind), &self.paging, scope.budget)?;
-        let glob = self.name.contains(['*', '?', '[']).then(|| Globs::new("name", std::slice::from_ref(&self.name)));
-        let part = Location::parse(&self.name);
+        let glob =
+            self.name.contains(['*', '?', '[']).then(|| Globs::new("name", std::slice::from_ref(&self.name), scope));
+        let part = Location::parse(as_shown(&self.name, scope));
         let part = Finder::new(part.as_os_str().as_bytes());
         let finding = Finding { part, of_path: self.name.contains('/'), glob: glob.transpose()?, kind: self.kind };
         lines(scope, "search", &self.path, &finding, page)
@@ -79,7 +80,8 @@ impl Visitor for Finding<'_> {
 
     fn wants(&self, entry: &Entry) -> bool {
         // A name such as `[id].tsx` is found by itself, although it reads as a glob.
-        let text = if self.of_path { entry.below_root.as_os_str() } else { entry.name };
+        let path = self.of_path.then(|| entry.root.join(entry.below_root));
+        let text = path.as_ref().map_or(entry.name, |path| path.as_os_str());
         self.kind.is_none_or(|kind| kind == entry.kind)
             && (self.part.find(text.as_bytes()).is_some() || self.glob.as_ref().is_some_and(|glob| glob.matches(entry)))
     }

@@ -129,6 +129,17 @@ impl ReadLines {
     ) -> Result<(String, Option<Cut>)> {
         let limit = budget.raw.min(budget.encoded) + 1;
         let bytes = source.read(start, limit)?;
+        let refuse = |reason: Option<String>| {
+            let reason = reason.unwrap_or_default();
+            source.place.refusal(VERB, &format!("{reason}; pass encoding \"latin1\" or \"base64\""))
+        };
+        // Past its mark, UTF-16 can pass for UTF-8 with NULs.
+        if self.encoding == Encoding::Utf8 && memchr::memchr(0, &bytes).is_some() {
+            let mark = source.read(0, 2)?;
+            if lines::is_utf16(&mark) {
+                return Err(refuse(lines::why_not_utf8(&mark, 1)));
+            }
+        }
         let mut wanted = Vec::with_capacity(bytes.len());
         let mut more = bytes.len() == limit;
         for (number, line) in (range.first..=range.last.unwrap_or(u64::MAX)).zip(lines::split(&bytes)) {
@@ -139,10 +150,7 @@ impl ReadLines {
             more &= range.last != Some(number) || !line.ends_with(b"\n");
         }
         let encode = |bytes, budget: &mut Budget| {
-            self.encoding.take(bytes, more, budget).ok_or_else(|| {
-                let reason = lines::why_not_utf8(&wanted, range.first).unwrap_or_default();
-                source.place.refusal(VERB, &format!("{reason}; pass encoding \"latin1\" or \"base64\""))
-            })
+            self.encoding.take(bytes, more, budget).ok_or_else(|| refuse(lines::why_not_utf8(&wanted, range.first)))
         };
         let before = *budget;
         let (text, used) = encode(&wanted, budget)?;

@@ -22,12 +22,15 @@ fn find_takes_a_part_a_glob_or_a_type() {
     let home = project(&[("read", ""), ("src/thread.rs", ""), ("src/app/[id].tsx", ""), ("src/app/main.rs", "")]);
     home.symlink(".", "project/src/loop");
     let mut fs = home.fs();
-    let cases: [(Value, &[&str]); 9] = [
+    let cases: [(Value, &[&str]); 12] = [
         (json!({"name": "rea"}), &["read", "src/thread.rs"]),
         (json!({"name": "*.rs"}), &["src/app/main.rs", "src/thread.rs"]),
         (json!({"name": "**/*.{rs,tsx}", "path": "src/app"}), &["src/app/[id].tsx", "src/app/main.rs"]),
         (json!({"name": "src/*.rs"}), &["src/thread.rs"]),
         (json!({"name": "app/ma"}), &["src/app/main.rs"]),
+        (json!({"name": "src/app/main.rs", "path": "src"}), &["src/app/main.rs"]),
+        (json!({"name": "./src/app/main.rs"}), &["src/app/main.rs"]),
+        (json!({"name": home.absolute("project/src/thread.rs")}), &["src/thread.rs"]),
         (json!({"name": "[id].tsx"}), &["src/app/[id].tsx"]),
         (json!({"type": "directory"}), &["src", "src/app"]),
         (json!({"type": "symlink", "path": home.absolute("project/src")}), &["src/loop"]),

@@ -122,6 +122,13 @@ fn lines_in_another_encoding_need_that_encoding() {
 }
 
 #[test]
+fn later_lines_of_utf16_do_not_pass_for_utf8() {
+    let home = project(&[]);
+    home.write("project/wide", b"\xFF\xFEa\0\n\0b\0\n\0");
+    home.fs().call("read-lines", json!({"path": "wide", "ranges": ["2"]})).assert_tool_error("UTF-16");
+}
+
+#[test]
 fn cut_lines_say_how_to_go_on() {
     let home = project(&[("many", &numbered_lines(12_000)), ("long", &format!("a\n{}\n", "é".repeat(40_000)))]);
     let mut fs = home.fs();

@@ -53,6 +53,9 @@ fn globs_and_ignore_files_choose_the_files() {
         (json!({"exclude": ["gen/", "*.md"]}), "a.rs\nsrc/c.rs\n"),
         (json!({"path": "src", "include": ["src/*.rs"]}), "src/c.rs\n"),
         (json!({"path": "src", "include": ["gen/**"]}), "src/gen/d.rs\n"),
+        (json!({"include": ["./*.rs"]}), "a.rs\n"),
+        (json!({"include": ["/src/*.rs"]}), "src/c.rs\n"),
+        (json!({"exclude": [home.absolute("project/src")]}), "a.rs\nb.md\n"),
         (json!({"include": ["e.*"], "no_ignore": true}), "target/e.rs\n"),
     ] {
         (arguments["pattern"], arguments["files_only"]) = ("hit".into(), true.into());
@@ -60,6 +63,16 @@ fn globs_and_ignore_files_choose_the_files() {
     }
     let nothing = fs.call("grep", json!({"pattern": "hit", "include": ["e.*"]})).object();
     assert_contains(nothing["stderr"].as_str().unwrap(), "target; no_ignore=true");
+    for (include, is_void) in [("src/", true), ("!*.md", true), ("*.rs,*.md", true), ("*.rs", false)] {
+        let found = fs.call("grep", json!({"pattern": "absent", "include": [include]})).object();
+        assert_eq!(found["stderr"].as_str().unwrap().contains("No file matches `include`"), is_void, "{include}");
+    }
+}
+
+#[test]
+fn an_escaped_backslash_before_r_is_no_carriage_return() {
+    let home = project(&[("a", "C:\\root\r\n")]);
+    assert_eq!(grep(&mut home.fs(), json!({"pattern": r"\\root$"})), "a:1:C:\\root\n");
 }
 
 #[test]

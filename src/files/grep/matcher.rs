@@ -23,7 +23,7 @@ pub enum Engine {
 impl Engine {
     pub fn new(grep: &Grep) -> Result<Self> {
         // A CR is part of the line ending, unless it is what the pattern looks for.
-        let skips_cr = !CARRIAGE_RETURN.iter().any(|form| grep.pattern.contains(form));
+        let skips_cr = !grep.pattern.split(r"\\").any(|part| CARRIAGE_RETURN.iter().any(|form| part.contains(form)));
         let linear = |pattern: &str| {
             let mut builder = RegexMatcherBuilder::new();
             builder.case_insensitive(grep.ignore_case).fixed_strings(grep.syntax == Syntax::Fixed);

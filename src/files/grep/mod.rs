@@ -18,8 +18,11 @@ use search::{SEPARATOR, Search, Tools};
 use serde::{Deserialize, Serialize};
 use std::os::fd::AsFd;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const VERB: &str = "search";
+const NOTHING_INCLUDED: &str = "No file matches `include`; give globs one by one, such as *.rs or src/**, \
+                                and what to leave out in `exclude`";
 
 /// How a pattern is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -59,6 +62,8 @@ struct Searching<'a> {
     engine: Engine,
     include: Globs,
     exclude: Globs,
+    /// Whether `include` has matched a file.
+    has_included: AtomicBool,
 }
 
 impl Grep {
@@ -80,10 +85,15 @@ impl Grep {
         let options = (self.syntax, self.ignore_case, self.context, self.files_only);
         let question = ("grep", &self.path, &self.pattern, options, &self.include, &self.exclude);
         let page = Page::new(question, &self.paging, scope.budget)?;
-        let (include, exclude) = (Globs::new("include", &self.include)?, Globs::new("exclude", &self.exclude)?);
-        let searching = Searching { grep: self, scope, engine: Engine::new(self)?, include, exclude };
+        let (include, exclude) =
+            (Globs::new("include", &self.include, scope)?, Globs::new("exclude", &self.exclude, scope)?);
+        let searching =
+            Searching { grep: self, scope, engine: Engine::new(self)?, include, exclude, has_included: false.into() };
         if root.kind() == Some(Kind::Directory) {
             walk(root, VERB, &searching, &page)?;
+            if !self.include.is_empty() && !searching.has_included.into_inner() && page.is_whole() {
+                page.remark(Remark::Problem, Path::new(""), || NOTHING_INCLUDED.into());
+            }
             return Ok(page);
         }
         let (file, _) = root.open_file(VERB, OFlag::O_RDONLY)?;
@@ -101,8 +111,12 @@ impl Visitor for Searching<'_> {
     const FILES_PER_TASK: usize = 16;
 
     fn wants(&self, entry: &Entry) -> bool {
-        let included = || self.include.is_empty() || self.include.matches(entry);
-        entry.kind == Kind::File && included() && !self.exclude.matches(entry)
+        let included = entry.kind == Kind::File && (self.include.is_empty() || self.include.matches(entry));
+        // Read first, so that the threads do not fight over it.
+        if included && !self.has_included.load(Ordering::Relaxed) {
+            self.has_included.store(true, Ordering::Relaxed);
+        }
+        included && !self.exclude.matches(entry)
     }
 
     fn enters(&self, entry: &Entry) -> bool {

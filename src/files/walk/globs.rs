@@ -2,6 +2,7 @@
 
 use super::Entry;
 use crate::error::{Context, Result};
+use crate::files::scope::Scope;
 use crate::text::escape;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
@@ -12,14 +13,21 @@ pub struct Globs {
     paths: GlobSet,
 }
 
+/// A pattern for a path, without the `./` or the workdir that results leave out.
+pub fn as_shown<'a>(pattern: &'a str, scope: &Scope) -> &'a str {
+    let inside = scope.workdir.to_str().and_then(|workdir| pattern.strip_prefix(workdir)?.strip_prefix('/'));
+    inside.unwrap_or(pattern).trim_start_matches("./")
+}
+
 impl Globs {
     /// Compiles the `patterns` that came in `argument`.
-    pub fn new(argument: &str, patterns: &[String]) -> Result<Self> {
+    pub fn new(argument: &str, patterns: &[String], scope: &Scope) -> Result<Self> {
         let (mut names, mut paths) = (GlobSetBuilder::new(), GlobSetBuilder::new());
         for given in patterns {
-            let pattern = given.trim_start_matches("./").trim_end_matches('/');
+            let pattern = given.trim_end_matches('/');
             let pattern = pattern.strip_prefix("**/").filter(|name| !name.contains('/')).unwrap_or(pattern);
             let of_path = pattern.contains('/');
+            let pattern = as_shown(pattern, scope).trim_start_matches('/');
             let glob = GlobBuilder::new(pattern).literal_separator(of_path).build().map_err(|error| {
                 error!("{argument}: \"{}\" is no valid glob: {}", escape::shortened(given, 100), error.kind())
             })?;
@@ -33,8 +41,8 @@ impl Globs {
     }
 
     pub fn matches(&self, entry: &Entry) -> bool {
-        let by_path =
-            || self.paths.is_match(entry.below_root) || self.paths.is_match(entry.root.join(entry.below_root));
+        let from_root = || entry.root.strip_prefix("/").unwrap_or(entry.root).join(entry.below_root);
+        let by_path = || self.paths.is_match(entry.below_root) || self.paths.is_match(from_root());
         (!self.names.is_empty() && self.names.is_match(entry.name)) || (!self.paths.is_empty() && by_path())
     }
 }

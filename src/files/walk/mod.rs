@@ -8,7 +8,7 @@ mod ignores;
 mod page;
 mod queue;
 
-pub use globs::Globs;
+pub use globs::{Globs, as_shown};
 pub use page::{Page, Paging, Position, Remark, Restart, Role, Row};
 
 use super::location::spell;

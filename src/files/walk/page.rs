@@ -138,6 +138,11 @@ impl Page {
         self.order_to_start(path) == Ordering::Greater
     }
 
+    /// Whether no page comes before or after this one.
+    pub fn is_whole(&self) -> bool {
+        self.start == Position::default() && lock(&self.content).end.is_none()
+    }
+
     /// Whether rows at or after `path` can still get in.
     pub fn has_room_for(&self, path: &Path) -> bool {
         lock(&self.content).end.as_ref().is_none_or(|end| path <= end.path)
