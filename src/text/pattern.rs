@@ -10,6 +10,9 @@ use crate::error::{Context, Result};
 use crate::text::escape;
 
 const TOO_COSTLY: &str = "the pattern is too costly; avoid nested repetition";
+/// Perl's `\h` and `\v`. Rust's engines read a hex digit and a vertical tab.
+const HORIZONTAL_SPACE: &str = r"\t\x20\xA0\x{1680}\x{2000}-\x{200A}\x{202F}\x{205F}\x{3000}";
+const VERTICAL_SPACE: &str = r"\x0A-\x0D\x85\x{2028}\x{2029}";
 
 /// A compiled Perl-style pattern.
 #[derive(Debug, Clone)]
@@ -55,7 +58,7 @@ impl Pattern {
     }
 }
 
-/// Respells what Perl and Rust's engines read differently: `\Q...\E`, and a backslash before a non-letter.
+/// Respells what Perl and Rust's engines read differently: `\Q...\E`, `\h`, `\v`, and a backslash before a non-letter.
 pub fn from_perl(perl: &str) -> String {
     let mut rust = String::with_capacity(perl.len());
     let mut chars = perl.chars();
@@ -69,6 +72,10 @@ pub fn from_perl(perl: &str) -> String {
                 let (literal, rest) = chars.as_str().split_once(r"\E").unwrap_or((chars.as_str(), ""));
                 rust.push_str(&quote(literal));
                 chars = rest.chars();
+            }
+            Some(c @ ('h' | 'H' | 'v' | 'V')) => {
+                let members = if c.eq_ignore_ascii_case(&'h') { HORIZONTAL_SPACE } else { VERTICAL_SPACE };
+                rust.extend([if c.is_ascii_uppercase() { "[^" } else { "[" }, members, "]"]);
             }
             Some(c) if c == '<' || c == '>' || !c.is_ascii() => rust.push(c),
             escaped => rust.extend(Some('\\').into_iter().chain(escaped)),
@@ -94,6 +101,20 @@ mod tests {
             let pattern = Pattern::new(&format!(r"^(?:{source})\z")).unwrap();
             assert!(pattern.is_match(&literal).unwrap(), "{source}");
             assert!(!pattern.is_match(&literal[1..]).unwrap());
+        }
+    }
+
+    #[test]
+    fn kinds_of_space_are_perls() {
+        for (source, hit, miss) in [
+            (r"^\h+$", " \t\u{A0}", "a"),
+            (r"^\H$", "a", " "),
+            (r"^(?=.)[\hx]+$", "x ", "a"),
+            (r"^\v$", "\x0C", " "),
+            (r"^\V$", " ", "\x0C"),
+        ] {
+            let pattern = Pattern::new(source).unwrap();
+            assert!(pattern.is_match(hit).unwrap() && !pattern.is_match(miss).unwrap(), "{source}");
         }
     }
 
