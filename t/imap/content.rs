@@ -144,6 +144,19 @@ fn html_becomes_text_where_the_plain_version_is_missing_or_a_stub() {
 }
 
 #[test]
+fn a_footer_does_not_replace_the_message_and_no_text_is_hidden() {
+    need_dovecot!();
+    let footer = format!("\n{}", "You get this because you are on the list. ".repeat(5));
+    let [answer, picture] = ["<p>Yes.</p>", "<br>"].map(|markup| format!("Content-Type: text/html\n\n{markup}"));
+    let messages = [[&answer, &footer], [&footer, &answer], [&picture, &footer]]
+        .map(|[first, second]| crlf(&multipart("mixed", "b", &[first, second])).into_bytes());
+    let shown = previews(&mut User::new(), &messages);
+    assert_eq!(shown[0]["text"].as_str().unwrap().trim(), "Yes.");
+    let parts = shown.iter().map(|preview| json!([preview["part"], preview["attachments"][0]["part"]]));
+    assert_eq!(Value::from_iter(parts), json!([["1", "2"], ["1", "2"], ["2", "1"]]));
+}
+
+#[test]
 fn nested_parts_are_numbered_and_attachment_names_are_only_text() {
     need_dovecot!();
     let inner = format!("Subject: inner\nFrom: in@example.net\n{}", multipart("mixed", "c", &["\none", "\ntwo"]));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::relay::{Act, Relay};
 use super::{User, inbox, pages, uids};
-use crate::support::{Session, Value, json};
+use crate::support::{Session, Value, assert_contains, json};
 
 /// Four messages that differ in all that a filter can test.
 fn varied() -> User {
@@ -145,6 +145,22 @@ fn pages_are_full_however_sparse_the_uids() {
     user.change("INBOX", &[r"UID STORE 5:25004 +FLAGS.SILENT (\Deleted)", "EXPUNGE"]);
     let found: Vec<_> = pages(&mut user.serve(), json!({"mailbox": "INBOX", "limit": 2})).iter().map(uids).collect();
     assert_eq!(found, [&[25007, 25006][..], &[25005, 4], &[3, 2], &[1]]);
+}
+
+#[test]
+fn a_cursor_in_a_gap_searches_no_earlier_page_again() {
+    need_dovecot!();
+    let mut user = User::new();
+    user.append_notes("INBOX", 1..=400);
+    user.change("INBOX", &[r"UID STORE 1:110,148:300 +FLAGS.SILENT (\Deleted)", "EXPUNGE"]);
+    let (folder, relay, mut server) = (user.folder("INBOX"), Relay::watching(&user), user.serve());
+    for (before, newest, stretch) in [(148, &[147][..], "1:37"), (900, &[400], "1:137"), (2, &[], "1:137")] {
+        let cursor = json!({"uidvalidity": folder.0["uidvalidity"], "before_uid": before});
+        let arguments = json!({"mailbox": "INBOX", "limit": 1, "filter": {"subject": "note"}, "cursor": cursor});
+        assert_eq!(uids(&server.call("messages", arguments).object()), newest);
+        assert_contains(relay.sent("SEARCH 1:").last().unwrap(), &format!("SEARCH {stretch} SUBJECT"));
+    }
+    assert_eq!(relay.sent("SEARCH 1:").len(), 2);
 }
 
 #[test]

@@ -74,8 +74,21 @@ pub fn newest(mailbox: &mut Open, filter: &Filter, before: Option<u32>, count: u
 /// A position that is at least that of the last message below the UID `before`.
 fn position_below(mailbox: &mut Open, before: u32) -> Result<u32> {
     let command = Command::new(&format!("SEARCH UID {before}:{}", before.saturating_add(99)));
-    let lowest = mailbox.connection.run(&command)?.numbers("SEARCH").into_iter().min();
-    Ok(lowest.map_or(u32::MAX, |position| position.saturating_sub(1)).min(mailbox.connection.exists))
+    if let Some(lowest) = mailbox.connection.run(&command)?.numbers("SEARCH").into_iter().min() {
+        return Ok(lowest.saturating_sub(1).min(mailbox.connection.exists));
+    }
+    // `before` lies in a gap. Starting from the top, a slow search would never get past its earlier pages.
+    let (mut low, mut high) = (0, mailbox.connection.exists);
+    let mut probe = high;
+    while low < high {
+        match mailbox.search(&probe.to_string())?.first() {
+            Some(uid) if *uid >= before => high = probe - 1,
+            _ => low = probe,
+        }
+        high = high.min(mailbox.connection.exists);
+        probe = high - high.saturating_sub(low) / 2;
+    }
+    Ok(high)
 }
 
 /// `filter` for one stretch, with the header conditions that the server cannot test replaced by their matches.

@@ -113,6 +113,14 @@ impl Part {
         if self.is_multipart() { self.children.iter().flat_map(Self::leaves).collect() } else { vec![self] }
     }
 
+    /// Whether two of its parts are versions of the same content.
+    pub fn has_as_alternatives(&self, numbers: [&str; 2]) -> bool {
+        match self.children.iter().find(|child| numbers.iter().all(|number| child.find(number).is_some())) {
+            Some(child) => child.has_as_alternatives(numbers),
+            None => self.content_type == "multipart/alternative",
+        }
+    }
+
     /// The name that its sender gave it. That is any text, and never a path to use.
     pub fn name(&self) -> Option<&str> {
         self.disposition_parameters.get("filename").or(self.parameters.get("name")).map(String::as_str)

@@ -156,7 +156,11 @@ impl Body {
 /// The parts of `message` that are neither the one `shown` nor another version of it.
 fn others<'a>(message: &'a Part, shown: Option<&String>) -> Vec<&'a Part> {
     let versions = [own_text(message, false), own_text(message, true)].map(|part| part.map(|part| &part.number));
-    let is_version = |part: &Part| shown.is_some() && versions.contains(&Some(&part.number));
+    let adds_nothing = |part: &Part, shown: &String| {
+        part.number == *shown || part.size == Some(0) || message.has_as_alternatives([&part.number, shown])
+    };
+    let is_version =
+        |part: &Part| versions.contains(&Some(&part.number)) && shown.is_some_and(|shown| adds_nothing(part, shown));
     message.leaves().into_iter().filter(|part| !is_version(part)).collect()
 }
 
@@ -169,11 +173,14 @@ fn own_text(message: &Part, as_html: bool) -> Option<&Part> {
 fn bodies(mailbox: &mut Open, messages: &BTreeMap<u32, Part>, length: usize) -> Result<BTreeMap<u32, Body>> {
     let mut bodies: BTreeMap<_, _> = messages.keys().map(|uid| (*uid, Body::default())).collect();
     let plain_bytes = length.max(REFERRING_STUB_CHARS) * STORED_PER_BYTE;
-    let plain = messages.iter().filter_map(|(uid, message)| Some((*uid, own_text(message, false)?))).collect();
-    improve(mailbox, &mut bodies, plain, plain_bytes)?;
-    let wants_html = |(uid, message): &(&u32, &Part)| bodies[*uid].is_stub() || message.starts_with_html();
-    let html = messages.iter().filter(wants_html).filter_map(|(uid, it)| Some((*uid, own_text(it, true)?))).collect();
-    improve(mailbox, &mut bodies, html, plain_bytes.max(HTML_START_BYTES))?;
+    let mut read = |as_html: bool, is_wanted: fn(&Part, &Body) -> bool| {
+        let wanted = messages.iter().filter(|(uid, message)| is_wanted(message, &bodies[*uid]));
+        let candidates = wanted.filter_map(|(uid, message)| Some((*uid, own_text(message, as_html)?))).collect();
+        improve(mailbox, &mut bodies, candidates, if as_html { plain_bytes.max(HTML_START_BYTES) } else { plain_bytes })
+    };
+    read(false, |message, _| !message.starts_with_html())?;
+    read(true, |_, body| body.is_stub())?;
+    read(false, |message, body| message.starts_with_html() && body.text.trim().is_empty())?;
     // A server that finds no boundary makes up one empty part.
     let is_broken = |it: &Part| it.is_multipart() && matches!(it.leaves()[..], [] | [Part { size: Some(0), .. }]);
     let whole_body = Part::whole_body();
