@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::vocabulary::literal;
 use super::{Grants, Vocabulary};
 use crate::config::{ini, paths};
 use crate::error::{Context, Result};
@@ -59,7 +60,8 @@ impl Matcher {
     pub fn exactly(value: &str) -> String {
         let is_plain =
             !value.is_empty() && !value.starts_with('^') && value.trim() == value && ini::check_bare(value).is_ok();
-        if is_plain && !value.contains(char::is_control) { value.into() } else { Self::starting(value) + r"\z" }
+        let is_plain = is_plain && !value.contains(char::is_control) && !literal::is_like_a_glob(value);
+        if is_plain { value.into() } else { Self::starting(value) + r"\z" }
     }
 
     /// A matcher for every value that starts with `prefix`.
@@ -211,7 +213,11 @@ impl Rule {
             _ => match key.strip_prefix("match.") {
                 Some(name) => {
                     vocabulary.dimension(name)?;
-                    self.dimensions.insert(name.into(), Matcher::parse(value)?);
+                    let matcher = match is_literal {
+                        true => Matcher::Exact(vocabulary.literal(name, value)?),
+                        false => Matcher::parse(value)?,
+                    };
+                    self.dimensions.insert(name.into(), matcher);
                 }
                 None if vocabulary.dimensions.contains(&key) => bail!("unknown key; did you mean match.{key}?"),
                 None => bail!("unknown key; {}", names::suggest(key, KEYS)),
@@ -244,7 +250,8 @@ const PATH_END: &str = "/.";
 
 fn must_be_bare(entry: &ini::Entry) -> bool {
     let key = entry.key.to_ascii_lowercase();
-    ["path", "match.workdir", "match.host", "match.user"].contains(&&*key) && !entry.value.ends_with(PATH_END)
+    // A subject is a command line, which may hold anything.
+    (key == "path" || (key.starts_with("match.") && key != "match.subject")) && !entry.value.ends_with(PATH_END)
 }
 
 fn absolute(value: &str) -> Result<PathBuf> {

@@ -119,3 +119,24 @@ fn the_documented_rules_and_filter_do_what_they_say() {
     server.call("append", json!({"mailbox": "INBOX", "text": "x"})).assert_tool_error("Permission denied");
     server.call("messages", json!({"mailbox": "Private/Bank"})).assert_tool_error("Permission denied");
 }
+
+#[test]
+fn a_literal_in_another_spelling_matches_or_makes_the_rule_file_invalid() {
+    need_dovecot!();
+    let user = User::new();
+    let (relay, mut server) = (Relay::watching(&user), serve(&user));
+    for (line, error) in [
+        ("match.mailbox=inbox/Old", "closed"),
+        ("match.destination=Inbox", "closed"),
+        ("match.mailbox=INBOX/*", "no * as a wildcard"),
+        ("match.mailbox=\"INBOX/Old\"", "part of the value"),
+        ("match.mailbox=^INBOX # all of it", "part of the value"),
+        ("match.user=*", "write ^ to match everything"),
+    ] {
+        let denial = format!("[rule]\ndecision=deny\naction=^\n{line}\nmessage=closed\n");
+        user.home.rules("imap-default", &(denial + &allow("^", "")));
+        let arguments = json!({"mailbox": "INBOX/Old", "uidvalidity": 1, "uids": [1], "destination": "INBOX"});
+        server.call("move", arguments).assert_tool_error(error);
+    }
+    assert_eq!(relay.sent(""), [""; 0]);
+}

@@ -55,6 +55,19 @@ fn a_prompt_shows_the_request_and_its_answer_can_be_saved() {
 }
 
 #[test]
+fn a_url_that_ends_in_a_star_is_saved_as_itself() {
+    let (home, site) = (Home::create(), Site::serving("", ""));
+    let mut person = Script::new(&home);
+    let mut server = person.serve(home.server_command("mcp-http", &["--ask", "helper"]));
+    let id = server.begin_call("request", json!({"url": site.url("/a*")}));
+    let asked = person.next();
+    asked.answer(asked.always());
+    server.reply(id).assert_ok();
+    fetch(&mut server, json!({"url": site.url("/a*")}));
+    assert_eq!(person.runs().len(), 1);
+}
+
+#[test]
 fn withholding_the_grant_sends_nothing() {
     let (home, site) = (Home::create(), Site::serving("", ""));
     let mut person = Script::new(&home);
@@ -96,6 +109,28 @@ fn an_empty_query_a_hidden_slash_or_a_wrapped_address_escapes_no_denial() {
     let wrapped = site.url("/a").replace("127.0.0.1", "[::ffff:7f00:1]");
     for url in [site.url("/a?"), site.url("/b/;x"), site.url("/b%2F"), wrapped] {
         server.call("request", json!({"url": url})).assert_tool_error("closed");
+    }
+    assert!(site.seen().is_empty());
+}
+
+#[test]
+fn a_literal_in_another_spelling_matches_or_makes_the_rule_file_invalid() {
+    let (home, site) = (Home::create(), Site::serving("", ""));
+    let mut server = home.spawn("mcp-http", &["--stdio"]);
+    for (literal, path, error) in [
+        (site.url(""), "/", "closed"),
+        (site.url("/ü b#c").replace("http", "HTTP"), "/%C3%BC%20b", "closed"),
+        (site.url("/?q=*"), "/?q=*", "closed"),
+        (site.url("/ # the start page"), "/", "part of the value"),
+        (site.url("/a/*"), "/a/b", "no * as a wildcard"),
+        (site.url("/a/../b"), "/b", "without . or .."),
+        (site.url("/").replace("127.0.0.1", "127.1"), "/", "neither a name nor an address"),
+        (site.address.to_string(), "/", "http-default.ini:4: match.url: write a whole URL"),
+        ("*".into(), "/", "write a whole URL"),
+    ] {
+        let denial = format!("[rule]\ndecision=deny\naction=^\nmatch.url={literal}\nmessage=closed\n");
+        home.rules("http-default", &(denial + &allow_rule("GET", "^", "private-network")));
+        server.call("request", json!({"url": site.url(path)})).assert_tool_error(error);
     }
     assert!(site.seen().is_empty());
 }

@@ -136,6 +136,7 @@ fn loose_segments(path: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::policy::vocabulary::literal;
 
     #[test]
     fn every_spelling_has_one_normal_form() {
@@ -146,6 +147,21 @@ mod tests {
             ("http://bücher.test\\@b.test", "http://xn--bcher-kva.test/@b.test"),
         ] {
             assert_eq!(Target::parse(text).unwrap().as_str(), normal);
+        }
+    }
+
+    #[test]
+    fn a_rules_literal_gets_the_same_normal_form_or_an_error() {
+        let hosts = "A.test a.test.:80 a_b.test:0443 a.1a 0x.a 1.2.3.4. 127.1 0x7F.0.0.1 2130706433 bücher.test %61.test \
+                     [0:0::1]:8 [::FFFF:1.2.3.4] [::1.2.3.4] [1:0:0:2:0:0:3:0] a.test/x/../y a.test/%2E a.test//a? a.test?q";
+        let characters = (' '..='~').chain(['é']).flat_map(|c| [format!("a.test/a{c}b"), format!("a.test/?a{c}b")]);
+        for rest in hosts.split_whitespace().map(String::from).chain(characters) {
+            for text in [format!("HTTP://{rest}"), format!("https://{rest}")] {
+                let Ok(target) = Target::parse(&text) else { continue };
+                let normal = target.as_str();
+                assert_eq!(literal::url(normal).unwrap(), normal);
+                assert_eq!(literal::url(&text).as_deref().unwrap_or(normal), normal, "{text}");
+            }
         }
     }
 

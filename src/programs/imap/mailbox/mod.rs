@@ -9,6 +9,7 @@ pub use open::{Fetched, Open, close, status};
 use super::connection::Connection;
 use super::wire::{Command, Item, utf7};
 use crate::error::Result;
+use crate::policy::vocabulary::literal;
 use crate::server::tool::{Argument, Shape, Value};
 use crate::text::{escape, names};
 
@@ -18,12 +19,8 @@ pub struct Name(String);
 
 impl Name {
     /// The name in its one spelling.
-    pub fn new(mut name: String) -> Self {
-        let starts_so = name.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("INBOX"));
-        if starts_so && (name.len() == 5 || name[5..].starts_with(['/', '.'])) {
-            name[..5].make_ascii_uppercase();
-        }
-        Self(name)
+    pub fn new(name: String) -> Self {
+        Self(literal::with_upper_case_inbox(name))
     }
 
     /// The name.

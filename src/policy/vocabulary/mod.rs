@@ -1,5 +1,7 @@
 //! The actions, grants and dimensions that a server's rules may name.
 
+pub mod literal;
+
 use std::path::Path;
 
 use super::Grants;
@@ -28,10 +30,13 @@ pub struct Vocabulary {
     pub dimensions: &'static [&'static str],
     /// Whether an action that is not listed is read in capitals, however it is written.
     pub upper_case_actions: bool,
+    /// Spells a literal value of any dimension but `user` as requests do, or says why none could have it.
+    pub normal_form: fn(&str) -> Result<String>,
 }
 
 /// For a server that has no sandbox and declares nothing.
-pub const OPEN: Vocabulary = Vocabulary { actions: &[], grants: &[], dimensions: &[], upper_case_actions: false };
+pub const OPEN: Vocabulary =
+    Vocabulary { actions: &[], grants: &[], dimensions: &[], upper_case_actions: false, normal_form: literal::any };
 
 const fn grant(name: &'static str, implies: &'static [&'static str], description: &'static str) -> Grant {
     Grant { name, description, implies }
@@ -75,6 +80,7 @@ pub const HTTP: Vocabulary = Vocabulary {
     grants: &[grant("private-network", &[], "Reach loopback, private and link-local addresses")],
     dimensions: &["url"],
     upper_case_actions: true,
+    normal_form: literal::url,
     ..OPEN
 };
 
@@ -90,6 +96,7 @@ pub const IMAP: Vocabulary = Vocabulary {
         ("mailbox", "Create, rename and delete mailboxes, and change subscriptions"),
     ],
     dimensions: &["mailbox", "destination"],
+    normal_form: literal::mailbox,
     ..OPEN
 };
 
@@ -160,6 +167,11 @@ impl Vocabulary {
     /// What an action covers, in words for a prompt.
     pub fn describe_action(&self, name: &str) -> Option<&'static str> {
         self.actions.iter().find(|(action, _)| *action == name).map(|(_, description)| *description)
+    }
+
+    /// A literal value of `dimension`, as a request would have it.
+    pub fn literal(&self, dimension: &str, value: &str) -> Result<String> {
+        if dimension == "user" { literal::any(value) } else { (self.normal_form)(value) }
     }
 
     /// Checks the name of a dimension.
