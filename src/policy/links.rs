@@ -59,7 +59,10 @@ impl Links {
         {
             return paths::resolve(path);
         }
-        directory.plain_names.insert(name.into());
+        // If the directory has moved since it was stamped, the name was looked up somewhere else.
+        if directory.is_settled && Stamp::of(&directory.resolved) == directory.stamp {
+            directory.plain_names.insert(name.into());
+        }
         resolved
     }
 }
@@ -88,15 +91,36 @@ mod tests {
     use std::fs;
     use std::os::unix::fs::symlink;
 
+    fn settle(dir: &Path) {
+        while Stamp::of(dir).is_some_and(|stamp| !stamp.has_settled()) {
+            std::thread::yield_now();
+        }
+    }
+
+    #[test]
+    fn a_link_that_was_away_during_one_check_counts_in_the_next() {
+        let root = tempfile::tempdir().unwrap();
+        let [above, away, dir] = ["above", "away", "above/dir"].map(|name| root.path().join(name));
+        let (link, mut links) = (dir.join("link"), Links::default());
+        fs::create_dir_all(&dir).unwrap();
+        symlink("secret", &link).unwrap();
+        settle(&dir);
+        links.refresh();
+        links.resolve(&dir.join("other"));
+        fs::rename(&above, &away).unwrap();
+        links.resolve(&link);
+        fs::rename(&away, &above).unwrap();
+        links.refresh();
+        assert_eq!(links.resolve(&link), paths::resolve(&dir.join("secret")));
+    }
+
     #[test]
     fn a_link_counts_from_the_next_check_on() {
         let root = tempfile::tempdir().unwrap();
         let (dir, mut links) = (root.path().join("dir"), Links::default());
         let path = dir.join("name");
         let mut check = || {
-            while Stamp::of(&dir).is_some_and(|stamp| !stamp.has_settled()) {
-                std::thread::yield_now();
-            }
+            settle(&dir);
             links.refresh();
             assert_eq!(links.resolve(&path), paths::resolve(&path));
         };
