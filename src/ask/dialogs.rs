@@ -15,7 +15,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-/// The dialogs that are open or wait for their turn. The queue's own limit bounds them.
+/// The dialogs that are open or wait for their turn. Only open entries keep a place, so the queue's limit bounds them.
 pub(super) struct Dialogs {
     pub mode: Mode,
     pub queue: Queue,
@@ -38,6 +38,8 @@ impl Dialogs {
         if let Some(dialog) = waiting.iter().find(|dialog| dialog.id == id) {
             return Ok(Arc::clone(dialog));
         }
+        let (open, shown) = (self.queue.open_ids()?, waiting.front().map(|dialog| dialog.id.clone()));
+        waiting.retain(|dialog| open.contains(&dialog.id) || Some(&dialog.id) == shown.as_ref());
         if waiting.is_empty() {
             let dialogs = Arc::clone(self);
             let thread = std::thread::Builder::new().name("dialogs".into());
@@ -95,5 +97,27 @@ impl Dialogs {
             Err(trouble) if self.queue.is_open(id)? => Err(trouble),
             _ => Ok(()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Dirs;
+    use crate::policy::vocabulary::OPEN;
+
+    #[test]
+    fn withdrawn_entries_do_not_pile_up_behind_an_open_dialog() {
+        let home = tempfile::tempdir().unwrap();
+        let subject = Arc::new(Subject::Question { params: Default::default() });
+        let shown = Dialog { id: "shown".into(), subject: Arc::clone(&subject), trouble: OnceLock::new() };
+        let dialogs = Arc::new(Dialogs {
+            mode: Mode::Helper,
+            queue: Queue::new(&Dirs::below(home.path())),
+            policy: Arc::new(Policy::new(home.path().join("rules"), &OPEN, Vec::new())),
+            waiting: Mutex::new([Arc::new(shown)].into()),
+        });
+        (0..5).for_each(|id| drop(dialogs.request(&id.to_string(), &subject).unwrap()));
+        assert_eq!(lock(&dialogs.waiting).iter().map(|dialog| &*dialog.id).collect::<Vec<_>>(), ["shown", "4"]);
     }
 }

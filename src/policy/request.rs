@@ -69,9 +69,17 @@ impl Dimension {
 }
 
 impl Request {
+    /// The label of a fact that repeats the tool's own words, with which `reason` ends.
+    pub const OPERATION: &str = "Operation";
+
     /// A request for `action` that needs no grants.
     pub fn new(action: &str) -> Self {
         Self { action: action.into(), ..Self::default() }
+    }
+
+    /// Whether a request with this `sandbox` runs unconfined, whatever its grants.
+    pub fn is_unsandboxed(sandbox: Option<&str>) -> bool {
+        sandbox.is_some_and(|text| text.contains("UNSANDBOXED"))
     }
 
     /// The value of a dimension.

@@ -1,5 +1,6 @@
 //! One request while it is being answered: who sent it, its limits, and the ways back to the client.
 
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -97,7 +98,7 @@ impl Call<'_> {
     pub fn decoded_arguments(&self) -> Result<Map<String, Value>> {
         let mut arguments = match self.tool {
             Some(tool) => tool.decode(self.params.arguments)?,
-            None => self.params.arguments.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default(),
+            None => self.params.arguments.map(members_as_sent).unwrap_or_default(),
         };
         arguments.shift_remove("reason");
         Ok(arguments)
@@ -189,5 +190,13 @@ impl Call<'_> {
             json!({"resultType": "input_required", "requestState": request_state, "inputRequests": input_requests});
         lock(&self.state).input_required = Some(result.to_string());
         error!("waiting for the client's answer")
+    }
+}
+
+/// The arguments of another server's tool, each as its JSON text. Decoding would make some different ones equal.
+fn members_as_sent(arguments: &RawValue) -> Map<String, Value> {
+    match serde_json::from_str::<BTreeMap<String, &RawValue>>(arguments.get()) {
+        Ok(members) => members.into_iter().map(|(name, json)| (name, json.get().into())).collect(),
+        Err(_) => Map::from_iter([(String::new(), json!([arguments.get()]))]),
     }
 }

@@ -196,3 +196,28 @@ fn a_crashing_yad_is_no_answer() {
     let mut fs = open(command.env("PATH", format!("{}:/usr/bin:/bin", home.absolute("bin"))));
     id_in(fs.call("file-read", file("a.txt")).assert_tool_error("nobody could be asked (YAD ended with signal"));
 }
+
+#[test]
+fn a_command_is_denied_if_nothing_could_hold_it_to_fewer_grants() {
+    let home = home();
+    let mut script = Script::new(&home);
+    for (sandbox, timeout, missing) in [(&["--sandbox", "none"][..], 9, "network"), (&[], 999, "long-running")] {
+        let mut fs = script.serve(fs_command(&home, sandbox));
+        let touch = json!({"argv": ["touch", "new"], "sandbox_grants": ["workdir-write"], "timeout": timeout});
+        let call = fs.begin_call("exec", touch);
+        script.next().answer(json!({"decision": "allow-once", "sandbox_grants": ["workdir-write"]}));
+        fs.reply(call).assert_tool_error("needs the grant").assert_tool_error(missing);
+        assert!(!home.exists("project/new"));
+    }
+}
+
+#[test]
+fn a_backslash_in_the_label_of_a_detail_reaches_yad_as_text() {
+    let home = home();
+    home.script("bin/yad", "#!/bin/sh\nprintf '%s\\n' \"$@\" >\"$HOME/argv\"\nexit 252\n");
+    let request = json!({"version": 1, "action": "read", "details": {r"\074b\076": "text"}});
+    let mut command = detached(&home, "anyevent-mcp-askpermission", &["--yad"]);
+    command.env("PATH", format!("{}:/usr/bin:/bin", home.absolute("bin")));
+    command.run_with_input(request.to_string()).assert_success();
+    assert_contains(&home.read("argv"), r"--field=\\074b\\076");
+}

@@ -84,3 +84,15 @@ fn edit_rules_opens_the_real_file_and_then_reports() {
     assert_lacks(&unchecked.assert_success().stdout, "invalid");
     assert_contains(&home.read(RULES), "never");
 }
+
+#[test]
+fn explain_denies_a_linked_workdir_as_the_server_does() {
+    let home = home();
+    std::os::unix::fs::symlink("project", home.path("link")).unwrap();
+    let project = home.path("project").canonicalize().unwrap();
+    home.write(RULES, format!("[rule]\ndecision=deny\naction=read\nmatch.workdir={}\n", project.display()));
+    open(&mut detached(&home, "mcp-fs", &["--stdio", "link"]))
+        .call("file-read", file("a.txt"))
+        .assert_tool_error("ini:1");
+    assert_contains(&owner(&home, &["explain", "fs-default", "read", "--workdir", "link"]).stdout, "deny: rule ");
+}

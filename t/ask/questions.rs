@@ -142,3 +142,10 @@ fn the_form_program_prints_nothing_unless_someone_answered() {
         assert_eq!(finished.assert_failure(cause).stdout, "");
     }
 }
+
+#[test]
+fn a_client_whose_revision_has_no_multiple_choice_is_not_sent_one() {
+    let home = home();
+    let mut session = open_with_forms(&mut server(&home, &["--ask", "mcp"]), Revision::V2025_06);
+    id_in(session.call("ask-form", every_field()).assert_tool_error("have no multiple choice"));
+}

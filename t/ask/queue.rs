@@ -215,3 +215,72 @@ fn the_owner_finds_the_queue_of_a_server_whose_environment_was_stripped() {
     approve.env("XDG_STATE_HOME", home.path("elsewhere")).run().assert_success();
     assert_read(&fs.call("file-read", file("a.txt")), "alpha\n");
 }
+
+#[test]
+fn a_prompt_shows_every_variable_and_a_long_reason_cannot_push_the_request_away() {
+    let home = home();
+    let mut fs = open(&mut fs_command(&home, &[]));
+    for reason in ["fine\n".repeat(50), "fine ".repeat(400), "fine".to_owned() + &"\u{200B}".repeat(300)] {
+        let exec = json!({"argv": ["true"], "env": {"A": "first", "B": "last"}, "reason": reason});
+        let shown = owner(&home, &["pending", &id_in(&fs.call("exec", exec.clone()))]);
+        let (before, request) = shown.stdout.split_once("Permission request\n").unwrap();
+        assert_contains(request, "Environment: A=first\n    B=last\n");
+        assert_contains(before, "  | fine");
+        assert_lacks(request, "fine");
+        owner(&home, &["deny", "--all"]).assert_success();
+        fs.call("exec", exec).assert_tool_error("by the user");
+    }
+}
+
+#[test]
+fn what_the_owner_lists_holds_no_raw_control_or_direction_character() {
+    let home = home();
+    let name = "a\u{9B}\u{202E}\u{E0041}é\nallow: b";
+    let id = id_in(&open(&mut fs_command(&home, &[])).call("file-read", file(name)));
+    let lists: [&[&str]; 5] =
+        [&["pending"], &["pending", "--json"], &["audit"], &["audit", "--json"], &["explain", "fs-default", &id]];
+    for args in lists {
+        let listed = owner(&home, args).assert_success().stdout.clone();
+        assert_contains(&listed, "é");
+        ["\u{9B}", "\u{202E}", "\u{E0041}", "\nallow"].iter().for_each(|raw| assert_lacks(&listed, raw));
+    }
+    assert_eq!(pending(&home)[0]["request"]["paths"][0], home.absolute(format!("project/{name}")));
+}
+
+#[test]
+fn what_a_tool_will_do_is_shown_apart_from_the_reason() {
+    let home = home();
+    let unlink = json!({"path": "a.txt", "unlink": true, "reason": "mkdir"});
+    let id = id_in(&open(&mut fs_command(&home, &[])).call("path-op", unlink));
+    let shown = owner(&home, &["pending", &id]).stdout;
+    let (facts, reason) = shown.split_once("\nReason: ").unwrap();
+    assert_contains(facts.split_once("\nOperation: ").unwrap().1, "unlink");
+    assert_eq!(reason, "mkdir\n");
+    assert_contains(pending(&home)[0]["request"]["reason"].as_str().unwrap(), "unlink");
+}
+
+#[test]
+fn relayed_calls_that_differ_in_any_way_have_their_own_approval() {
+    let home = home();
+    home.write(".config/anyevent-mcp/rules/multibroker-default.ini", "[rule]\ndecision=ask\naction=call\n");
+    let child = built_program("mcp-ask-user");
+    let args = ["--stdio", "--ask", "mcp", "user", "---", child.to_str().unwrap(), "--stdio", "---"];
+    let mut broker = open(&mut detached(&home, "mcp-multibroker", &args));
+    let calls = [
+        r#"{"question":"one","x":1e999}"#,
+        r#"{"question":"two","x":1e999}"#,
+        r#"{"x":100000000000000000000001}"#,
+        r#"{"x":100000000000000000000002}"#,
+        r#"{"question":"one","\ud800":1}"#,
+        r#"{"question":"two","\ud800":1}"#,
+        r#"{"x":1e999,"reason":"the first again","question":"one"}"#,
+    ];
+    let mut ids = Vec::new();
+    for (number, arguments) in (100..).zip(calls) {
+        let params = format!(r#"{{"name":"user.ask-user","arguments":{arguments}}}"#);
+        broker
+            .send_bytes(format!(r#"{{"jsonrpc":"2.0","id":{number},"method":"tools/call","params":{params}}}"#) + "\n");
+        ids.push(id_in(&broker.reply(number)));
+    }
+    assert_eq!((pending(&home).len(), &ids[0]), (6, &ids[6]));
+}

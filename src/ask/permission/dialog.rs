@@ -7,11 +7,17 @@ use super::{Prompt, Reply, Ruling};
 use crate::ask::form::{Bounds, Choice, Content, Field, Kind};
 use crate::ask::screen::{Button, Front, Pressed, Screen};
 use crate::error::Result;
-use crate::policy::Rule;
+use crate::policy::{Request, Rule};
+use crate::text::escape;
 use serde_json::{Value, json};
 
 /// More files than this are not offered one by one.
 const MAX_PATH_CHOICES: usize = 50;
+
+/// A reason with more lines or characters could scroll the request itself off a terminal, and becomes a detail.
+const REASON_LINES: usize = 8;
+const REASON_CHARS: usize = 600;
+const REASON_LABEL: &str = "View reason";
 
 const UNSANDBOXED: &str = "UNSANDBOXED: this runs with all your privileges, whatever the grants say.";
 
@@ -126,11 +132,12 @@ impl Prompt {
             (Ruling::AllowOnce, "Allow _once", 'y'),
         ];
         let offered = buttons.into_iter().filter(|(ruling, ..)| self.offers_rules() || !ruling.is_always());
+        let long_reason = self.has_long_reason().then(|| (REASON_LABEL.into(), self.callers_reason().into()));
         Screen {
             title: "MCP permission request".into(),
             message: "Permission request".into(),
             facts: self.all_facts(),
-            details: self.details.clone(),
+            details: self.details.iter().cloned().chain(long_reason).collect(),
             note: self.once_only.clone(),
             fields: vec![Field { default: (!message.is_empty()).then(|| message.into()), ..reason }],
             fields_key: Some('m'),
@@ -157,9 +164,23 @@ impl Prompt {
         facts.push(fact("Required grants", has_grants.then_some(grants)));
         facts.push(fact("Access", meanings.into_iter().map(Into::into)));
         facts.push(fact("Sandbox", self.sandbox_implementation.clone()));
-        facts.push(fact("Reason", self.reason.split_terminator('\n').map(Into::into)));
+        facts.push(match self.has_long_reason() {
+            true => fact("Reason", [format!("[too long for this place; see “{REASON_LABEL}”]")]),
+            false => fact("Reason", self.callers_reason().split_terminator('\n').map(Into::into)),
+        });
         facts.retain(|(_, items)| !items.is_empty());
         facts
+    }
+
+    /// The reason without the operation, which is shown on its own.
+    fn callers_reason(&self) -> &str {
+        let operation = self.facts.iter().find(|(label, _)| label == Request::OPERATION);
+        operation.and_then(|(_, words)| self.reason.strip_suffix(words)).unwrap_or(&self.reason)
+    }
+
+    fn has_long_reason(&self) -> bool {
+        let (reason, is_wide) = (self.callers_reason(), |text: &str| text.chars().nth(REASON_CHARS).is_some());
+        reason.lines().nth(REASON_LINES).is_some() || is_wide(reason) || is_wide(&escape::block(reason))
     }
 
     /// The command comes first.

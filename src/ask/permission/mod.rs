@@ -118,8 +118,8 @@ impl Prompt {
             sandbox_grant_descriptions: descriptions,
             sandbox_implementation: request.sandbox.clone(),
             dimensions: request.dimensions.iter().map(offer).collect(),
-            facts: request.facts.clone(),
-            details: request.details.clone(),
+            facts: joined_by_label(&request.facts),
+            details: joined_by_label(&request.details),
             once_only,
             ..Self::default()
         })
@@ -134,11 +134,11 @@ impl Prompt {
         Ok(prompt)
     }
 
-    /// The same prompt with no more of each detail than is ever shown.
+    /// The same prompt with no more of the reason and of each detail than is ever shown.
     #[must_use]
     pub fn bounded(&self) -> Self {
         let details = self.details.iter().map(|(label, detail)| (label.clone(), bounded(detail))).collect();
-        Self { details, ..self.clone() }
+        Self { details, reason: bounded(&self.reason), ..self.clone() }
     }
 
     /// The command, or else the paths, or else the first dimension.
@@ -166,8 +166,21 @@ impl Prompt {
     }
 
     fn is_unsandboxed(&self) -> bool {
-        self.sandbox_implementation.as_ref().is_some_and(|text| text.contains("UNSANDBOXED"))
+        Request::is_unsandboxed(self.sandbox_implementation.as_deref())
     }
+}
+
+/// A JSON object holds each label once, so texts that share one become the lines of one text.
+fn joined_by_label(texts: &[(String, String)]) -> Vec<(String, String)> {
+    let (mut joined, mut places) = (Vec::<(String, String)>::new(), BTreeMap::new());
+    for (label, text) in texts {
+        let place = *places.entry(label).or_insert(joined.len());
+        match joined.get_mut(place) {
+            Some((_, earlier)) => earlier.extend(["\n", text]),
+            None => joined.push((label.clone(), text.clone())),
+        }
+    }
+    joined
 }
 
 /// Pairs as a JSON object that keeps their order.

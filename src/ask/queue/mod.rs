@@ -170,6 +170,11 @@ impl Queue {
         Ok(Err(entry.id))
     }
 
+    /// The IDs of the entries without an answer.
+    pub(super) fn open_ids(&self) -> Result<Vec<String>> {
+        Ok(self.lock()?.names.iter().filter(|name| !name.is_answer).map(|name| name.id.clone()).collect())
+    }
+
     /// Whether the entry `id` still waits for its answer.
     pub(super) fn is_open(&self, id: &str) -> Result<bool> {
         Ok(self.lock()?.open(id).is_ok())

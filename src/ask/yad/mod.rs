@@ -63,7 +63,7 @@ fn show_once(screen: &Screen, rows: &Rows, problem: Option<&str>) -> Result<Opti
     window.option("text", &unescaped_later(&header.markup));
     let mut values = String::new();
     for (number, (label, detail)) in header.details.iter().enumerate() {
-        let label = without_mnemonic(&markup(&escape::shortened(label, 60)));
+        let label = unescaped_later(&without_mnemonic(&markup(&escape::shortened(label, 60))));
         window.option("field", &format!("{label}…  <small>({})</small>:FBTN", screen::size(detail)));
         values += &format!("echo {VIEW}{number}\n");
     }

@@ -110,6 +110,10 @@ impl Fs {
                 [&reached.typed, &reached.resolved].map(|path| ("workdir".into(), path.to_string_lossy().into()));
             request.denied_as.extend(spellings);
         }
+        // A model's words could imitate the tool's, so those are a fact too. Other helpers know only the reason.
+        if !request.reason.is_empty() {
+            request.facts.insert(0, (Request::OPERATION.into(), request.reason.clone()));
+        }
         if let Some(reason) = call.shared("reason") {
             request.reason = format!("{reason}\n{}", request.reason).trim_end().into();
         }

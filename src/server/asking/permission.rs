@@ -19,6 +19,9 @@ use crate::server::{Call, Preview, Previewer};
 
 const USER: &str = "the user";
 
+/// The grant that stands for a command's timeout, which no sandbox takes away.
+const UNCONFINED_GRANT: &str = "long-running";
+
 impl Asking {
     pub(in crate::server) fn decide(
         &self,
@@ -106,8 +109,11 @@ fn rule_on(call: &Call, request: &Request, Settled { via, conclusion }: Settled)
         (Err(verdict), Answer { allowed: Some(allowed), .. }) => {
             let allowed = call.server.policy.vocabulary().closure(&allowed.iter().collect());
             let (kept, withheld): (Vec<_>, Vec<_>) = verdict.grants.iter().partition(|grant| allowed.contains(grant));
-            // A command may make do with less. Any other tool asks for exactly what it needs.
-            if !withheld.is_empty() && request.command.is_empty() {
+            // A command may make do with less, if a sandbox holds it to that. Other tools ask for just what they need.
+            let can_have_less = !request.command.is_empty()
+                && !Request::is_unsandboxed(request.sandbox.as_deref())
+                && !withheld.contains(&UNCONFINED_GRANT);
+            if !withheld.is_empty() && !can_have_less {
                 return Ruling::denial(by, Some(&format!("this call needs the grant {}", withheld.join(" and "))));
             }
             Ruling { by, outcome: Ok(Permit::new(Grants::from_iter(kept), verdict.restrictions)) }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::client::CallClient;
 use super::{Asking, in_client, key_of, still_pending};
 use crate::ask::client::{Client, Elicited, unasked_result};
-use crate::ask::form::{Form, Response};
+use crate::ask::form::{Form, Kind, Response};
 use crate::ask::permission::Prompt;
 use crate::ask::queue::{Conclusion, Settled, Subject};
 use crate::ask::{Mode, Outcome};
@@ -19,14 +19,18 @@ impl Call<'_> {
     ///
     /// `name` is the form's key in an `input_required` result. Return an error from the tool as it is.
     pub fn ask_form(&self, name: &str, params: Value) -> Result<Response> {
-        Form::parse(&params)?;
+        let has_multiple_choice = Form::parse(&params)?.fields.iter().any(|field| matches!(field.kind, Kind::Many(..)));
         let (asking, key) = (&self.server.asking, key_of(self, json!({"form": params}))?);
         if asking.mode() == Mode::None {
             return Ok(Response::Decline);
         }
         let subject = Subject::Question { params: params.clone() };
         let outcome = asking.consult(self, subject.clone(), key.clone(), || {
-            let result = CallClient::new(self, &key)?.ask(name, params)?;
+            let client = CallClient::new(self, &key)?;
+            if has_multiple_choice && !client.has_multiple_choice() {
+                return Ok(Elicited::Unasked("this client's forms have no multiple choice".into()));
+            }
+            let result = client.ask(name, params)?;
             result.try_map(|result| asking.asker.conclude(&subject, &result).map(in_client))
         })?;
         response(self, outcome, "answer")

@@ -48,10 +48,10 @@ fn list(history: History, args: &Args) -> Result<()> {
         if !record.is_object() {
             eprintln!("{}:{number}: this line is not a record", file.display());
         } else if !args.has("denied") || record["decision"] == "deny" {
-            let shown = if args.has("json") { String::from_utf8_lossy(line).into_owned() } else { describe(&record) };
+            let shown = if args.has("json") { super::json_line(&record) } else { describe(&record) + "\n" };
             match limit {
-                Some(_) => latest.push_back(shown + "\n"),
-                None => chunk.extend([&shown, "\n"]),
+                Some(_) => latest.push_back(shown),
+                None => chunk.push_str(&shown),
             }
         }
         if Some(latest.len()) > limit {

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::{JSON, pending, rules};
+use super::{JSON, json_line, pending, rules};
 use crate::ask::queue::Subject;
 use crate::config::options::{self, Args, Opt, print};
 use crate::config::{Dirs, Layer, Settings, paths};
@@ -50,10 +50,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         true => {
             let passed: Vec<_> = passed.iter().map(|(line, why)| json!({"line": line, "why": why})).collect();
             let (decision, by) = (verdict.decision.word(), policy.describe(&verdict.by));
-            format!(
-                "{}\n",
-                json!({"decision": decision, "decided_by": by, "message": verdict.message, "passed": passed})
-            )
+            json_line(json!({"decision": decision, "decided_by": by, "message": verdict.message, "passed": passed}))
         }
         false => escape::block(&in_words(&policy, &request, &verdict, &passed)),
     })?;
@@ -91,6 +88,8 @@ fn described(args: &Args, action: &str, paths: &[&str], is_fs: bool, vocabulary:
         let scopes = vec![Scope::new(value, Matcher::exactly(value))];
         request.dimensions.push(Dimension { name: name.into(), label: name.into(), value: value.into(), scopes });
     }
+    let resolved = request.dimension("workdir").map(|workdir| paths::resolve(workdir.as_ref()));
+    request.denied_as.extend(resolved.map(|path| ("workdir".into(), path.display().to_string())));
     Ok(request)
 }
 
@@ -131,11 +130,11 @@ fn in_words(policy: &Policy, request: &Request, verdict: &Verdict, passed: &[(us
         _ => format!("{}: {}\n", verdict.decision.word(), policy.describe(&verdict.by)),
     };
     text.extend(verdict.message.iter().map(|message| format!("Message: {message}\n")));
-    text += &format!("Request: action={} grants={}", request.action, request.grants);
-    text.extend(request.dimensions.iter().map(|dimension| format!(" {}={}", dimension.name, dimension.value)));
-    text.extend(request.paths.iter().map(|path| format!(" path={path}")));
-    text.push('\n');
-    text.extend(passed.iter().map(|(line, why)| format!("Not the rule at line {line}, {why}\n")));
+    let mut asked = format!("Request: action={} grants={}", request.action, request.grants);
+    asked.extend(request.dimensions.iter().map(|dimension| format!(" {}={}", dimension.name, dimension.value)));
+    asked.extend(request.paths.iter().map(|path| format!(" path={path}")));
+    text += &(escape::line(&asked) + "\n");
+    text.extend(passed.iter().map(|(line, why)| format!("Not the rule at line {line}, {}\n", escape::line(why))));
     if request.tool.is_empty() && policy.automatic().iter().any(|rule| rule.tool.is_some()) {
         text += "Some automatic rules name a tool; pass --tool to try them.\n";
     }

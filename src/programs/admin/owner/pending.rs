@@ -24,7 +24,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     for (_, entry) in &entries {
         print(&match (args.has("json"), in_full) {
-            (true, _) => format!("{}\n", as_json(entry)),
+            (true, _) => super::json_line(as_json(entry)),
             (false, true) => screen(entry).map(|screen| screen.details_inline() + &screen.summary())?,
             (false, false) => line(entry),
         })?;

@@ -58,7 +58,7 @@ pub fn check(file: &Path, args: &Args) -> Result<ExitCode> {
     };
     let is_valid = findings.iter().all(|finding| finding.kind != Kind::Invalid);
     for finding in &findings {
-        print(&format!("{}\n", if args.has("json") { json!(finding).to_string() } else { finding.message.clone() }))?;
+        print(&if args.has("json") { super::json_line(json!(finding)) } else { format!("{}\n", finding.message) })?;
     }
     if !is_valid {
         bail!("{} is invalid, so every call is denied until it is mended", file.display());
