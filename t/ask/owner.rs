@@ -96,3 +96,14 @@ fn explain_denies_a_linked_workdir_as_the_server_does() {
         .assert_tool_error("ini:1");
     assert_contains(&owner(&home, &["explain", "fs-default", "read", "--workdir", "link"]).stdout, "deny: rule ");
 }
+
+#[test]
+fn explain_spells_a_value_as_a_request_would() {
+    let home = home();
+    home.write(
+        ".config/anyevent-mcp/rules/imap-default.ini",
+        "[rule]\ndecision=deny\naction=read\nmatch.mailbox=INBOX\n",
+    );
+    let explained = owner(&home, &["explain", "imap-default", "read", "--match", "mailbox=inbox"]);
+    assert_contains(&explained.stdout, "deny: rule ");
+}

@@ -76,17 +76,16 @@ fn described(args: &Args, action: &str, paths: &[&str], is_fs: bool, vocabulary:
         ..Request::new(action)
     };
     let subject = (!request.command.is_empty()).then(|| json!(request.command).to_string());
-    let mut dimensions =
-        vec![("workdir", workdir.as_deref()), ("host", is_fs.then_some("local")), ("subject", subject.as_deref())];
+    let mut dimensions = vec![("workdir", workdir), ("host", is_fs.then(|| "local".into())), ("subject", subject)];
     for assignment in args.values("match") {
         let (name, value) = assignment.split_once('=').ok_or_else(|| error!("--match takes NAME=VALUE"))?;
         vocabulary.dimension(name)?;
         dimensions.retain(|(other, _)| *other != name);
-        dimensions.push((name, Some(value)));
+        dimensions.push((name, Some(vocabulary.literal(name, value).context(|| format!("--match {name}"))?)));
     }
     for (name, value) in dimensions.into_iter().filter_map(|(name, value)| Some((name, value?))) {
-        let scopes = vec![Scope::new(value, Matcher::exactly(value))];
-        request.dimensions.push(Dimension { name: name.into(), label: name.into(), value: value.into(), scopes });
+        let scopes = vec![Scope::new(&value, Matcher::exactly(&value))];
+        request.dimensions.push(Dimension { name: name.into(), label: name.into(), value, scopes });
     }
     let resolved = request.dimension("workdir").map(|workdir| paths::resolve(workdir.as_ref()));
     request.denied_as.extend(resolved.map(|path| ("workdir".into(), path.display().to_string())));
