@@ -74,6 +74,8 @@ sub perform {
         elsif ($verb eq 'complain') { print STDERR $value x ($more // 1) }
         elsif ($verb eq 'flood')    { print $value while 1 }
         elsif ($verb eq 'exit')     { exit $value }
+        elsif ($verb eq 'dawdle')   { sleep $value }
+        elsif ($verb eq 'hoard')    { answer($request, resultType => 'input_required', requestState => 'x' x $value, inputRequests => $more); return }
         elsif ($verb eq 'freeze')   { sleep }
         elsif ($verb eq 'release')  { perform(@$_) and answer_text($_->[0], 'released') for splice @held }
         elsif ($verb eq 'hold')     { push @held, [ $request, $value // [] ]; return }

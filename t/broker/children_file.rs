@@ -91,3 +91,25 @@ fn a_rule_can_allow_changes_and_a_file_that_names_the_broker_does_not_recurse() 
     session.call("a.do", json!({})).assert_ok();
     assert!(!old.is_alive() && after.starts() == 1);
 }
+
+#[test]
+fn a_restriction_in_an_entry_holds_or_is_reported() {
+    let home = Home::create();
+    let mock = Mock::new(&home, "a");
+    let with = |member: &str, value: Value| {
+        let mut entry = entry(&mock);
+        entry[member] = value;
+        entry
+    };
+    let servers = json!({
+        "a": with("includeTools", json!(["do"])), "b": with("includeTools", json!([])),
+        "c": with("excludeTools", json!(["do"])), "d": with("disabledTools", json!(["other"])),
+        "e": with("guard", json!(true)), "f": with("Options", json!(["--guard"])),
+        "g": with("options", json!(["--deny-tools", "other,g_do"])),
+    });
+    save(&home, servers);
+    let mut session = broker(&home, &["--children", "servers.json"]);
+    assert_eq!(childrens_tools(&mut session), ["a.do", "c.other", "d.do", "g.do"]);
+    session.call("e.do", json!({})).assert_tool_error("guard would have no effect");
+    session.wait_for_stderr("g: the glob g.g_do fits none of its tools");
+}

@@ -104,6 +104,8 @@ fn a_subscription_crosses_the_generations_and_outlasts_a_restart() {
             session.message("notifications/subscriptions/acknowledged");
         } else {
             session.request("resources/subscribe", json!({"uri": "a://own"})).result();
+            let too_long = json!({"uri": format!("a://{}", "x".repeat(3000))});
+            session.request("resources/subscribe", too_long).assert_rpc_error(-32602);
         }
         session.call("a.do", steps(json!([["exit", 1]]))).assert_tool_error("ended");
         let updated = |uri: &str| json!(["notify", "notifications/resources/updated", {"uri": uri}]);

@@ -236,3 +236,14 @@ fn search_ranks_by_relevance_and_keeps_to_its_size() {
     assert!(names(&common["tools"]).is_sorted() && common.to_string().len() <= 48000);
     assert!(common["tools"][0]["inputSchema"].is_object() && common["tools"][24]["schema_omitted"] == true);
 }
+
+#[test]
+fn a_definition_too_deep_for_a_clients_reader_is_left_out() {
+    let home = Home::create();
+    let (mock, mut deep) = (Mock::new(&home, "a"), tool("deep"));
+    deep["inputSchema"]["default"] = (0..110).fold(json!(1), |inner, _| json!([inner]));
+    mock.set("tools", json!([tool("do"), deep]));
+    let mut session = broker(&home, &["a", &mock.target]);
+    assert_eq!(childrens_tools(&mut session), ["a.do"]);
+    session.wait_for_stderr("nested too deeply");
+}

@@ -32,9 +32,9 @@ fn between_all(check: impl Fn(&mut Session, Revision, &Mock, &str) + Sync) {
 
 #[test]
 fn payloads_and_errors_arrive_as_they_were_sent() {
-    between_all(|session, caller, _, tool| {
+    between_all(|session, caller, mock, tool| {
         let exact = r#"{"z":123456789012345678901234567890,"a":1.10,"s":"\u00e9"}"#;
-        let params = json!({"name": tool, "arguments": "EXACT", "x-more": [1], "_meta": {"x/trace": "t1"}});
+        let params = json!({"name": tool, "arguments": "EXACT", "x-more": [1], "größe": 1, "argumentſ": 1, "_meta": {"x/trace": "t1"}});
         // This tells the schema check what the ID stands for.
         session.send(&session.envelope("raw", "tools/call", json!({"name": tool})));
         session.reply("raw").assert_ok();
@@ -47,6 +47,9 @@ fn payloads_and_errors_arrive_as_they_were_sent() {
             (&params["name"], &params["x-more"], &params["_meta"]["x/trace"]),
             (&json!("do"), &json!([1]), &json!("t1"))
         );
+
+        let params = &mock.hears("tools/call", 2)["params"];
+        assert_eq!((params.get("größe"), params.get("argumentſ")), (Some(&json!(1)), None));
 
         let content = r#"[{"type":"text","text":"no","annotations":{"priority":0.50},"x-item":1}]"#;
         let result = format!(
@@ -220,4 +223,42 @@ fn an_http_child_streams_its_progress_and_may_go_away() {
     drop(child);
     let failure = session.call("h.test_simple_text", json!({})).error_text();
     assert!(failure.starts_with("h: ") && !failure.contains(TOKEN), "{failure}");
+}
+
+#[test]
+fn a_form_that_may_be_for_another_clients_cancelled_call_goes_to_no_client() {
+    let home = Home::create();
+    let mock = Mock::new(&home, "a");
+    let args = ["--bind", ":0", "--token", TOKEN, "--ask", "mcp", "a", &mock.target];
+    let server = Listening::start(&mut home.command("mcp-multibroker", &args));
+    let call = |revision, steps: Value| {
+        let params = json!({"name": "a.do", "arguments": {"steps": steps}, "_meta": {"progressToken": 1}});
+        Post::mcp(&server.path, revision, "tools/call", params)
+    };
+    let mut first = server.connect();
+    first.ask(&call(Revision::V2026_07, json!([["progress", 1], ["hold", [["ask", {"q": name_form()}]]]])));
+    drop(first);
+    mock.hears("notifications/cancelled", 1);
+    wait_until("the end of the call", || home.audit().iter().any(|record| record["outcome"] == "cancelled"));
+
+    let session = server.initialize(json!({"elicitation": {}}));
+    let mut second = server.connect();
+    second.ask(&call(Revision::V2025_11, json!([["progress", 1], ["release"]])).with("Mcp-Session-Id", &session));
+    assert_eq!(second.event().unwrap()["method"], "notifications/progress");
+    assert_eq!(second.event().unwrap()["method"], Value::Null, "the next message is the answer");
+}
+
+#[test]
+fn the_states_that_a_child_hands_out_count_against_the_limit_of_waiting_calls() {
+    need_level_1!();
+    let home = Home::create();
+    let mock = Mock::of(&home, "a", Revision::V2026_07);
+    let mut session =
+        broker_for(&home, Revision::V2026_07, json!({"roots": {}}), &["--ask", "none", "a", &mock.target]);
+    let arguments = steps(json!([["hoard", 14 << 20, {"q": {"method": "roots/list"}}]]));
+    let states: Vec<_> =
+        (0..6).map(|_| session.call("a.do", arguments.clone()).result()["requestState"].clone()).collect();
+    let oldest =
+        json!({"name": "a.do", "arguments": arguments, "requestState": states[0], "inputResponses": {"q": {}}});
+    session.request("tools/call", oldest).assert_tool_error("expired");
 }

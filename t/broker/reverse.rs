@@ -21,6 +21,20 @@ fn connecting(home: &Home, server: &str, url: &str) -> Session {
     Session::start(&mut home.command(server, &[&["--connect", url], workdir].concat()), Revision::V2025_11)
 }
 
+/// Plays a server with the tool `do`, up to the first call of that.
+fn serve_until_called(reader: &mut BufReader<&TcpStream>) {
+    let mut socket = *reader.get_ref();
+    for line in reader.lines() {
+        let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        let result = match request["method"].as_str().unwrap() {
+            "server/discover" => json!({"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}),
+            "tools/list" => json!({"tools": [tool("do")]}),
+            _ => break,
+        };
+        writeln!(socket, "{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result})).unwrap();
+    }
+}
+
 #[track_caller]
 fn wait_for_tool(session: &mut Session, name: &str) {
     while !childrens_tools(session).contains(&name.into()) {
@@ -73,15 +87,7 @@ fn a_foreign_server_needs_only_the_hello_line_and_its_loss_fails_its_calls() {
     socket.write_all(b"\"method\":\"notifications/message\",\"params\":{\"data\":\"right behind\"}}\n").unwrap();
     session.wait_for_stderr("right behind");
     let call = session.begin_call("raw.do", json!({}));
-    for line in BufReader::new(&socket).lines() {
-        let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
-        let result = match request["method"].as_str().unwrap() {
-            "server/discover" => json!({"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}),
-            "tools/list" => json!({"tools": [tool("do")]}),
-            _ => break,
-        };
-        writeln!(&socket, "{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result})).unwrap();
-    }
+    serve_until_called(&mut BufReader::new(&socket));
     drop(socket);
     session.reply(call).assert_tool_error("raw: the server closed the connection; the outcome of the call is unknown");
 }
@@ -137,4 +143,27 @@ fn tls_is_verified_and_never_given_up() {
     wait_for_tool(&mut session, "files.file-read");
     let read = session.call("files.file-read", json!({"path": "large.txt", "max_bytes": 400_000})).object();
     assert_eq!(read["text"], home.read("project/large.txt"));
+}
+
+#[test]
+fn a_call_that_is_cancelled_while_a_guest_does_not_read_is_never_sent() {
+    let home = Home::create();
+    let (mut session, port) = listening(&home, &[]);
+    let mut socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    socket.set_read_timeout(Some(DEADLINE)).unwrap();
+    socket.write_all(b"[\"mcp-connect\",\"t0ken\",\"raw\"]\n").unwrap();
+    session.wait_for_stderr("raw: dialled in");
+    session.begin_call("raw.do", json!({}));
+    let mut reader = BufReader::new(&socket);
+    serve_until_called(&mut reader);
+    session.begin_call("raw.do", json!({"more than a socket holds": "x".repeat(15 << 20)}));
+    reader.fill_buf().unwrap();
+
+    let recorded = |outcome: &str| home.audit().iter().filter(|record| record["outcome"] == outcome).count();
+    let late = session.begin_call("raw.do", json!({"word": "cancelled"}));
+    wait_until("the call to start", || recorded("started") == 3);
+    session.cancel(late);
+    wait_until("the call to end", || recorded("cancelled") == 1);
+    session.begin_call("raw.do", json!({"word": "next"}));
+    assert_contains(&reader.lines().map(Result::unwrap).find(|line| line.contains("word")).unwrap(), "next");
 }

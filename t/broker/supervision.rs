@@ -306,3 +306,15 @@ fn hundreds_of_calls_that_hang_in_one_child_leave_room_for_another() {
     (0..200).for_each(|_| _ = session.begin_call("slow.do", steps(json!([["hold"]]))));
     session.call("good.do", json!({})).assert_ok();
 }
+
+#[test]
+fn a_slow_first_list_does_not_count_as_idleness() {
+    need_level_1!();
+    let home = Home::create();
+    let mock = Mock::new(&home, "a");
+    mock.set("on", json!({"tools/list": [["dawdle", 4]]}));
+    let mut session = broker(&home, &["a", &mock.target, "--idle", "3"]);
+    assert_eq!(childrens_tools(&mut session), ["a.do", "a.other"]);
+    session.call("a.do", json!({})).assert_ok();
+    assert_eq!(mock.starts(), 1);
+}

@@ -7,15 +7,16 @@ mod keeper;
 mod pipes;
 mod process;
 mod router;
+mod socket;
 
 use std::io::Read;
-use std::net::Shutdown;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use process::{Confinement, Launch};
-use router::{Router, Wire};
+use router::Router;
+use socket::Socket;
 
 use super::{Answer, Outgoing, Patience, Transport};
 use crate::error::{Context, Result};
@@ -66,7 +67,7 @@ impl StdioTransport {
 
     /// Takes over a connection. Someone must then call [`Feeder::feed`].
     pub fn over(stream: Arc<Stream>, timeout: Duration, observer: Arc<dyn Observer>) -> (Self, Feeder) {
-        let router = Arc::new(Router::new(stream, Some(timeout), observer));
+        let router = Arc::new(Router::new(Arc::new(Socket::new(stream)), Some(timeout), observer));
         (Self(router.clone()), Feeder(router))
     }
 }
@@ -119,15 +120,5 @@ impl Feeder {
             }
         };
         self.0.end(cause);
-    }
-}
-
-impl Wire for Stream {
-    fn write(&self, _: Option<&Id>, line: &str) -> Result<()> {
-        self.send(line.as_bytes()).context(|| "the connection to the server failed")
-    }
-
-    fn close(&self, _: Duration) {
-        self.shut(Shutdown::Both);
     }
 }

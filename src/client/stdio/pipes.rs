@@ -18,7 +18,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::unistd::pipe2;
 
 use super::process::{Launch, Process};
-use super::router::{Router, Wire};
+use super::router::{Router, Wire, check_room};
 use super::{GRACE, Observer};
 use crate::error::{Error, Result};
 use crate::protocol::Id;
@@ -26,8 +26,6 @@ use crate::protocol::lines::Lines;
 use crate::sys::lock;
 use crate::text::escape;
 
-/// How much may wait for a server that does not read.
-const MAX_QUEUED_BYTES: usize = 64 << 20;
 /// How many lines of error output explain a server's end, and how long each line may be.
 const LAST_LINES: usize = 8;
 const MAX_LINE_BYTES: usize = 2000;
@@ -186,8 +184,8 @@ impl Wire for Pipes {
                 }
             }
             self.flush_when_writable(pipe);
-        } else if input.queued_bytes + line.len() > MAX_QUEUED_BYTES {
-            bail!("the server is not reading its input, so nothing was sent; try again later");
+        } else {
+            check_room(input.queued_bytes, line)?;
         }
         input.queued_bytes += line.len();
         input.queue.push_back((id.cloned(), line.into()));

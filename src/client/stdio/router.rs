@@ -19,6 +19,16 @@ use crate::text::escape;
 
 /// The most events that wait for one caller. Together they may also be as large as one message.
 const MAX_WAITING_EVENTS: usize = 4096;
+/// How much may wait for a server that does not read.
+const MAX_QUEUED_BYTES: usize = 64 << 20;
+
+/// Fails if `line` may not join the bytes that wait for a server.
+pub(super) fn check_room(queued_bytes: usize, line: &str) -> Result<()> {
+    if queued_bytes + line.len() > MAX_QUEUED_BYTES {
+        bail!("the server is not reading its input, so nothing was sent; try again later");
+    }
+    Ok(())
+}
 
 /// The way to a server.
 pub(super) trait Wire: Send + Sync {
@@ -26,9 +36,7 @@ pub(super) trait Wire: Send + Sync {
     fn write(&self, id: Option<&Id>, line: &str) -> Result<()>;
 
     /// Takes back a request of which nothing has been sent, and says whether it could.
-    fn withdraw(&self, _id: &Id) -> bool {
-        false
-    }
+    fn withdraw(&self, id: &Id) -> bool;
 
     /// Calls `send`, and may then read on this thread until `is_done` or the deadline, which saves waking another.
     fn read_here(&self, _router: &Router, send: &dyn Fn(), _is_done: &dyn Fn() -> bool, _deadline: Option<Instant>) {

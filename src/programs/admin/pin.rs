@@ -100,7 +100,9 @@ fn changes(earlier: &Manifest, now: &Manifest) -> String {
 }
 
 fn introduce(change: &str, name: &str, tool: &Pinned) -> String {
-    format!("{change}{}\n    hints: {}\n    {}\n", escape::line(name), hints(tool), escape::line(&tool.description))
+    // The model reads the schema too, so its owner must see it.
+    let [name, description, schema] = [name, &tool.description, &tool.input_schema.to_string()].map(escape::line);
+    format!("{change}{name}\n    hints: {}\n    {description}\n    arguments: {schema}\n", hints(tool))
 }
 
 fn hints(tool: &Pinned) -> String {

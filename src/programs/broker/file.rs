@@ -38,6 +38,11 @@ struct Entry {
     /// Child options, as on the command line.
     #[serde(default)]
     options: Vec<String>,
+    /// Other clients' filters. Passing over them would open what their owner has closed.
+    #[serde(rename = "includeTools")]
+    included: Option<Vec<String>>,
+    #[serde(default, rename = "excludeTools", alias = "disabledTools")]
+    excluded: Vec<String>,
 }
 
 /// The entries that are switched on, as written, by prefix.
@@ -63,6 +68,7 @@ pub fn entries(text: &str, file: &Path) -> Result<BTreeMap<String, Value>> {
 
 /// The child that an entry describes.
 pub fn target(prefix: &str, entry: &Value, file: &Path, surroundings: &Surroundings) -> Result<Target> {
+    entry.as_object().into_iter().flatten().try_for_each(|(member, _)| check_member(member))?;
     // The parser's own message would repeat a value, which may be a secret.
     let entry = Entry::deserialize(entry)
         .map_err(|_| error!("a member has the wrong type; args and options are arrays of strings"))?;
@@ -84,14 +90,26 @@ pub fn target(prefix: &str, entry: &Value, file: &Path, surroundings: &Surroundi
         }
         _ => bail!("give either command or url"),
     };
-    let options: Vec<OsString> =
+    let mut options: Vec<OsString> =
         entry.options.iter().map(|word| expand(word).map(Into::into)).collect::<Result<_>>()?;
+    options.extend(entry.included.map(|names| format!("--allow-tools={}", names.join(",")).into()));
+    options.extend(entry.excluded.iter().map(|name| format!("--deny-tools={name}").into()));
     let mut options = options.iter().peekable();
     let target = Target::new(prefix, place).with_options(&mut options, surroundings)?;
     if options.next().is_some() {
         bail!("options holds a word that is no option");
     }
     Ok(target)
+}
+
+/// A restriction in the wrong place must not pass for a member of some other client.
+fn check_member(member: &str) -> Result<()> {
+    let letters = member.to_ascii_lowercase().replace(['-', '_'], "");
+    let is_misplaced = ["option", "options", "guard", "sandbox", "allowtools", "denytools"].contains(&letters.as_str());
+    if is_misplaced && member != "options" {
+        bail!("{member} would have no effect; write child options as in \"options\": [\"--guard\"]");
+    }
+    Ok(())
 }
 
 fn launch(command: &str, entry: &Entry, file: &Path, surroundings: &Surroundings) -> Result<Launch> {

@@ -10,6 +10,9 @@ use crate::client::pin::walk;
 /// How often references may be replaced by their targets in one schema. Beyond that they become "anything".
 const MAX_EXPANSIONS: usize = 64;
 const MAX_EXPANDED_BYTES: usize = 8192;
+const MAX_NESTED_EXPANSIONS: usize = 8;
+/// Rust's usual JSON reader stops at 128 levels, those of the message included.
+const MAX_DEPTH: usize = 100;
 
 /// Makes a definition valid in every revision. Says what was wrong, if anything was.
 pub fn for_everyone(tool: &mut Map<String, Value>) -> Option<&'static str> {
@@ -61,22 +64,43 @@ pub fn for_strict_clients(tool: &mut Value) {
     }
 }
 
+/// Whether some clients' JSON readers would give up on a list that has this in it.
+pub fn is_too_deep(value: &Value) -> bool {
+    fn depth(value: &Value) -> usize {
+        let members = value.as_object().into_iter().flat_map(Map::values);
+        1 + members.chain(value.as_array().into_iter().flatten()).map(depth).max().unwrap_or(0)
+    }
+    depth(value) > MAX_DEPTH
+}
+
 fn expand_references(schema: &mut Value) {
-    let (root, mut expansions) = (schema.clone(), 0);
+    let (root, mut allowed) = (schema.clone(), MAX_EXPANSIONS);
+    expand(schema, &root, &mut Vec::new(), &mut allowed);
+    if is_too_deep(schema) {
+        schema.clone_from(&root);
+        expand(schema, &root, &mut Vec::new(), &mut 0);
+    }
+}
+
+/// A reference that is `open` already leads in a circle, and becomes "anything".
+fn expand(schema: &mut Value, root: &Value, open: &mut Vec<Value>, allowed: &mut usize) {
     if let Some(keywords) = schema.as_object_mut() {
         keywords.retain(|keyword, _| keyword != "$defs" && keyword != "definitions");
     }
     let _ = walk(schema, &mut |inner| {
         let Some(keywords) = inner.as_object_mut() else { return Ok(()) };
-        while let Some(reference) = keywords.shift_remove("$ref") {
-            expansions += 1;
-            let target = reference.as_str().and_then(|it| root.pointer(it.strip_prefix('#')?));
-            let target = target.filter(|it| expansions <= MAX_EXPANSIONS && it.to_string().len() <= MAX_EXPANDED_BYTES);
-            for (keyword, value) in target.and_then(Value::as_object).into_iter().flatten() {
-                if keyword != "$defs" && keyword != "definitions" {
-                    keywords.entry(keyword).or_insert_with(|| value.clone());
-                }
-            }
+        let reference = keywords.shift_remove("$ref").filter(|it| !open.contains(it));
+        let Some(reference) = reference.filter(|_| *allowed > 0 && open.len() < MAX_NESTED_EXPANSIONS) else {
+            return Ok(());
+        };
+        *allowed -= 1;
+        let target = reference.as_str().and_then(|it| root.pointer(it.strip_prefix('#')?));
+        let mut target = target.filter(|it| it.to_string().len() <= MAX_EXPANDED_BYTES).cloned().unwrap_or_default();
+        open.push(reference);
+        expand(&mut target, root, open, allowed);
+        open.pop();
+        for (keyword, value) in target.as_object_mut().into_iter().flatten() {
+            keywords.entry(keyword).or_insert_with(|| value.take());
         }
         Ok(())
     });
@@ -141,6 +165,19 @@ mod tests {
         let list = json!({"type": "array", "items": {}});
         let properties = json!({"kind": {"anyOf": [{"const": "a"}, {"const": "b"}]}, "x": list, "y": list});
         assert_eq!(strict(schema), json!({"type": "object", "properties": properties}));
+    }
+
+    #[test]
+    fn a_recursive_schema_stays_readable() {
+        let (next, nest) = (json!({"$ref": "#/$defs/node"}), |inner| json!({"properties": {"next": inner}}));
+        let mut list = nest(next.clone());
+        list["$defs"] = json!({"node": nest(next)});
+        assert_eq!(strict(list)["properties"]["next"], nest(json!({})));
+
+        let link = |to: usize| (0..20).fold(json!({"$ref": format!("#/$defs/{to}")}), |inner, _| nest(inner));
+        let mut chain = link(0);
+        chain["$defs"] = (0..9).map(|number| (number.to_string(), link(number + 1))).collect();
+        assert!(serde_json::from_str::<Value>(&strict(chain).to_string()).is_ok());
     }
 
     #[test]

@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -21,6 +22,8 @@ use crate::server::Call;
 use crate::text::{escape, hex, names};
 
 const GUARD: &str = "the guard";
+/// A check that was over this soon has asked nobody.
+const UNASKED: Duration = Duration::from_millis(10);
 
 /// A tool or prompt under the name that one client sees.
 pub struct Listed<'a> {
@@ -107,8 +110,9 @@ fn pass_on(broker: &Broker, call: &Call, called: &str, mut params: Members) -> R
         let arguments = arguments.map_err(|why| call.refuse(request.clone(), GUARD, why.message()))?;
         describe(&mut request, tool, &arguments);
         let allowed_by = (class == Class::ReadOnly).then_some("its class, read_only");
+        let began = Instant::now();
         drop(call.authorize_relayed(request.clone(), allowed_by, item.is_read_only)?);
-        if class != Class::ReadOnly {
+        if class != Class::ReadOnly || began.elapsed() > UNASKED {
             // The child may have changed the tool while its owner was being asked.
             let (now, list) = child.ready(Kind::Tools, Need::Known, call).context(|| child.prefix())?;
             if list.position(&item.key).is_none_or(|place| !list.items[place].looks_like(item)) {

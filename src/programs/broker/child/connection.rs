@@ -17,6 +17,8 @@ use crate::sys::lock;
 
 /// How long a call waits for the child to take a new log level.
 const LOG_LEVEL_LIMIT: Duration = Duration::from_secs(2);
+/// How long a child is taken to go on with a call that was cancelled or timed out.
+const AFTERMATH: Duration = Duration::from_secs(60);
 
 pub struct Connection {
     pub client: Client,
@@ -27,9 +29,18 @@ pub struct Connection {
     started: Instant,
     is_over: AtomicBool,
     has_answered: AtomicBool,
-    /// The session of each open call, and when the last one ended.
-    calls: Mutex<(Vec<u64>, Instant)>,
+    calls: Mutex<Calls>,
     log_level: Mutex<Option<LogLevel>>,
+}
+
+struct Calls {
+    /// The session of each open call.
+    sessions: Vec<u64>,
+    last_use: Instant,
+    /// It lasts until no call is open, since what the child said for one client may wait in another's queue.
+    is_mixed: bool,
+    /// The last two sessions that gave up a call, and when. For any session, one of two is another's.
+    abandoned: [Option<(u64, Instant)>; 2],
 }
 
 /// One call's use of a connection.
@@ -48,7 +59,12 @@ impl Connection {
             started: Instant::now(),
             is_over: false.into(),
             has_answered: false.into(),
-            calls: Mutex::new((Vec::new(), Instant::now())),
+            calls: Mutex::new(Calls {
+                sessions: Vec::new(),
+                last_use: Instant::now(),
+                is_mixed: false,
+                abandoned: [None; 2],
+            }),
             log_level: Mutex::default(),
         }
     }
@@ -91,18 +107,34 @@ impl Connection {
 
     /// Nothing while a call is open.
     pub(super) fn unused_for(&self) -> Option<Duration> {
-        let (sessions, last_use) = &*lock(&self.calls);
-        sessions.is_empty().then(|| last_use.elapsed())
+        let calls = lock(&self.calls);
+        calls.sessions.is_empty().then(|| calls.last_use.elapsed())
+    }
+
+    pub(super) fn restart_idle_clock(&self) {
+        lock(&self.calls).last_use = Instant::now();
     }
 
     pub(super) fn lease(self: &Arc<Self>, session: u64) -> Lease {
-        lock(&self.calls).0.push(session);
+        let calls = &mut *lock(&self.calls);
+        let may_go_on = |(other, time): &(u64, Instant)| *other != session && time.elapsed() < AFTERMATH;
+        calls.is_mixed = calls.sessions.first().is_some_and(|other| calls.is_mixed || *other != session)
+            || calls.abandoned.iter().flatten().any(may_go_on);
+        calls.sessions.push(session);
         Lease { connection: self.clone(), session }
     }
 
-    /// Whether all open calls are one client's, so that what names no call must be meant for that client.
+    /// A call of `session` has ended without its answer, so the child may still log and ask for it.
+    pub fn note_abandoned(&self, session: u64) {
+        let [latest, earlier] = &mut lock(&self.calls).abandoned;
+        if let Some(other) = latest.replace((session, Instant::now())).filter(|(other, _)| *other != session) {
+            *earlier = Some(other);
+        }
+    }
+
+    /// Whether the child works for one client only, so that what names no call must be meant for that client.
     pub fn serves_one_client(&self) -> bool {
-        lock(&self.calls).0.windows(2).all(|pair| pair[0] == pair[1])
+        !lock(&self.calls).is_mixed
     }
 
     /// A 2025 child has one level for all callers: the mildest that any has asked for.
@@ -135,7 +167,7 @@ impl Deref for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let (sessions, last_use) = &mut *lock(&self.connection.calls);
+        let Calls { sessions, last_use, .. } = &mut *lock(&self.connection.calls);
         sessions.iter().position(|session| *session == self.session).map(|index| sessions.swap_remove(index));
         *last_use = Instant::now();
     }

@@ -60,6 +60,9 @@ impl Child {
         if !connection.declares("/resources/subscribe") {
             bail!("the server does not report changes of its resources");
         }
+        if uri.len() > MAX_URI_BYTES {
+            bail!("a URI of more than {MAX_URI_BYTES} bytes cannot be followed");
+        }
         if self.is_subscribed(uri) {
             return Ok(());
         }

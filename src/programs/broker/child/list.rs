@@ -111,7 +111,15 @@ impl List {
             entries.filter_map(|(entry, guarded)| Item::new(kind, entry, guarded, &remark)).collect();
         if kind == Kind::Tools {
             let passes = |name: &str| target.filter.passes(name) && hub.filter.passes(name);
-            items.retain(|item| passes(&naming::dotted(prefix, &item.key)));
+            let names: Vec<_> = items.iter().map(|item| naming::dotted(prefix, &item.key)).collect();
+            // A guarded child's globs go by the names that its rules give.
+            if items.first().is_some_and(|item| item.guarded.is_some() == target.is_guarded) {
+                if let Some(glob) = target.filter.idle_glob(&names.iter().map(String::as_str).collect::<Vec<_>>()) {
+                    hub.log.warn(format_args!("{prefix}: the glob {} fits none of its tools", escape::line(glob)));
+                }
+            }
+            let mut names = names.iter();
+            items.retain(|_| names.next().is_some_and(|name| passes(name)));
         }
         items.sort_by(|a, b| a.key.cmp(&b.key));
         items.dedup_by(|later, first| (later.key == first.key).then(|| remark(&later.key, "listed twice")).is_some());
@@ -170,6 +178,7 @@ impl Item {
         let fault = match () {
             () if key.is_empty() => Some(format!("left out, as it has no {} or is nested too deeply", kind.key())),
             () if definition.len() > MAX_DEFINITION_BYTES => Some("left out, as it is larger than 1 MiB".into()),
+            () if repair::is_too_deep(&parsed) => Some("left out, as it is nested too deeply".into()),
             () => None,
         };
         if let Some(fault) = fault {

@@ -228,6 +228,10 @@ impl Child {
                 self.fail(&error!("the server answered nothing any more, and was ended"), connection.has_answered());
             }
         })?;
+        if is_first {
+            // Or a slow start would use up the idle time before the call that asked for it.
+            connection.restart_idle_clock();
+        }
         let same = known.filter(|known| known.written == written);
         if let Some(cache) = self.cache.as_ref().filter(|_| is_first || same.is_none()) {
             cache.save(kind, &written);

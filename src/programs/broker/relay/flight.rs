@@ -32,10 +32,12 @@ pub struct Flight {
 }
 
 impl Flight {
-    pub(super) fn start(child: &Arc<Child>, lease: Lease, sending: Sending) -> Result<Self> {
+    pub(super) fn start(child: &Arc<Child>, lease: Lease, sending: Sending, cancel: &Cancel) -> Result<Self> {
         let ((report, events), (answers, answered)) = (mpsc::sync_channel(1), mpsc::sync_channel(1));
         let stop = Cancel::default();
         let flight = Self { connection: lease.shared(), id: sending.id.clone(), events, answers, stop: stop.clone() };
+        // A call that is cancelled already must not be sent.
+        let _hook = flight.end_with(cancel);
         let has_started = child.in_background("flight", move |_| {
             let mut unanswered = None;
             let answer = sending.exchange(&lease, &stop, &mut |event| match event {

@@ -57,9 +57,12 @@ pub struct Job {
 impl Job {
     pub fn new(child: &Arc<Child>, method: &'static str, name: &str, mut params: Members) -> Self {
         let meta = params.take("_meta").map(Into::into);
-        let is_look_alike =
-            |key: &str| KNOWN_MEMBERS.iter().any(|known| key != *known && key.eq_ignore_ascii_case(known));
-        params.retain(|key| key.is_ascii() && !is_look_alike(key) && key != "requestState" && key != "inputResponses");
+        // Some letters outside ASCII, such as the long s, have their capital in it.
+        let is_look_alike = |key: &str| {
+            !KNOWN_MEMBERS.contains(&key)
+                && KNOWN_MEMBERS.iter().any(|known| key.to_uppercase().eq_ignore_ascii_case(known))
+        };
+        params.retain(|key| !is_look_alike(key) && key != "requestState" && key != "inputResponses");
         Self {
             child: child.clone(),
             method,
@@ -88,13 +91,15 @@ struct Sending {
     line: String,
     method: &'static str,
     limit: Option<Duration>,
+    session: u64,
 }
 
 impl Sending {
     fn exchange(&self, connection: &Connection, cancel: &Cancel, events: &mut dyn FnMut(Message)) -> Result<Answer> {
         let request = Outgoing { line: &self.line, revision: connection.revision(), method: self.method };
         let patience = Patience { deadline: self.limit.map(|limit| Instant::now() + limit), cancel };
-        connection.client.transport().exchange(&self.id, &request, patience, events)
+        let answer = connection.client.transport().exchange(&self.id, &request, patience, events);
+        answer.inspect_err(|_| connection.note_abandoned(self.session))
     }
 }
 
@@ -120,7 +125,7 @@ pub fn run(broker: &Broker, call: &Call, job: Job, lease: Lease) -> Outcome {
         relay.first_continuation().and_then(|continuation| relay.in_rounds(&lease, continuation))
     } else if call.client.revision.is_stateless() && questions::may_go_to_client(call) {
         let sending = relay.sending(&lease, &Continuation::default());
-        Flight::start(&child, lease, sending).and_then(|flight| relay.attend(flight))
+        Flight::start(&child, lease, sending, call.cancel()).and_then(|flight| relay.attend(flight))
     } else {
         relay.at_once(&lease)
     };
@@ -334,6 +339,6 @@ impl Relay<'_> {
         }
         // Every job has a name or a reference, so its parameters are never empty.
         let line = wire::request(&id, method, format_args!("{},{}", &params[..params.len() - 1], &more.to_json()[1..]));
-        Sending { id, line, method, limit: *limit }
+        Sending { id, line, method, limit: *limit, session: self.call.session.serial }
     }
 }

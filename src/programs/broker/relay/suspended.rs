@@ -41,6 +41,18 @@ struct Entry {
     waiting: Waiting,
 }
 
+impl Entry {
+    fn bytes(&self) -> usize {
+        let continuation = match &self.waiting {
+            Waiting::BetweenRounds(Continuation { state, answers, .. }) => {
+                state.iter().chain(answers.iter().flat_map(|(key, answer)| [key, answer])).map(String::len).sum()
+            }
+            Waiting::InFlight(_) => 0,
+        };
+        continuation + self.asked.iter().chain(&self.job.meta).chain([&self.job.params]).map(String::len).sum::<usize>()
+    }
+}
+
 /// A job, where it stands, and the client's answers as JSON.
 type Resumed = (Job, Waiting, Vec<(String, String)>);
 
@@ -51,7 +63,7 @@ impl Suspended {
         let asked = requests.keys().cloned().collect();
         let mut open = lock(&self.0);
         open.retain(|entry| entry.since.elapsed() < LIFETIME);
-        while open.len() >= MAX_CALLS || open.iter().map(|entry| entry.job.params.len()).sum::<usize>() > MAX_BYTES {
+        while open.len() >= MAX_CALLS || open.iter().map(Entry::bytes).sum::<usize>() > MAX_BYTES {
             open.pop_front();
         }
         open.push_back(Entry {
