@@ -187,3 +187,21 @@ fn the_manuals_broker_line_serves_mail_under_a_prefix() {
     assert_eq!(broker.call("mail.lsub", json!({})).object()["mailboxes"][0][2], "Drafts");
     broker.call("mail.messages", json!({"mailbox": "INBOX"})).assert_ok();
 }
+
+#[test]
+fn login_keeps_comments_and_order_and_drops_what_no_longer_belongs() {
+    need_dovecot!();
+    let user = User::new();
+    let (file, port, name) = (user.account_file("default"), user.server.port.to_string(), &user.name);
+    user.home.write("store", PASSWORD);
+    let start = "\u{FEFF}# Work\r\n[account]\r\n";
+    let old = "user=old\r\n\r\n; Not 993\r\nport  = 1\r\nport = 2\r\nbroken\r\npassword-base64 = eA==\r\n# End";
+    user.home.write(&file, format!("{start}{old}"));
+    let keys = ["login", "server", "localhost", "user", name, "tls", "starttls", "port", &port];
+    user.command(&keys).args(["password-command", "cat ~/store"]).run().assert_success();
+    let added = "password-command = cat ~/store\r\nserver = localhost\r\ntls = starttls\r\n";
+    let expected = format!("{start}user={name}\r\n\r\n; Not 993\r\nport  = {port}\r\n# End\r\n{added}");
+    assert_eq!(user.home.read(&file), expected);
+    user.command(&["login"]).run().assert_success();
+    assert_eq!(user.home.read(&file), expected);
+}

@@ -157,14 +157,42 @@ impl AccountFile {
         Ok(entries)
     }
 
-    /// Replaces it, for its owner's eyes only.
+    /// Makes it hold just `entries`, for its owner's eyes only. Comments and the order of keys stay.
     pub fn write(&self, entries: &Entries) -> Result<()> {
-        store::update(&self.path, |_| {
+        store::update(&self.path, |old| {
             let private = fs::set_permissions(&self.path, Permissions::from_mode(0o600));
             private.context(|| format!("cannot protect {}", self.path.display()))?;
-            Ok(entries.0.iter().fold("[account]\n".into(), |text, (key, value)| format!("{text}{key} = {value}\n")))
+            Ok(self.rewritten(old, entries))
         })
     }
+
+    /// Invalid lines are dropped, so that a login also mends a broken file.
+    fn rewritten(&self, old: &str, entries: &Entries) -> String {
+        let (mut text, mut unwritten, mut has_begun) = (String::new(), entries.0.clone(), false);
+        for line in old.split_inclusive('\n') {
+            let Ok(sections) = ini::parse(line, &self.path) else { continue };
+            let kept = match sections.first().map(|section| (section.name, section.entries.first())) {
+                None => Some(line.into()),
+                Some((_, Some(entry))) => unwritten.remove(entry.key).map(|value| with_value(line, &value)),
+                Some((name, None)) => name.eq_ignore_ascii_case("account").then(|| line.into()),
+            };
+            has_begun |= kept.is_some() && !sections.is_empty();
+            text.extend(kept);
+        }
+        let end = if old.contains("\r\n") { "\r\n" } else { "\n" };
+        if !text.is_empty() && !text.ends_with('\n') {
+            text += end;
+        }
+        let header = (!has_begun).then(|| format!("[account]{end}"));
+        text.extend(header.into_iter().chain(unwritten.iter().map(|(key, value)| format!("{key} = {value}{end}"))));
+        text
+    }
+}
+
+/// A `key = value` line with another value, and the same spacing and line end.
+fn with_value(line: &str, value: &str) -> String {
+    let (key, old) = line.split_once('=').unwrap_or((line, ""));
+    format!("{key}={}", old.replacen(old.trim(), value, 1))
 }
 
 /// When TLS starts.
@@ -274,9 +302,7 @@ impl Format for SavedLogin {
     fn save(&self, text: &str, tokens: &Tokens) -> Result<String> {
         let token = STANDARD.encode(tokens.refresh.as_deref().unwrap_or_default());
         let renew = |line: &str| match line.split_once('=') {
-            Some((key, value)) if key.trim_start_matches('\u{FEFF}').trim() == REFRESH_TOKEN => {
-                format!("{key}={}", value.replacen(value.trim(), &token, 1))
-            }
+            Some((key, _)) if key.trim_start_matches('\u{FEFF}').trim() == REFRESH_TOKEN => with_value(line, &token),
             _ => line.into(),
         };
         Ok(text.split_inclusive('\n').map(renew).collect())
