@@ -214,14 +214,34 @@ fn a_search_that_runs_out_of_time_says_where_to_go_on() {
     let mut user = User::new();
     user.append_notes("INBOX", 1..=300);
     let _slow = Relay::start(&user, &[], |line| {
-        // This stands for a slow server, and uses up more than half of the call's time.
-        thread::sleep(Duration::from_millis(if line.contains("SEARCH 45:300") { 3100 } else { 0 }));
+        // This stands for a slow server, and uses up more than half of the call's time. The rest is the margin.
+        thread::sleep(Duration::from_millis(if line.contains("SEARCH 45:300") { 20_100 } else { 0 }));
         Act::Pass
     });
     let arguments = json!({"mailbox": "INBOX", "filter": {"any": [{"body": "y 44."}, {"body": "y 45."}]}});
-    let found = pages(&mut user.serve_with(&["--set", "call_wait=6"]), arguments);
+    let found = pages(&mut user.serve_with(&["--set", "call_wait=40"]), arguments);
     let found: Vec<_> = found.iter().map(|page| (uids(page), page["incomplete"] == true)).collect();
     assert_eq!(found, [(vec![45], true), (vec![44], false)]);
+}
+
+#[test]
+fn an_esearch_answer_gives_its_matches_or_an_error_but_never_a_false_zero() {
+    need_dovecot!();
+    let mut user = User::new();
+    user.append_notes("INBOX", 1..=5);
+    let _relay = Relay::start(&user, &[], |line| match line.split_once("BODY \"") {
+        Some((_, data)) => Act::answer(&format!("* ESEARCH (tag \"TAG\") UID {}\r\nTAG OK", data.replace('"', ""))),
+        None => Act::Pass,
+    });
+    let mut server = user.serve();
+    assert_eq!(matching(&mut server, json!({"body": "ALL 1:3,5"})), [5, 3, 2, 1]);
+    assert_eq!(matching(&mut server, json!({"body": "COUNT 1 all 4"})), [4]);
+    for nothing in ["COUNT 0", "MODSEQ 7"] {
+        assert_eq!(matching(&mut server, json!({"body": nothing})), [0; 0]);
+    }
+    for (data, error) in [("ALL 1:4294967295", "over 1000000"), ("ALL", "malformed"), ("COUNT 2", "does not list")] {
+        server.call("messages", json!({"mailbox": "INBOX", "filter": {"body": data}})).assert_tool_error(error);
+    }
 }
 
 fn international() -> User {

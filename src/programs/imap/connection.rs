@@ -7,10 +7,13 @@ use std::io::{self, BufReader, ErrorKind, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::wire::{Command, Item, Reader, Response, Status};
+use super::wire::{Command, Item, Reader, Response, Status, uids};
 use crate::error::{Context, Error, Result};
 use crate::net::stream::Stream;
 use crate::text::escape;
+
+/// About as many as fit in a reply that spells each one out.
+const MAX_MATCHES: usize = 1_000_000;
 
 /// All that the server said in answer to a command.
 pub struct Reply {
@@ -25,9 +28,24 @@ impl Reply {
         self.data.iter().filter_map(move |items| items.split_first().filter(|(word, _)| word.is(name))).map(|it| it.1)
     }
 
-    /// The numbers in the responses that start with `name`.
-    pub fn numbers(&self, name: &str) -> Vec<u32> {
-        self.named(name).flatten().filter_map(Item::number).collect()
+    /// What a search found: the numbers in the responses that start with `name`, or with IMAP4rev2's `ESEARCH`.
+    pub fn matches(&self, name: &str) -> Result<Vec<u32>> {
+        let mut found: Vec<u32> = self.named(name).flatten().filter_map(Item::number).collect();
+        if !found.is_empty() {
+            return Ok(found);
+        }
+        let unusable = |why: &str| error!("the server's ESEARCH answer cannot be used: {why}");
+        for items in self.named("ESEARCH") {
+            let after = |word| items.iter().position(|item| item.is(word)).map(|at| items.get(at + 1));
+            if let Some(set) = after("ALL") {
+                let members = set.and_then(|set| uids::expand(&set.text()?, MAX_MATCHES - found.len()));
+                let too_many = || unusable(&format!("its set is malformed, or has over {MAX_MATCHES} messages"));
+                found.extend(members.ok_or_else(too_many)?);
+            } else if ["MIN", "MAX", "COUNT", "PARTIAL"].into_iter().filter_map(after).flatten().any(|it| !it.is("0")) {
+                return Err(unusable("it has matches, but does not list them all"));
+            }
+        }
+        Ok(found)
     }
 
     /// The responses that are data.

@@ -50,7 +50,7 @@ pub fn newest(mailbox: &mut Open, filter: &Filter, before: Option<u32>, count: u
             continue;
         }
         let below = found.last().copied().or(before);
-        let mut matches = accepted(reply, &command)?.numbers("SEARCH");
+        let mut matches = accepted(reply, &command)?.matches("SEARCH")?;
         matches.retain(|uid| below.is_none_or(|below| *uid < below));
         matches.sort_unstable_by(|one, other| other.cmp(one));
         found.extend(matches);
@@ -74,7 +74,7 @@ pub fn newest(mailbox: &mut Open, filter: &Filter, before: Option<u32>, count: u
 /// A position that is at least that of the last message below the UID `before`.
 fn position_below(mailbox: &mut Open, before: u32) -> Result<u32> {
     let command = Command::new(&format!("SEARCH UID {before}:{}", before.saturating_add(99)));
-    if let Some(lowest) = mailbox.connection.run(&command)?.numbers("SEARCH").into_iter().min() {
+    if let Some(lowest) = mailbox.connection.run(&command)?.matches("SEARCH")?.into_iter().min() {
         return Ok(lowest.saturating_sub(1).min(mailbox.connection.exists));
     }
     // `before` lies in a gap. Starting from the top, a slow search would never get past its earlier pages.

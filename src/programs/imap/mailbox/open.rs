@@ -100,7 +100,7 @@ impl<'a> Open<'a> {
 
     /// The UIDs that match `criteria`, which must be our own words.
     pub fn search(&mut self, criteria: &str) -> Result<Vec<u32>> {
-        Ok(self.connection.run(&Command::new("UID SEARCH").words(criteria))?.numbers("SEARCH"))
+        self.connection.run(&Command::new("UID SEARCH").words(criteria))?.matches("SEARCH")
     }
 
     /// Splits `wanted` into the messages that exist and the others, in the order given.

@@ -137,7 +137,7 @@ impl Sort {
     fn create(&self, mail: &Mail, call: &Call, filter: &Filter) -> Result<Output> {
         let (uidvalidity, uids) = mail.read(call, &self.mailbox, None, |mailbox| {
             mailbox.connection.need("SORT", INSTEAD)?;
-            Ok((mailbox.uidvalidity, search::arrange(mailbox, "UID SORT (SUBJECT DATE)", filter)?.numbers("SORT")))
+            Ok((mailbox.uidvalidity, search::arrange(mailbox, "UID SORT (SUBJECT DATE)", filter)?.matches("SORT")?))
         })?;
         let snapshot = Snapshot { id: hex(&random::bytes::<16>()), mailbox: self.mailbox.clone(), uidvalidity, uids };
         let page = self.page(&snapshot, call);
