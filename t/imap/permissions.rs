@@ -131,6 +131,9 @@ fn a_literal_in_another_spelling_matches_or_makes_the_rule_file_invalid() {
         ("match.mailbox=INBOX/*", "no * as a wildcard"),
         ("match.mailbox=\"INBOX/Old\"", "part of the value"),
         ("match.mailbox=^INBOX # all of it", "part of the value"),
+        ("match.mailbox=*", "write ^ to match everything"),
+        ("match.destination=*", "write ^ to match everything"),
+        ("match.mailbox=", "name a mailbox"),
         ("match.user=*", "write ^ to match everything"),
     ] {
         let denial = format!("[rule]\ndecision=deny\naction=^\n{line}\nmessage=closed\n");
@@ -139,4 +142,51 @@ fn a_literal_in_another_spelling_matches_or_makes_the_rule_file_invalid() {
         server.call("move", arguments).assert_tool_error(error);
     }
     assert_eq!(relay.sent(""), [""; 0]);
+}
+
+#[test]
+fn allowing_the_lists_or_a_star_always_saves_a_valid_rule_that_opens_no_mailbox() {
+    need_dovecot!();
+    let user = User::new();
+    let mut helper = Script::new(&user.home);
+    let mut server = helper.serve(user.command(&["--stdio", "--ask", "helper"]));
+    for (tool, arguments) in [("mailboxes", json!({})), ("messages", json!({"mailbox": "*"}))] {
+        let call = server.begin_call(tool, arguments);
+        let asked = helper.next();
+        asked.answer(asked.always());
+        server.reply(call);
+    }
+    let saved = user.home.read(user.home.config_dir().join("rules/imap-default.ini"));
+    assert_contains(&saved, "match.mailbox=^\\z\n");
+    let mut server = serve(&user);
+    server.call("mailboxes", json!({})).assert_ok();
+    server.call("lsub", json!({})).assert_ok();
+    server.call("messages", json!({"mailbox": "*"})).assert_tool_error("there is no mailbox");
+    server.call("messages", json!({"mailbox": ""})).assert_tool_error("must not be empty");
+    inbox(&mut server).assert_tool_error("Permission denied");
+}
+
+#[test]
+fn a_forced_delete_needs_each_pending_approval_once_and_a_new_denial_still_holds() {
+    need_dovecot!();
+    let mut user = User::new();
+    user.home.settings("[global]\napprove_yes = true\n");
+    let mut server = Session::open(&mut user.command(&["--stdio", "--ask", "mcp"]), Revision::V2025_11);
+    let arguments = json!({"operation": "delete", "mailbox": "Old", "force": true});
+    // The second round also shows that the first one's approvals are used up.
+    for is_denied in [false, true] {
+        user.imap("CREATE Old");
+        for _action in ["mailbox", "expunge"] {
+            let text = server.call("mailbox", arguments.clone()).error_text();
+            let id = text.split_once("pending as ").expect(&text).1.split(' ').next().unwrap();
+            user.home.run("anyevent-mcp", &["approve", "--yes", id]).assert_success();
+        }
+        if is_denied {
+            user.home.rules("imap-default", "[rule]\ndecision=deny\naction=mailbox\nmessage=closed\n");
+            server.call("mailbox", arguments.clone()).assert_tool_error("closed");
+        } else {
+            server.call("mailbox", arguments.clone()).assert_ok();
+        }
+        assert_eq!(user.imap("LIST \"\" Old").contains("* LIST"), is_denied);
+    }
 }

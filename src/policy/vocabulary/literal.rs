@@ -11,7 +11,7 @@ use crate::text::escape;
 
 /// Whether `value` looks like a glob. Such a value can be matched only by a pattern.
 pub fn is_like_a_glob(value: &str) -> bool {
-    value.len() > 1 && value.ends_with('*')
+    value.ends_with('*')
 }
 
 fn refuse_glob(value: &str) -> Result<()> {
@@ -29,9 +29,13 @@ pub fn any(value: &str) -> Result<String> {
     Ok(value.into())
 }
 
-/// The name of a mailbox. `*` stands for the list of them all.
+/// The name of a mailbox.
 pub fn mailbox(name: &str) -> Result<String> {
-    refuse_glob(name).map(|()| with_upper_case_inbox(name.into()))
+    if name.is_empty() {
+        bail!(r"name a mailbox, or write ^ to match everything, or ^\z for only the lists of mailboxes");
+    }
+    let name = any(name)?;
+    refuse_glob(&name).map(|()| with_upper_case_inbox(name))
 }
 
 /// IMAP takes `INBOX` in any letter case, also as a parent.

@@ -1,16 +1,21 @@
 //! The tools that list and manage mailboxes.
 
+use std::collections::HashMap;
+use std::time::Instant;
+
 use serde_json::json;
 
 use super::{CHANGES, READS, Room, request, with_destination};
+use crate::ask::queue::LIFETIME;
 use crate::error::Result;
-use crate::policy::Request;
+use crate::policy::{Permit, Request};
 use crate::programs::imap::Mail;
 use crate::programs::imap::connection::Connection;
 use crate::programs::imap::mailbox::{self, Listed, Name};
 use crate::programs::imap::wire::Command;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Run, choice, tool};
+use crate::sys::lock;
 
 tool! {
     /// List all mailboxes as [attributes, delimiter, name]. Attributes such as \Trash and \Drafts give their purpose.
@@ -41,7 +46,8 @@ impl Run<Mail> for Lsub {
 }
 
 fn list(mail: &Mail, call: &Call, verb: &str, offset: usize) -> Result<Output> {
-    let mut request = request(call, "read", &Name::new("*".into()), &[]);
+    // No mailbox has the empty name, so a rule for the lists opens none.
+    let mut request = request(call, "read", &Name::new(String::new()), &[("Reads", "the names of the mailboxes")]);
     request.dimensions[0].scopes[0].label = "only the list of mailboxes".into();
     let listed = mail.connected(call.authorize(request)?, call, |connection| mailbox::list(connection, verb))?;
     let row = |each: &Listed| json!([each.attributes, each.delimiter, each.name.as_str()]);
@@ -88,10 +94,10 @@ impl Run<Mail> for Mailbox {
             let request = request(call, "mailbox", name, &[("Operation", &verb.to_lowercase())]);
             destination.iter().fold(request, with_destination)
         };
-        let mut permit = call.authorize(ask_for(name))?;
-        if *operation == Operation::Delete && *force {
-            permit = call.authorize(request(call, "expunge", name, &[("Messages", "all, with the mailbox itself")]))?;
-        }
+        let permit = match *operation == Operation::Delete && *force {
+            true => authorize_forced_delete(mail, call, name, ask_for(name))?,
+            false => call.authorize(ask_for(name))?,
+        };
         call.note(format!("{verb} {}", name.shown()));
         mail.connected(permit, call, |connection| {
             mailbox::close(connection)?;
@@ -114,6 +120,26 @@ impl Run<Mail> for Mailbox {
         })?;
         Ok(Output::object(&json!({"ok": true})))
     }
+}
+
+/// The forced deletes whose second check is pending, by user and mailbox, and when the first one passed.
+pub type HalfAllowed = HashMap<(Option<String>, String), Instant>;
+
+/// A one-time approval of `delete` is carried over to the repeated call, unless a rule now speaks of it.
+fn authorize_forced_delete(mail: &Mail, call: &Call, name: &Name, delete: Request) -> Result<Permit> {
+    let key = (call.caller.user.clone(), name.as_str().to_owned());
+    let earlier = {
+        let mut half_allowed = lock(&mail.memory.half_allowed);
+        half_allowed.retain(|_, since| since.elapsed() < LIFETIME);
+        half_allowed.remove(&key)
+    };
+    drop(call.authorize_relayed(delete, earlier.map(|_| "the permit for the same call before"), false)?);
+    let since = earlier.unwrap_or_else(Instant::now);
+    let permit = call.authorize(request(call, "expunge", name, &[("Messages", "all, with the mailbox itself")]));
+    if call.pending_id().is_some() {
+        lock(&mail.memory.half_allowed).insert(key, since);
+    }
+    permit
 }
 
 fn subscribed_as(connection: &mut Connection, name: &Name) -> Result<Vec<u8>> {

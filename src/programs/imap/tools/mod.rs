@@ -47,6 +47,7 @@ record! {
 pub struct Memory {
     snapshots: Mutex<arrange::Snapshots>,
     bookmark: Mutex<Option<content::Bookmark>>,
+    half_allowed: Mutex<mailboxes::HalfAllowed>,
 }
 
 /// Adds all tools.
