@@ -150,8 +150,13 @@ impl<T> Default for Watched<T> {
 impl<T> Watched<T> {
     /// What `parse` makes of the file as it is now. A missing file reads as empty.
     pub fn get(&mut self, file: &Path, parse: impl FnOnce(&str) -> T) -> Result<&T> {
-        let stamp = Stamp::of(file);
-        if stamp.is_none() || stamp != self.stamp {
+        let (stamp, is_missing) = match fs::symlink_metadata(file) {
+            Ok(found) if found.is_symlink() => (Stamp::of(file), false),
+            Ok(found) => (Stamp::from_metadata(&found), false),
+            Err(error) => (None, error.kind() == ErrorKind::NotFound),
+        };
+        let is_still_empty = is_missing && self.loaded.as_ref().is_some_and(|(text, _)| text.is_empty());
+        if !is_still_empty && (stamp.is_none() || stamp != self.stamp) {
             self.stamp = None;
             let settled = stamp.filter(Stamp::has_settled);
             let text = read(file)?;
@@ -197,5 +202,9 @@ mod tests {
             fs::write(&file, &text).unwrap();
             assert_eq!(*watched.get(&file, str::to_owned).unwrap(), text);
         }
+        fs::remove_file(&file).unwrap();
+        assert_eq!(watched.get(&file, str::to_owned).unwrap(), "");
+        symlink("gone", &file).unwrap();
+        assert!(watched.get(&file, str::to_owned).is_err());
     }
 }

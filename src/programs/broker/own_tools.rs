@@ -14,6 +14,7 @@ use super::{Broker, search};
 use crate::error::{Context, Result};
 use crate::protocol::Output;
 use crate::server::tool::Argument;
+use crate::server::tool::Definition;
 use crate::server::{Call, Hints, Run, Tools, tool};
 use crate::sys::lock;
 use crate::text::budget::Budget;
@@ -112,7 +113,7 @@ impl Run<Broker> for ListTools {
             }
             None if self.name.is_some() => bail!("name needs broker: the prefix of the tool's server"),
             None => {
-                let own = call.server.tools().map(|tool| tool.listing().to_string());
+                let own = call.server.tools().map(Definition::listing);
                 (current(broker, broker.children.listed(), call), own.collect())
             }
         };

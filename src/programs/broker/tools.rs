@@ -19,6 +19,7 @@ use crate::error::{Context, Error, Result};
 use crate::policy::{Dimension, Request};
 use crate::protocol::{Output, RpcError};
 use crate::server::Call;
+use crate::server::tool::Definition;
 use crate::text::{escape, hex, names};
 
 const GUARD: &str = "the guard";
@@ -75,7 +76,7 @@ impl Listed<'_> {
 pub fn list(broker: &Broker, call: &Call) -> Result<String, RpcError> {
     let lists = broker.children.known(broker.children.listed(), Kind::Tools, call);
     let listed = name_all(broker, &lists, Kind::Tools, call);
-    let own = call.server.tools().map(|tool| tool.listing().to_string());
+    let own = call.server.tools().map(Definition::listing);
     library::page(own.chain(listed.iter().map(|tool| tool.definition(broker, call).to_json())), Kind::Tools, call)
 }
 
