@@ -128,7 +128,7 @@ mod tests {
     fn read(mut stream: &[u8], chunk: u64) -> Vec<String> {
         let (mut lines, mut seen) = (Lines::default(), Vec::new());
         while !lines.has_ended() {
-            lines.fill((&mut stream).take(chunk)).unwrap();
+            lines.fill(Read::take(&mut stream, chunk)).unwrap();
             assert!(lines.buffer.len() <= MAX_MESSAGE_BYTES + USUAL_CAPACITY);
             seen.extend(std::iter::from_fn(|| lines.next_packet()).map(|packet| match packet {
                 Packet::One(Ok(Message::Notification { method, .. })) => method,

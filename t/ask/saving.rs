@@ -151,14 +151,14 @@ fn a_rule_that_does_not_cover_the_request_is_not_saved_twice() {
 #[test]
 fn a_denial_with_a_comment_or_quotes_is_invalid_but_a_real_name_like_that_can_be_saved() {
     let home = home();
-    home.write("my #1/issue #2", "text");
+    home.write("my #1/draft #2", "text");
     let mut fs = open(&mut detached(&home, "mcp-fs", &["--stdio", "my #1"]));
     for line in ["path = /p/.env # secret", "match.workdir = /p ; mine", "match.host = \"local\""] {
         home.write(RULES, format!("[rule]\ndecision=deny\naction=read\n{line}\n"));
-        fs.call("file-read", file("issue #2")).assert_tool_error("ini:4").assert_tool_error("part of the value");
+        fs.call("file-read", file("draft #2")).assert_tool_error("ini:4").assert_tool_error("part of the value");
     }
     home.write(RULES, "");
-    owner(&home, &["deny", &id_in(&fs.call("file-read", file("issue #2"))), "--always"]).assert_success();
-    fs.call("file-read", file("issue #2")).assert_tool_error("Permission denied by rule ");
+    owner(&home, &["deny", &id_in(&fs.call("file-read", file("draft #2"))), "--always"]).assert_success();
+    fs.call("file-read", file("draft #2")).assert_tool_error("Permission denied by rule ");
     id_in(&fs.call("file-read", file("issue")));
 }
