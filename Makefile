@@ -37,10 +37,11 @@ deps:
 demo: all
 	@helpers/demo "$(built)"
 
+# .proverc runs topics side by side. At level 1 they take turns, as one of them compiles on every core.
 test:
 	@[ "$${PERL_ANYEVENT_MCP_TESTS:-0}" = 0 ] || helpers/install-tools clients
 	"$(CARGO)" test --locked --no-run
-	PATH="$$PATH:/usr/bin/core_perl" prove --timer t
+	PATH="$$PATH:/usr/bin/core_perl" prove --timer $(if $(filter-out 0,$(PERL_ANYEVENT_MCP_TESTS)),--jobs 1) t
 
 bench:
 	@helpers/install-tools peers >&2
