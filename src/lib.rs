@@ -27,6 +27,8 @@ pub mod files;
 
 pub mod server;
 
+pub mod peers;
+
 pub mod client;
 
 pub mod programs;

@@ -6,17 +6,27 @@
 pub mod support;
 
 mod admin;
+mod agent;
 mod ask;
 mod broker;
+mod changes;
 mod clients;
 mod commands;
+mod console;
+mod context;
 mod files;
+mod hosts;
 mod http;
 mod imap;
 mod install;
+mod jobs;
 mod oauth;
 mod protocol;
+mod remote;
 mod rules;
 mod sandbox;
 mod settings;
+mod setup;
+mod vim;
 mod web;
+mod webbrowser;

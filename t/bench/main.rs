@@ -12,7 +12,10 @@ pub mod table;
 pub mod wire;
 
 mod broker;
+mod changes;
 mod commands;
+mod console;
+mod context;
 mod files;
 mod http;
 mod imap;
@@ -20,7 +23,9 @@ mod rules;
 mod servers;
 mod sizes;
 mod trees;
+mod vim;
 mod web;
+mod webbrowser;
 
 use std::env;
 use std::process::ExitCode;
@@ -28,8 +33,21 @@ use std::process::ExitCode;
 use table::Table;
 
 /// Each asks the table which of its rows are wanted, and adds them.
-const SUITES: &[fn(&mut Table)] =
-    &[files::run, commands::run, rules::run, http::run, broker::run, web::run, imap::run, sizes::run];
+const SUITES: &[fn(&mut Table)] = &[
+    files::run,
+    commands::run,
+    rules::run,
+    http::run,
+    broker::run,
+    web::run,
+    imap::run,
+    changes::run,
+    console::run,
+    context::run,
+    vim::run,
+    webbrowser::run,
+    sizes::run,
+];
 
 fn main() -> ExitCode {
     let (options, filters): (Vec<String>, Vec<String>) = env::args().skip(1).partition(|word| word.starts_with('-'));

@@ -8,6 +8,7 @@ mod skip;
 #[macro_use]
 mod clients;
 
+pub mod chromium;
 mod home;
 mod places;
 mod process;
@@ -16,6 +17,7 @@ mod run;
 mod schema;
 mod session;
 mod snapshot;
+pub mod sshd;
 mod wait;
 
 pub use clients::{Client, Report, Visit, clients_installed, conformance, node};

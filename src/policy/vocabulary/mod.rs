@@ -1,6 +1,13 @@
 //! The actions, grants and dimensions that a server's rules may name.
 
+mod context;
 pub mod literal;
+mod vim;
+mod webbrowser;
+
+pub use context::CONTEXT;
+pub use vim::VIM;
+pub use webbrowser::WEBBROWSER;
 
 use std::path::Path;
 
@@ -115,7 +122,15 @@ pub const BROKER: Vocabulary = Vocabulary {
 };
 
 /// By the first word of a profile.
-const OF_PROGRAM: [(&str, &Vocabulary); 4] = [("fs", &FS), ("http", &HTTP), ("imap", &IMAP), ("multibroker", &BROKER)];
+const OF_PROGRAM: [(&str, &Vocabulary); 7] = [
+    ("context", &CONTEXT),
+    ("vim", &VIM),
+    ("webbrowser", &WEBBROWSER),
+    ("fs", &FS),
+    ("http", &HTTP),
+    ("imap", &IMAP),
+    ("multibroker", &BROKER),
+];
 
 impl Vocabulary {
     /// The words of whoever reads `file`. One that is named after no profile may use the grants of mcp-fs.

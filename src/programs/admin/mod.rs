@@ -1,9 +1,15 @@
 //! anyevent-mcp: the owner's commands.
 
+mod changes;
 mod client;
+#[cfg(feature = "console")]
+mod console;
+mod doctor;
 mod login;
 mod owner;
 mod pin;
+mod service;
+mod setup;
 mod users;
 
 use std::process::ExitCode;
@@ -18,14 +24,27 @@ const PROGRAM: Program = Program {
     description: "The owner's side of the MCP servers: it answers their requests, explains their decisions, \
                   manages their users and rules, and calls the tools of any MCP server.",
     options: &[users::OPTIONS],
-    commands: &[owner::COMMANDS, users::COMMANDS, client::COMMANDS, pin::COMMANDS, login::COMMANDS],
+    commands: &[
+        setup::COMMANDS,
+        doctor::COMMANDS,
+        #[cfg(feature = "console")]
+        console::COMMANDS,
+        service::COMMANDS,
+        owner::COMMANDS,
+        changes::COMMANDS,
+        users::COMMANDS,
+        client::COMMANDS,
+        pin::COMMANDS,
+        login::COMMANDS,
+    ],
     settings: &[keys::CLIENT],
     ..Program::EMPTY
 };
 
 /// Runs the program.
 pub fn main() -> ExitCode {
-    if let Some(status) = crate::client::stdio::enter_if_inner() {
+    let inner = crate::sandbox::enter_if_inner(crate::files::serve).or_else(crate::client::stdio::enter_if_inner);
+    if let Some(status) = inner {
         return status;
     }
     PROGRAM.main(|args| match args.command {

@@ -2,6 +2,7 @@
 //!
 //! Invariant: this process decides and records; only sandboxed processes touch a workdir's files.
 
+mod changes;
 mod commands;
 mod file_tools;
 mod overview;
@@ -44,7 +45,7 @@ const PROGRAM: Program = Program {
             "Run COMMAND with these grants, separated by commas, and no rules. The current directory is the workdir.",
         ),
     ]],
-    settings: &[keys::SANDBOX],
+    settings: &[keys::SANDBOX, keys::COMMANDS, keys::CHANGES],
     environment: &[("SSH_AUTH_SOCK", "The socket that the grant ssh-agent opens.")],
     ..Program::EMPTY
 };
@@ -76,6 +77,8 @@ struct Fs {
     read_only: bool,
     sandbox: Arc<Sandbox>,
     workers: Workers,
+    changes: changes::Changes,
+    jobs: commands::Jobs,
 }
 
 /// Runs the program, or the part of it that was started inside a sandbox.
@@ -93,6 +96,7 @@ pub fn main() -> ExitCode {
     app.tools.add::<overview::Overview>().share::<Shared>();
     file_tools::add(&mut app.tools);
     commands::add(&mut app.tools);
+    changes::add(&mut app.tools);
     app.main(|startup| match startup.args.value("exec-cmd") {
         Some(grants) => exec_cmd(startup, grants).map(Start::Exit),
         None => Fs::new(startup).map(Start::Serve),
@@ -134,6 +138,8 @@ impl Fs {
             homes: [dirs.home.clone(), paths::resolve(&dirs.home)],
             read_only: args.has("read-only"),
             workers: Workers::new(Arc::clone(&sandbox)),
+            changes: changes::Changes::new(startup)?,
+            jobs: commands::Jobs::new(startup)?,
             sandbox,
         })
     }

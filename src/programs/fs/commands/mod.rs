@@ -24,6 +24,15 @@ use std::io;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 
+/// The commands that still run.
+pub struct Jobs;
+
+impl Jobs {
+    pub fn new(_: &crate::server::Startup) -> Result<Self> {
+        Ok(Self)
+    }
+}
+
 /// Adds the tools.
 pub fn add(tools: &mut Tools<Fs>) {
     tools.add::<exec::Exec>().add::<vcs::Diff>().add::<vcs::Status>().add::<vcs::Log>();

@@ -1,5 +1,15 @@
 //! The table of every key that global.ini may hold.
 
+mod changes;
+mod commands;
+mod context;
+mod peers;
+
+pub use changes::CHANGES;
+pub use commands::COMMANDS;
+pub use context::CONTEXT;
+pub use peers::PEERS;
+
 use super::Layer::{self, Client, Global, Instance, Program};
 
 /// A setting, or a family of them.
@@ -104,4 +114,4 @@ pub const CLIENT: &[Key] = &[
 ];
 
 /// The keys of all our programs. An `[instance]` section is shared, so each program accepts them all.
-pub(super) const ALL: &[&[Key]] = &[SERVER, LISTENER, SANDBOX, HTTP, CLIENT];
+pub(super) const ALL: &[&[Key]] = &[SERVER, LISTENER, SANDBOX, HTTP, CLIENT, CHANGES, COMMANDS, CONTEXT, PEERS];

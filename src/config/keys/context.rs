@@ -1,0 +1,6 @@
+//! The settings of mcp-context.
+
+use super::Key;
+
+/// Read by mcp-context.
+pub const CONTEXT: &[Key] = &[];

@@ -1,0 +1,1 @@
+//! Named editors and tabs that dial in.

@@ -1,0 +1,5 @@
+//! Commands.
+
+use crate::config::options::Command;
+
+pub const COMMANDS: &[Command] = &[];

@@ -1,0 +1,5 @@
+//! Rows.
+
+use crate::table::Table;
+
+pub fn run(_: &mut Table) {}

@@ -1,0 +1,1 @@
+//! An sshd on loopback.
