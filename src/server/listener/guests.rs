@@ -5,6 +5,7 @@
 use std::io::{self, Cursor, Read, Write};
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -43,6 +44,7 @@ pub struct Guest {
     /// Where it comes from.
     pub peer: SocketAddr,
     early: Cursor<Vec<u8>>,
+    read_limit: Option<Duration>,
     holder: Arc<Holder>,
     listener: Arc<Listener>,
 }
@@ -63,7 +65,12 @@ impl Guest {
         let (stream, early) = (link.stream.clone(), Cursor::new(connection.unread().to_vec()));
         let (host, admitted) = (listener.clone(), holder.clone());
         stream.check_writes(move || check(&host, &admitted));
-        Ok(Self { stream, peer: link.peer, early, holder, listener: listener.clone() })
+        Ok(Self { stream, peer: link.peer, early, read_limit: None, holder, listener: listener.clone() })
+    }
+
+    /// Makes each later read fail after this much silence. At first there is no limit.
+    pub fn set_read_limit(&mut self, limit: Option<Duration>) {
+        self.read_limit = limit;
     }
 }
 
@@ -78,7 +85,7 @@ fn check(listener: &Listener, holder: &Holder) -> io::Result<()> {
 impl Read for Guest {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = match self.early.read(buffer)? {
-            0 => (&*self.stream).read(buffer)?,
+            0 => self.stream.read_within(buffer, self.read_limit)?,
             count => count,
         };
         check(&self.listener, &self.holder).map(|()| count)
