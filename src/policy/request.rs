@@ -87,6 +87,11 @@ impl Request {
         self.dimensions.iter().find(|dimension| dimension.name == name).map(|dimension| dimension.value.as_str())
     }
 
+    /// The machine that its paths are on, unless that is this one.
+    pub fn remote_host(&self) -> Option<&str> {
+        self.dimension("host")?.strip_prefix("remote ")
+    }
+
     /// The narrowest rule that would allow this request.
     pub fn allowing_rule(&self) -> RuleText {
         let mut rule = RuleText::new(Decision::Allow, &Matcher::exactly(&self.action));

@@ -79,6 +79,11 @@ pub struct Startup<'a> {
 }
 
 impl Startup<'_> {
+    /// Tells the owner of a fault that does not keep the server from starting.
+    pub fn warn(&self, text: &str) {
+        eprintln!("{}: {text}", self.program);
+    }
+
     /// Whether clients come by HTTP, and not on standard input or through a connection that we open.
     pub fn listens_for_clients(&self) -> bool {
         let under_broker = env::var_os("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL").is_some_and(|it| it == "stdio");

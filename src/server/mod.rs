@@ -17,6 +17,7 @@ pub mod reverse;
 mod session;
 pub mod stdio;
 pub mod tool;
+pub(crate) mod workdirs;
 
 pub use app::{App, Start, Startup};
 pub use authorize::{Preview, Previewer};

@@ -6,25 +6,18 @@ mod changes;
 mod commands;
 mod file_tools;
 mod overview;
-mod registry;
-mod requests;
-mod workdirs;
 
-use std::path::{Path, PathBuf};
+use std::ops::Deref;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use workdirs::Workdirs;
-
+use crate::config::keys;
 use crate::config::options::{Opt, Program};
-use crate::config::{keys, paths};
 use crate::error::{Context, Result};
-use crate::files::{self, Workers};
 use crate::policy::vocabulary::FS;
-use crate::policy::{Grants, Permit, Restrictions};
-use crate::sandbox::{self, Sandbox, Workdir};
 use crate::server::tool::Definition;
-use crate::server::{App, Service, Start, Startup, record};
+use crate::server::workdirs::{self, Places, Shared, new_sandbox, requests};
+use crate::server::{App, Service, Start, Startup};
+use crate::{files, sandbox};
 
 const PROGRAM: Program = Program {
     name: "mcp-fs",
@@ -34,17 +27,14 @@ const PROGRAM: Program = Program {
                   Every call is checked against the rules in rules/fs-NAME.ini in the configuration directory, and \
                   the owner is asked where no rule decides. An allowed call runs inside bubblewrap, which holds only \
                   what the call was granted. Each decision goes to the audit trail.",
-    options: &[&[
-        Opt::flag("read-only", "Remove the tools that write, and every write grant."),
-        Opt::value("sandbox", "MODE", "How to confine calls. auto does without bubblewrap if that is not installed.")
-            .choices(&["bwrap", "auto", "none"]),
-        Opt::value("bwrap", "PATH", "The bubblewrap program. Default: bwrap."),
-        Opt::value(
+    options: &[
+        workdirs::OPTIONS,
+        &[Opt::value(
             "exec-cmd",
             "GRANTS",
             "Run COMMAND with these grants, separated by commas, and no rules. The current directory is the workdir.",
-        ),
-    ]],
+        )],
+    ],
     settings: &[keys::SANDBOX, keys::COMMANDS, keys::CHANGES],
     environment: &[("SSH_AUTH_SOCK", "The socket that the grant ssh-agent opens.")],
     ..Program::EMPTY
@@ -59,24 +49,9 @@ const FULL_INSTRUCTIONS: &str = "Call workdirs first. With several workdirs, pas
     read the workdir unless sandbox_grants asks for more: ask for the least that will do. A cut result says how to get \
     the rest. Hidden files, such as credentials, stay closed under every grant.";
 
-record! {
-    #[expect(dead_code, reason = "tools get the values from Call::shared")]
-    struct Shared {
-        /// ID or path, if there are several.
-        workdir: Option<String>,
-        /// Why, for the owner.
-        reason: Option<String>,
-    }
-}
-
 /// The state of the server.
 struct Fs {
-    workdirs: Workdirs,
-    /// As spelt, and resolved.
-    homes: [PathBuf; 2],
-    read_only: bool,
-    sandbox: Arc<Sandbox>,
-    workers: Workers,
+    places: Places,
     changes: changes::Changes,
     jobs: commands::Jobs,
 }
@@ -99,7 +74,7 @@ pub fn main() -> ExitCode {
     changes::add(&mut app.tools);
     app.main(|startup| match startup.args.value("exec-cmd") {
         Some(grants) => exec_cmd(startup, grants).map(Start::Exit),
-        None => Fs::new(startup).map(Start::Serve),
+        None => Fs::new(startup, Places::new(startup)?).map(Start::Serve),
     })
 }
 
@@ -114,34 +89,17 @@ fn exec_cmd(startup: &Startup, grants: &str) -> Result<ExitCode> {
     commands::exec_cmd(&new_sandbox(startup, vec![workdir.clone()])?, &grants, &workdir, command)
 }
 
-fn new_sandbox(Startup { args, dirs, settings, .. }: &Startup, workdirs: Vec<Workdir>) -> Result<Sandbox> {
-    let mode = args.value("sandbox").unwrap_or("bwrap").parse()?;
-    let bwrap = Path::new(args.value("bwrap").unwrap_or("bwrap"));
-    let sandbox = Sandbox::new(mode, bwrap, dirs, settings, workdirs, args.has("read-only"))?;
-    if !sandbox.is_isolated() {
-        warn("SANDBOX NONE - workers run with full host-user privileges");
-    }
-    Ok(sandbox)
-}
-
-fn warn(text: &str) {
-    eprintln!("{}: {text}", PROGRAM.name);
-}
-
 impl Fs {
-    fn new(startup: &Startup) -> Result<Self> {
-        let Startup { args, dirs, .. } = startup;
-        let workdirs = Workdirs::new(&[&args.operands[..], &args.rest].concat(), dirs, warn)?;
-        let sandbox = Arc::new(new_sandbox(startup, workdirs.available().cloned().collect())?);
-        Ok(Self {
-            workdirs,
-            homes: [dirs.home.clone(), paths::resolve(&dirs.home)],
-            read_only: args.has("read-only"),
-            workers: Workers::new(Arc::clone(&sandbox)),
-            changes: changes::Changes::new(startup)?,
-            jobs: commands::Jobs::new(startup)?,
-            sandbox,
-        })
+    fn new(startup: &Startup, places: Places) -> Result<Self> {
+        Ok(Self { places, changes: changes::Changes::new(startup)?, jobs: commands::Jobs::new(startup)? })
+    }
+}
+
+impl Deref for Fs {
+    type Target = Places;
+
+    fn deref(&self) -> &Places {
+        &self.places
     }
 }
 
@@ -152,11 +110,6 @@ impl Service for Fs {
     }
 
     fn warm_up(&self) {
-        self.workdirs.claim.keep_alive();
-        // The worker only waits; each operation that it is sent needs a permit of its own.
-        let likely = Permit::new(Grants::from(["workdir-read"]), Restrictions::default());
-        if let Some(first) = self.workdirs.available().next().filter(|_| self.sandbox.is_isolated()) {
-            self.workers.warm_up(&likely, first);
-        }
+        self.places.warm_up();
     }
 }

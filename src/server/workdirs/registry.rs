@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use crate::config::store::{self, Durability};
 use crate::error::{Context, Result};
+use crate::server::Startup;
 use crate::sys::clock;
 
 const DAY: u64 = 24 * 60 * 60;
@@ -49,8 +50,9 @@ impl Claim {
     }
 }
 
-/// Gets an ID for each of `paths`, and says why they could not be saved, if so.
-pub fn claim(file: PathBuf, paths: Vec<String>) -> Result<(Claim, Result<()>)> {
+/// Gets an ID for each of `paths`. If they cannot be saved, they hold for this process alone.
+pub fn claim(startup: &Startup, paths: Vec<String>) -> Result<Claim> {
+    let file = startup.dirs.config.join("fs-workdir-ids.json");
     let now = clock::now().as_secs();
     let mut entries = parse(&store::read(&file)?, &file)?;
     // An entry from today outlasts the first refresh, so most starts need not write.
@@ -58,7 +60,10 @@ pub fn claim(file: PathBuf, paths: Vec<String>) -> Result<(Claim, Result<()>)> {
     let are_fresh = paths.iter().all(is_fresh) && entries.values().all(|(_, used)| is_live(*used, now));
     let mut ids = assign(&mut entries, &paths, now);
     let saved = if are_fresh { Ok(()) } else { update(&file, |entries| ids = assign(entries, &paths, now)) };
-    Ok((Claim { file, own: ids.into_iter().zip(paths).collect(), refreshing: Once::new() }, saved))
+    if let Err(fault) = saved {
+        startup.warn(&format!("{fault}; workdir IDs may differ at the next start"));
+    }
+    Ok(Claim { file, own: ids.into_iter().zip(paths).collect(), refreshing: Once::new() })
 }
 
 fn update(file: &Path, change: impl FnOnce(&mut Entries)) -> Result<()> {

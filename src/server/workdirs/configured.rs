@@ -3,16 +3,16 @@
 //! Invariant: only the command line makes a workdir; nothing that a client says adds or replaces one.
 
 use std::env;
-use std::ffi::OsString;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::registry;
-use crate::config::{Dirs, options, paths};
+use crate::config::{options, paths};
 use crate::error::{Context, Result};
 use crate::sandbox::Workdir;
+use crate::server::Startup;
 use crate::text::escape;
 
 /// One directory of the command line.
@@ -30,15 +30,16 @@ pub struct Configured {
 pub struct Workdirs {
     /// In the order given.
     pub all: Vec<Configured>,
-    /// Their IDs.
-    pub claim: registry::Claim,
+    /// Their IDs, if this process holds them in the registry.
+    claim: Option<registry::Claim>,
 }
 
 impl Workdirs {
-    /// Fails only if none of the directories can be served. Lesser faults go to `warn`.
-    pub fn new(arguments: &[OsString], dirs: &Dirs, warn: impl Fn(&str)) -> Result<Self> {
+    /// Those of the operands, without IDs yet. Fails only if none of the directories can be served.
+    pub fn new(startup: &Startup) -> Result<Self> {
+        let Startup { args, dirs, .. } = startup;
         let mut all: Vec<Configured> = Vec::new();
-        for argument in arguments {
+        for argument in args.operands.iter().chain(&args.rest) {
             let argument = options::text(argument)?;
             let logical = logical_path(argument, &dirs.home)?;
             if all.iter().all(|known| known.logical != logical) {
@@ -50,15 +51,21 @@ impl Workdirs {
         match faults.len() {
             0 if all.is_empty() => bail!("name at least one directory to serve; see --help"),
             count if count == all.len() => bail!("{}", faults.join("; ")),
-            _ => faults.into_iter().for_each(&warn),
+            _ => faults.into_iter().for_each(|fault| startup.warn(fault)),
         }
-        let paths = all.iter().map(|it| it.logical.to_string_lossy().into()).collect();
-        let (claim, saved) = registry::claim(dirs.config.join("fs-workdir-ids.json"), paths)?;
-        if let Err(fault) = saved {
-            warn(&format!("{fault}; workdir IDs may differ at the next start"));
-        }
-        all.iter_mut().zip(claim.ids()).for_each(|(configured, id)| configured.id = id);
-        Ok(Self { all, claim })
+        Ok(Self { all, claim: None })
+    }
+
+    /// Gives each its ID from the registry.
+    pub fn register(&mut self, startup: &Startup) -> Result<()> {
+        let claim = registry::claim(startup, self.all.iter().map(|it| it.logical.to_string_lossy().into()).collect())?;
+        self.all.iter_mut().zip(claim.ids()).for_each(|(configured, id)| configured.id = id);
+        self.claim = Some(claim);
+        Ok(())
+    }
+
+    pub(super) fn keep_ids(&self) {
+        self.claim.iter().for_each(registry::Claim::keep_alive);
     }
 
     /// Those that can be served.
@@ -68,7 +75,7 @@ impl Workdirs {
 
     /// The workdir with this ID or path. The only one needs no selector.
     pub fn select(&self, selector: Option<&str>) -> Result<&Workdir> {
-        self.claim.keep_alive();
+        self.keep_ids();
         let choices = || {
             let each = self.all.iter().map(|it| format!("{} ({})", it.id, it.logical.display()));
             format!("pass one of these as workdir: {}", each.collect::<Vec<_>>().join(", "))

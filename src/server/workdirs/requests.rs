@@ -4,7 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Fs;
+use super::Places;
 use crate::config::paths;
 use crate::error::Result;
 use crate::policy::vocabulary::FS;
@@ -23,7 +23,7 @@ pub enum Use {
     Change,
 }
 
-impl Fs {
+impl Places {
     /// The workdir that the call selects.
     pub fn workdir(&self, call: &Call) -> Result<&Workdir> {
         self.workdirs.select(call.shared("workdir"))
