@@ -13,6 +13,7 @@ mod read;
 mod read_lines;
 mod scope;
 mod stat;
+mod store;
 mod walk;
 mod worker;
 
@@ -24,6 +25,7 @@ pub use path_op::{PathOp, Step};
 pub use read::{Encoding, Read};
 pub use read_lines::{LineRange, ReadLines};
 pub use stat::Stat;
+pub use store::{Listed, Owner, Stage, State, Verb};
 pub use walk::Paging;
 pub use worker::{Caller, Workers, serve};
 

@@ -2,14 +2,24 @@
 
 use super::Fs;
 use crate::error::Result;
-use crate::server::{Startup, Tools};
+use crate::files::Stage;
+use crate::policy::Permit;
+use crate::sandbox::Workdir;
+use crate::server::{Call, Startup, Tools};
 
 /// The changes of this server.
-pub struct Changes;
+pub struct Changes(std::path::PathBuf);
 
 impl Changes {
-    pub fn new(_: &Startup) -> Result<Self> {
-        Ok(Self)
+    pub fn new(startup: &Startup) -> Result<Self> {
+        Ok(Self(startup.dirs.state.clone()))
+    }
+}
+
+impl Fs {
+    /// Opens a new staged change for a command, or the caller's change `id`.
+    pub fn begin_stage(&self, _: &Call, _: &Workdir, _: &Permit, id: Option<&str>, _argv: &[String]) -> Result<Stage> {
+        Stage::begin(&self.changes.0, id)
     }
 }
 
