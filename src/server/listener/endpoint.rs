@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::config::credentials::{Holder, Roster, Secret, Tokens};
 use crate::config::keys::Key;
 use crate::config::options::Args;
-use crate::config::{Layer, Setting, Settings, store};
+use crate::config::{Dirs, Layer, Setting, Settings, store};
 use crate::error::{Context, Result};
 use crate::net::address::HostPort;
 use crate::net::tls::Identity;
@@ -61,6 +61,13 @@ impl Source {
     }
 }
 
+/// What `PROGRAM --name INSTANCE --print-url=USER` prints, without its line feed.
+pub fn configured_url(dirs: &Dirs, program: &str, instance: &str, user: Option<&str>) -> Result<String> {
+    let (program, instance) = (program.into(), instance.into());
+    let source = Source { file: dirs.global_ini(), program, instance, own_keys: &[], args: Args::default() };
+    Ok(Endpoint::of(source)?.urls(user)?.trim_end().into())
+}
+
 /// The listener's settings.
 pub(super) struct Endpoint {
     pub address: SocketAddr,
@@ -83,7 +90,10 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub fn read(startup: &Startup) -> Result<Self> {
-        let source = Source::of(startup);
+        Self::of(Source::of(startup))
+    }
+
+    fn of(source: Source) -> Result<Self> {
         let text = store::read(&source.file)?;
         let (saved, settings) = (source.saved(&text)?, source.in_force(&text)?);
         let bind = place(&settings, "bind")?.unwrap_or(HostPort { host: "", port: None });

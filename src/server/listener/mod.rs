@@ -18,6 +18,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::thread;
 
+pub use endpoint::configured_url;
 pub use guests::{Guest, Guests};
 
 use super::{Server, Startup};
