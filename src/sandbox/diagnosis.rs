@@ -30,6 +30,9 @@ const CONTAINER: &str = "This container may not create user namespaces or mounts
 const KERNEL: &str = "User namespaces are blocked here. In a container, its seccomp profile must allow them; otherwise \
     the sysctl settings user.max_user_namespaces and kernel.unprivileged_userns_clone must not be 0.";
 
+const OVERLAY: &str = "stage needs Linux 5.11 or later, a workdir with nothing mounted inside it, and a state directory \
+    (XDG_STATE_HOME) on a local file system that is no overlay itself. Until then, run the command without stage.";
+
 /// Judges what `bwrap` said when it was `tried`.
 pub fn of(words: &str, bwrap: &Path, tried: Abilities) -> Finding {
     let said = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
@@ -53,6 +56,10 @@ pub fn of(words: &str, bwrap: &Path, tried: Abilities) -> Finding {
         )
     } else if is_blocked {
         if in_container { CONTAINER } else { KERNEL }.into()
+    } else if said(&["Unknown option --overlay"]) {
+        "stage needs bubblewrap 0.11 or later. Have the owner install that, or run the command without stage.".into()
+    } else if said(&["overlay mount", "mount overlay"]) {
+        OVERLAY.into()
     } else if said(&["Unknown option"]) {
         "Install bubblewrap 0.5 or later.".into()
     } else {

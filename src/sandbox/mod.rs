@@ -26,6 +26,7 @@ mod trusted;
 pub use guard::{Guard, GuardSpec};
 pub use hints::tells_of_refused_change;
 pub use init::{Ending, enter_if_inner};
+pub use plan::Overlay;
 pub use protected::Change;
 pub use running::{Invocation, Running, Worker};
 

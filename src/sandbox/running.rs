@@ -7,7 +7,7 @@ use super::hints::Failure;
 use super::init::{Ending, Order};
 use super::launch::{Confined, Start};
 use super::place::{Identity, identity};
-use super::plan::Plan;
+use super::plan::{Overlay, Plan};
 use super::protected::{Change, Watch};
 use super::survey::{ForCommand, ForWorker, Survey};
 use super::trusted::Environment;
@@ -31,6 +31,8 @@ pub struct Invocation {
     pub environment: Vec<(String, String)>,
     /// It only looks: nothing of the host's is writable, and `cwd` may not lead out of the workdir.
     pub inspects: bool,
+    /// It can write to the workdir, but its changes go here.
+    pub stage: Option<Overlay>,
 }
 
 impl Sandbox {
@@ -66,9 +68,12 @@ impl Sandbox {
             bail!("there is no command to run; name a program");
         }
         let access = Access::new(permit.grants(), self.read_only || invocation.inspects);
+        if invocation.stage.is_some() && !(self.is_isolated() && access.workdir == Level::Read) {
+            bail!("nothing ran: stage needs bubblewrap and the grant workdir-read, without any write grant");
+        }
         let prepare = |abilities| {
             let ForCommand { plan, extras, watch } =
-                Survey::new(self, permit, workdir, access)?.for_command(abilities)?;
+                Survey::new(self, permit, workdir, access)?.for_command(abilities, invocation.stage.as_ref())?;
             let provided = if self.is_isolated() { extras.variables } else { host_variables(access) };
             let mut environment: Environment = provided.into_iter().map(|(name, value)| (name.into(), value)).collect();
             environment.extend(self.trusted.environment.clone());

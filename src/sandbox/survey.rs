@@ -7,7 +7,7 @@ use super::baseline::{self, Extras};
 use super::guard::GuardSpec;
 use super::launch::Abilities;
 use super::place::{Kind, Place, Resolver};
-use super::plan::{Mount, Plan, Share, Wishes};
+use super::plan::{Mount, Overlay, Plan, Share, Wishes};
 use super::protected::Watch;
 use super::{Guard, Sandbox, Workdir, git};
 use crate::config::{Dirs, create_private_dir};
@@ -80,9 +80,13 @@ impl<'a> Survey<'a> {
         Ok(ForWorker { plan, guard, depends_on })
     }
 
-    /// Finishes the plan for a command.
-    pub fn for_command(mut self, abilities: Abilities) -> Result<ForCommand> {
-        let sandbox = self.sandbox;
+    /// Finishes the plan for a command, whose changes to the workdir go to `stage` if there is one.
+    pub fn for_command(mut self, abilities: Abilities, stage: Option<&Overlay>) -> Result<ForCommand> {
+        let (sandbox, top) = (self.sandbox, &self.workdir.resolved);
+        if stage.is_some() {
+            self.grant(top, Level::Write);
+            self.keep_worktrees(&top.join(".git"));
+        }
         let sockets = self.add_configured(true)?;
         let git = self.git_setup();
         let mut builder = baseline::ForCommand {
@@ -103,9 +107,16 @@ impl<'a> Survey<'a> {
         let matches = sandbox.hidden.search(&mut self.resolver, &is_in_sight)?;
         self.wishes.hidden.extend(matches);
         self.wishes.hidden.extend(self.permit.denied_paths().iter().map(|path| self.resolver.resolve(path)));
-        let watch = self.watch(&shared);
+        let watch = self.watch(&shared, stage.is_some());
         self.wishes.protected.extend(watch.iter().flat_map(Watch::places).cloned());
-        Ok(ForCommand { plan: self.finish(Some(shared))?, extras, watch })
+        if stage.is_some() {
+            self.wishes.protected.extend(Watch::glance(&sandbox.protector, top, &mut self.resolver));
+        }
+        let mut plan = self.finish(Some(shared))?;
+        if let Some(overlay) = stage {
+            plan.stage(top, overlay, &|path| path.strip_prefix(top).is_ok_and(|rest| is_replaced(overlay, rest)));
+        }
+        Ok(ForCommand { plan, extras, watch })
     }
 
     fn finish(&mut self, shared: Option<Plan>) -> Result<Plan> {
@@ -161,10 +172,13 @@ impl<'a> Survey<'a> {
             self.grant(directory, level);
         }
         if level == Level::Write {
-            // Git prunes the records of a worktree whose `.git` it cannot see.
-            let links = git::worktree_links(&outside.unwrap_or_else(|| workdir.join(".git")));
-            self.wishes.fillers.extend(links.into_iter().map(|link| (link, Mount::Directory)));
+            self.keep_worktrees(&outside.unwrap_or_else(|| workdir.join(".git")));
         }
+    }
+
+    /// Git prunes the records of a worktree whose `.git` it cannot see.
+    fn keep_worktrees(&mut self, git_directory: &Path) {
+        self.wishes.fillers.extend(git::worktree_links(git_directory).into_iter().map(|link| (link, Mount::Directory)));
     }
 
     /// Returns the paths below which sockets may be used.
@@ -235,14 +249,32 @@ impl<'a> Survey<'a> {
         git::UserSetup::read(&self.sandbox.dirs.home, &self.workdir.resolved, baseline::GIT_EXCLUDES, &is_hidden)
     }
 
-    fn watch(&mut self, shared: &Plan) -> Option<Watch> {
+    /// A staged tree is not searched, as nothing there takes effect before it is applied.
+    fn watch(&mut self, shared: &Plan, is_staged: bool) -> Option<Watch> {
+        let is_real = |path: &Path| !is_staged || !path.starts_with(&self.workdir.resolved);
         let anchors = self.wishes.anchors.iter().map(|anchor| &anchor.path);
         let is_workdir = |path: &&PathBuf| self.sandbox.workdirs.iter().any(|workdir| workdir.resolved == **path);
-        let tops = anchors.filter(is_workdir).filter(|path| shared.level(path) == Level::Write).cloned().collect();
-        let writes = shared.levels().any(|(_, level)| level == Level::Write);
+        let tops = anchors.filter(is_workdir).filter(|path| shared.level(path) == Level::Write && is_real(path));
+        let tops = tops.cloned().collect();
+        let writes = shared.levels().any(|(path, level)| level == Level::Write && is_real(path));
         (writes && !self.access.protected_write)
             .then(|| Watch::begin(&self.sandbox.protector, &self.sandbox.trees, tops, &mut self.resolver))
     }
+}
+
+/// Whether earlier staged changes have deleted the relative `path`, or put something other than a directory above it.
+/// The real file is then out of sight, and a mount there would change the stage or follow a link.
+fn is_replaced(overlay: &Overlay, path: &Path) -> bool {
+    let (mut place, mut names) = (overlay.upper.clone(), path.iter().peekable());
+    while let Some(name) = names.next() {
+        place.push(name);
+        match place.symlink_metadata() {
+            Ok(found) if found.is_dir() => {}
+            Ok(found) => return names.peek().is_some() || !found.is_file(),
+            Err(_) => break,
+        }
+    }
+    false
 }
 
 /// Creates a cache, and removes links that a command left where something is to be mounted in it.

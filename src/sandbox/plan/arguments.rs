@@ -1,4 +1,4 @@
-//! Spells a plan as options that bubblewrap 0.5 and later know.
+//! Spells a plan as options that bubblewrap 0.5 and later know. Only an overlay needs 0.11.
 
 use super::{Content, Kind, Level, Mount, Plan};
 use std::ffi::{OsStr, OsString};
@@ -23,6 +23,11 @@ impl Plan {
             match mount {
                 Mount::Host(level) => add(&[bind(level)], Some(path)),
                 Mount::Moved { source, level } => add(&[bind(level)], Some(source)),
+                Mount::Staged(overlay) => {
+                    add(&["--overlay-src"], None);
+                    arguments.push("--overlay".into());
+                    arguments.extend([&overlay.upper, &overlay.work, path].map(Into::into));
+                }
                 Mount::Device => add(&["--dev-bind"], Some(path)),
                 Mount::Empty if path.parent().is_none() => {}
                 Mount::Empty | Mount::Scratch => add(&["--tmpfs"], None),

@@ -31,6 +31,8 @@ pub enum Mount {
     Device,
     /// Something of the host's, under another name.
     Moved { source: PathBuf, level: Level },
+    /// The host's tree of the same name, with every change kept elsewhere.
+    Staged(Overlay),
     /// A private directory that can be written.
     Scratch,
     /// A private directory that cannot.
@@ -47,6 +49,15 @@ pub enum Mount {
     Directory,
     /// A generated file.
     File(Content),
+}
+
+/// Where a staged command's changes go. Both directories must exist, on one file system, and have no other user.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Overlay {
+    /// Holds the changes.
+    pub upper: PathBuf,
+    /// The kernel's own scratch space.
+    pub work: PathBuf,
 }
 
 /// What a generated file holds.
@@ -148,6 +159,17 @@ impl Plan {
         self.pin_ancestors();
         self.check_size()?;
         Ok(self)
+    }
+
+    /// Turns the writable tree at `top` into an overlay. `is_replaced` says whether earlier changes cover a path.
+    pub fn stage(&mut self, top: &Path, overlay: &Overlay, is_replaced: &dyn Fn(&Path) -> bool) {
+        // A writable mount on an overlay would reach the real tree. Pins can go, since an overlay renames no directory
+        // of that tree.
+        let must_go = |path: &Path, mount: &Mount| {
+            matches!(mount, Mount::Host(Level::Write) | Mount::Device) || is_replaced(path)
+        };
+        self.0.retain(|path, mount| !path.starts_with(top) || !must_go(path, mount));
+        self.0.insert(top.into(), Mount::Staged(overlay.clone()));
     }
 
     /// How far the host's `path` is open.
@@ -276,6 +298,7 @@ impl Mount {
     fn level(&self) -> Level {
         match self {
             Self::Host(level) => *level,
+            Self::Staged(_) => Level::Write,
             Self::Device => Level::Read,
             _ => Level::Closed,
         }

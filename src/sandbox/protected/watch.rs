@@ -63,8 +63,15 @@ impl Watch {
     pub fn begin(protector: &Protector, trees: &Trees, tops: Vec<PathBuf>, resolver: &mut Resolver) -> Self {
         let (protector, trees) = (protector.clone(), Arc::clone(trees));
         let mut watch = Self { protector, trees, tops, before: Findings::default() };
-        watch.before = watch.find(resolver);
+        watch.before = Findings::new(&watch.protector, watch.search(), resolver);
         watch
+    }
+
+    /// The protected files that the usual names directly in `top` lead to. No directory of the tree is read.
+    pub fn glance(protector: &Protector, top: &Path, resolver: &mut Resolver) -> Vec<Place> {
+        let named = [".git", ".hg", "HEAD"].iter().chain(&CLIENT_SETTINGS).map(|name| top.join(name));
+        let present = named.filter(|path| path.symlink_metadata().is_ok()).collect();
+        Findings::new(protector, present, resolver).files.into_values().collect()
     }
 
     /// What the sandbox must keep read-only.
@@ -75,7 +82,7 @@ impl Watch {
     /// Searches again, once no process of the command is left.
     pub fn changes(self) -> Vec<Change> {
         let mut changes: Vec<_> = self.before.git_directories.keys().filter_map(|dir| self.disarm(dir)).collect();
-        let after = self.find(&mut Resolver::default());
+        let after = Findings::new(&self.protector, self.search(), &mut Resolver::default());
         let is_new = |before: &BTreeMap<_, _>, path: &PathBuf, place: &Place| before.get(path) != Some(place);
         let files = after.files.iter().filter(|(path, place)| is_new(&self.before.files, path, place));
         let tops = after.repositories.iter().filter(|(path, place)| is_new(&self.before.repositories, path, place));
@@ -103,11 +110,20 @@ impl Watch {
         fs::rename(file, &aside).ok().map(|()| Change::MovedAside(aside))
     }
 
-    fn find(&self, resolver: &mut Resolver) -> Findings {
-        let home = Path::new(&self.protector.home);
+    fn search(&self) -> Vec<PathBuf> {
+        let mut trees = lock(&self.trees);
+        let search = |top: &PathBuf| trees.entry(top.clone()).or_default().search(top, &|path| judge(top, path));
+        self.tops.iter().flat_map(search).collect()
+    }
+}
+
+impl Findings {
+    /// Follows up the entries that a search has `taken`.
+    fn new(protector: &Protector, taken: Vec<PathBuf>, resolver: &mut Resolver) -> Self {
+        let home = Path::new(&protector.home);
         let (mut controls, mut repositories) = (Controls::new(home), Vec::new());
-        controls.paths.extend(self.protector.fixed.iter().map(PathBuf::from));
-        for path in self.search() {
+        controls.paths.extend(protector.fixed.iter().map(PathBuf::from));
+        for path in taken {
             let (name, parent) = (path.file_name().unwrap_or_default(), path.parent().unwrap_or(&path));
             if is_one_of(name, &[".git"]) {
                 controls.add_repository(parent, &git::directory_of(parent));
@@ -131,13 +147,7 @@ impl Watch {
         };
         let git_directories =
             controls.directories.into_iter().map(|dir| (dir.clone(), rebase_commands(&dir))).collect();
-        Findings { files: locate(controls.paths), repositories: locate(repositories), git_directories }
-    }
-
-    fn search(&self) -> Vec<PathBuf> {
-        let mut trees = lock(&self.trees);
-        let search = |top: &PathBuf| trees.entry(top.clone()).or_default().search(top, &|path| judge(top, path));
-        self.tops.iter().flat_map(search).collect()
+        Self { files: locate(controls.paths), repositories: locate(repositories), git_directories }
     }
 }
 

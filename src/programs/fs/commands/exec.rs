@@ -93,7 +93,7 @@ impl Run<Fs> for Exec {
             argv: self.argv.into_iter().map(Into::into).collect(),
             cwd: self.cwd.unwrap_or_default().into(),
             environment: environment.into_iter().collect(),
-            inspects: false,
+            ..Invocation::default()
         };
         let timeout = Duration::from_secs_f64(self.timeout);
         Job { permit: &permit, workdir, invocation, stdin, timeout, view, screen: None }.run(&fs.sandbox, call)

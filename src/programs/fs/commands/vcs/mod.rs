@@ -123,6 +123,7 @@ impl Query {
             environment: backend.environment(),
             cwd,
             inspects: true,
+            ..Invocation::default()
         };
         let timeout = Duration::from_secs(USUAL_TIMEOUT);
         Job { permit: &permit, workdir, invocation, stdin: None, timeout, view: self.view, screen }
