@@ -32,7 +32,8 @@ impl Stage {
 
     /// Makes the directories.
     pub fn begin(state: &std::path::Path, id: Option<&str>) -> Result<Self> {
-        let id = id.map_or_else(|| crate::text::hex(&crate::sys::random::bytes::<4>()), |id| id.replace(['/', '.'], ""));
+        let id =
+            id.map_or_else(|| crate::text::hex(&crate::sys::random::bytes::<4>()), |id| id.replace(['/', '.'], ""));
         let stage = Self(id.clone(), state.join("changes/staged").join(id));
         crate::config::create_private_dir(&stage.upper())?;
         crate::config::create_private_dir(&stage.work()).map(|()| stage)

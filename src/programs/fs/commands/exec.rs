@@ -5,11 +5,12 @@
 use super::run::{Job, MaxBytes, USUAL_TIMEOUT, View};
 use super::subject;
 use crate::error::{Context, Result};
-use crate::policy::Request;
 use crate::policy::vocabulary::FS;
+use crate::policy::{Grants, Request};
 use crate::programs::fs::Fs;
+use crate::programs::fs::requests::is_write;
 use crate::protocol::Output;
-use crate::sandbox::Invocation;
+use crate::sandbox::{Invocation, Overlay};
 use crate::server::{Between, Call, Hints, List, Run, choice, tool};
 use crate::text::escape;
 use base64::Engine;
@@ -53,6 +54,9 @@ tool! {
         stdin_encoding: Option<Encoding>,
         /// Seconds, at most 21600. Over 300 asks for long-running.
         timeout: f64 = USUAL_TIMEOUT,
+        /// true: write to a copy of the workdir, with no write grant, and return a change to apply or discard.
+        /// A change's ID goes on in it.
+        stage: Option<String>,
         /// Keep only stdout lines that match this regex.
         grep: Option<String>,
         /// Of stdout; default 2000.
@@ -82,21 +86,40 @@ impl Run<Fs> for Exec {
         if self.timeout > USUAL_TIMEOUT as f64 {
             request.grants.insert("long-running");
         }
+        let staged = self.stage.as_deref().filter(|word| *word != "false");
+        if staged.is_some() {
+            check_staging(fs, &request.grants)?;
+            request.grants.insert("workdir-read");
+        }
         subject::describe(&mut request, &self.argv, &environment);
         let directory = self.cwd.iter().map(|cwd| ("Directory".into(), workdir.typed.join(cwd).display().to_string()));
         let variables = environment.iter().map(|(name, value)| ("Environment".into(), format!("{name}={value}")));
         request.facts = directory.chain(variables).collect();
+        request.facts.extend(staged.map(|_| ("Staged".into(), "changes wait until they are applied".into())));
         request.details.extend(stdin.as_deref().map(|bytes| ("View stdin".into(), preview(bytes, encoding))));
         let permit = fs.authorize(call, workdir, request)?;
 
+        let begin = |word| fs.begin_stage(call, workdir, &permit, Some(word).filter(|id| *id != "true"), &self.argv);
+        let stage = staged.map(begin).transpose()?;
         let invocation = Invocation {
+            stage: stage.as_ref().map(|stage| Overlay { upper: stage.upper(), work: stage.work() }),
             argv: self.argv.into_iter().map(Into::into).collect(),
             cwd: self.cwd.unwrap_or_default().into(),
             environment: environment.into_iter().collect(),
             ..Invocation::default()
         };
         let timeout = Duration::from_secs_f64(self.timeout);
-        Job { permit: &permit, workdir, invocation, stdin, timeout, view, screen: None }.run(&fs.sandbox, call)
+        Job { permit: &permit, workdir, invocation, stdin, timeout, view, screen: None, stage }.run(&fs.sandbox, call)
+    }
+}
+
+fn check_staging(fs: &Fs, grants: &Grants) -> Result<()> {
+    if !fs.sandbox.is_isolated() {
+        bail!("stage needs bubblewrap 0.11 or later, and this server has no sandbox; nothing ran");
+    }
+    match grants.iter().find(|grant| is_write(grant) || *grant == "shared-tmp") {
+        Some(grant) => bail!("a staged command writes only to its copy of the workdir; leave out the grant {grant}"),
+        None => Ok(()),
     }
 }
 

@@ -5,7 +5,7 @@
 mod capture;
 mod exec;
 mod run;
-mod subject;
+pub mod subject;
 mod vcs;
 
 pub use vcs::backends_in;

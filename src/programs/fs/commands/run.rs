@@ -4,6 +4,7 @@
 
 use super::capture::{self, Capture, Filter};
 use crate::error::{Context, Error, Result};
+use crate::files::Stage;
 use crate::policy::Permit;
 use crate::protocol::Output;
 use crate::sandbox::{Change, Ending, Invocation, Running, Sandbox, Workdir, tells_of_refused_change};
@@ -62,6 +63,7 @@ pub struct Job<'a> {
     pub view: View,
     /// Sees each line of standard output before the caller's pattern does.
     pub screen: Option<Filter<'a>>,
+    pub stage: Option<Stage>,
 }
 
 #[derive(Serialize)]
@@ -83,6 +85,8 @@ struct Outcome {
     filter_error: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     notes: Vec<String>,
+    #[serde(flatten)]
+    staged: serde_json::Map<String, serde_json::Value>,
 }
 
 /// A pipe from the command, until it closes, and what came through it.
@@ -94,7 +98,7 @@ struct Stream<'a> {
 impl Job<'_> {
     /// Runs it.
     pub fn run(self, sandbox: &Sandbox, call: &Call) -> Result<Output> {
-        let Self { permit, workdir, invocation, stdin, timeout, view, screen } = self;
+        let Self { permit, workdir, invocation, stdin, timeout, view, screen, stage } = self;
         let budget = call.budget(view.max_bytes);
         let failed = || "cannot connect to the command";
         let (mut streams, mut running) = {
@@ -107,6 +111,7 @@ impl Job<'_> {
         };
         let woken = follow(&running, &mut streams, timeout, call);
         let (ending, changes) = running.end();
+        let staged = stage.map(Stage::finish).unwrap_or_default();
         let mut notes = Vec::from_iter(warning(&changes));
         notes.iter().for_each(|warning| call.note(warning));
         let timed_out = match woken.context(|| "cannot follow the command, so it was killed")? {
@@ -148,6 +153,7 @@ impl Job<'_> {
             capture_truncated: timed_out || split_line,
             filter_error,
             notes,
+            staged,
         };
         match Output::object(&outcome) {
             Output::Object(text) if outcome.filter_error.is_some() => Err(Error::new(text)),

@@ -126,7 +126,7 @@ impl Query {
             ..Invocation::default()
         };
         let timeout = Duration::from_secs(USUAL_TIMEOUT);
-        Job { permit: &permit, workdir, invocation, stdin: None, timeout, view: self.view, screen }
+        Job { permit: &permit, workdir, invocation, stdin: None, timeout, view: self.view, screen, stage: None }
             .run(&fs.sandbox, call)
     }
 }
