@@ -20,7 +20,10 @@ use crate::text::escape;
 const MAX_LINE_BYTES: usize = 4000;
 const MAX_VALUE_CHARS: usize = 60;
 /// Arguments that hold contents or credentials are logged by size alone.
-const PRIVATE_ARGUMENTS: [&str; 12] = [
+const PRIVATE_ARGUMENTS: [&str; 15] = [
+    "code",
+    "attributes",
+    "properties",
     "text",
     "data",
     "diff",
