@@ -23,6 +23,15 @@ pub fn termination() -> std::io::Result<BorrowedFd<'static>> {
     Ok(event.as_fd())
 }
 
+/// Lets the next SIGINT or SIGTERM end the process at once.
+pub fn end_on_next() {
+    let action = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        // SAFETY: the default action runs none of our code.
+        unsafe { sigaction(signal, &action) }.ok();
+    }
+}
+
 extern "C" fn on_signal(_: libc::c_int) {
     let interrupted = Errno::last_raw();
     if let Some(event) = TERMINATION.get() {

@@ -18,7 +18,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::unistd::{Pid, dup2_stdin, dup2_stdout, getpid};
+use nix::unistd::{Pid, dup2_stdin, dup2_stdout, getpid, setsid};
 
 use super::GRACE;
 use crate::sys::spawn::{self, Orphan, inside};
@@ -26,6 +26,8 @@ use crate::text::escape;
 
 /// The first argument of a keeper. The server's command follows.
 const MARKER: &str = "--keep";
+/// The same for a keeper that leaves our terminal.
+const DETACHED_MARKER: &str = "--keep-detached";
 /// The time between SIGTERM and SIGKILL.
 const TERM_GRACE: Duration = Duration::from_secs(2);
 /// The time between rounds of SIGKILL, for processes that were forked meanwhile.
@@ -35,20 +37,24 @@ const KILL_ROUND: Duration = Duration::from_millis(50);
 static IS_AVAILABLE: AtomicBool = AtomicBool::new(false);
 
 /// The command that runs `argv`, below a keeper if there can be one.
-pub(super) fn command(argv: &[OsString]) -> Command {
+pub(super) fn command(argv: &[OsString], is_detached: bool) -> Command {
     if !IS_AVAILABLE.load(Ordering::Relaxed) {
         let mut command = Command::new(&argv[0]);
         command.args(&argv[1..]);
         return command;
     }
     let mut command = Command::new("/proc/self/exe");
-    command.arg0("mcp-keeper").arg(MARKER).args(argv);
+    command.arg0("mcp-keeper").arg(if is_detached { DETACHED_MARKER } else { MARKER }).args(argv);
     command
 }
 
 pub(super) fn enter_if_keeper() -> Option<ExitCode> {
     let mut arguments = env::args_os().skip(1);
-    if arguments.next().is_none_or(|first| first != MARKER) {
+    let first = arguments.next().unwrap_or_default();
+    if first == DETACHED_MARKER {
+        // Only the leader of a group fails here, and a new child is none.
+        setsid().ok();
+    } else if first != MARKER {
         IS_AVAILABLE.store(true, Ordering::Relaxed);
         return None;
     }

@@ -36,6 +36,8 @@ pub struct Launch {
     pub workdir: Option<PathBuf>,
     /// Its sandbox.
     pub confinement: Option<Confinement>,
+    /// It has no terminal, so Ctrl-C does not reach it.
+    pub is_detached: bool,
 }
 
 /// What decides a server's sandbox.
@@ -70,7 +72,7 @@ impl Launch {
             argv: [command.get_program()].into_iter().chain(command.get_args()).map(Into::into).collect(),
             environment: command.get_envs().filter_map(|(name, value)| Some((text(name), text(value?)))).collect(),
             workdir: command.get_current_dir().map(Into::into),
-            confinement: None,
+            ..Self::default()
         }
     }
 
@@ -95,7 +97,7 @@ impl Launch {
     }
 
     fn spawn(self, [input, output, errors]: [OwnedFd; 3]) -> Result<Child> {
-        let mut command = keeper::command(&self.argv);
+        let mut command = keeper::command(&self.argv, self.is_detached);
         command.envs(self.environment).stdin(input).stdout(output).stderr(errors);
         if let Some(workdir) = &self.workdir {
             command.current_dir(workdir).env("PWD", workdir);

@@ -126,7 +126,7 @@ fn launch(command: &str, entry: &Entry, file: &Path, surroundings: &Surroundings
     );
     environment.push((ANCESTORS_VARIABLE.into(), ancestors));
     let workdir = entry.cwd.as_ref().map(|cwd| target::absolute(&expand(cwd)?, &surroundings.dirs.home)).transpose()?;
-    Ok(Launch { argv: argv.collect::<Result<_>>()?, environment, workdir, confinement: None })
+    Ok(Launch { argv: argv.collect::<Result<_>>()?, environment, workdir, ..Launch::default() })
 }
 
 /// Replaces `${NAME}`, `${env:NAME}` and `${NAME:-DEFAULT}`. Other text in braces stays.
