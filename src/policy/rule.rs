@@ -250,8 +250,9 @@ const PATH_END: &str = "/.";
 
 fn must_be_bare(entry: &ini::Entry) -> bool {
     let key = entry.key.to_ascii_lowercase();
-    // A subject is a command line, which may hold anything.
-    (key == "path" || (key.starts_with("match.") && key != "match.subject")) && !entry.value.ends_with(PATH_END)
+    // These hold a command line, code or a JSON string, in which anything may stand.
+    let is_free = matches!(&*key, "match.subject" | "match.code" | "match.tab");
+    (key == "path" || (key.starts_with("match.") && !is_free)) && !entry.value.ends_with(PATH_END)
 }
 
 fn absolute(value: &str) -> Result<PathBuf> {
