@@ -1,5 +1,6 @@
 //! Automatic rules, from `--auto-allow`, `--auto-deny` and `auto-rule.*`.
 
+use super::vocabulary::Hosts;
 use super::{Decision, Grants, Request, Vocabulary};
 use crate::config::Settings;
 use crate::config::options::Args;
@@ -42,7 +43,8 @@ impl AutoRule {
         let decision = decision.ok_or_else(|| error!("start with allow or deny"))?;
         let fields: Vec<_> = spec.split(',').collect();
         let is_bad = |field: &&str| {
-            field.is_empty() || field.contains(char::is_whitespace) || (field.contains('*') && *field != "*")
+            let is_partial = field.contains('*') && *field != "*" && Hosts::of_grant(field).is_none();
+            field.is_empty() || field.contains(char::is_whitespace) || is_partial
         };
         if fields.len() > 3 || fields.iter().any(is_bad) {
             bail!("write TOOL[,ACTION[,GRANT]] without spaces, each field a whole name or *");
@@ -64,7 +66,7 @@ impl AutoRule {
     pub(super) fn matches(&self, request: &Request, closure: &Grants) -> bool {
         let grants_match = |own: &Grants| match self.decision {
             Decision::Allow => closure.is_subset(own),
-            _ => own.is_subset(closure),
+            _ => own.denies(closure),
         };
         self.tool.as_ref().is_none_or(|tool| *tool == request.tool.replace('_', "-"))
             && self.action.as_ref().is_none_or(|action| *action == request.action)

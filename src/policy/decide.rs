@@ -105,7 +105,7 @@ pub enum Mismatch<'a> {
 /// Why `rule` does not match `request`, whose grants have this closure. A rule's `path` is not looked at.
 pub fn mismatch<'a>(rule: &'a Rule, request: &Request, closure: &Grants) -> Result<Option<Mismatch<'a>>> {
     let grants_match = |own: &Grants| match rule.decision {
-        Decision::Deny => own.is_subset(closure),
+        Decision::Deny => own.denies(closure),
         Decision::Allow | Decision::Ask => closure.is_subset(own),
     };
     if !rule.action.matches(&request.action)? {

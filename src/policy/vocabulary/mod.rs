@@ -5,6 +5,7 @@ pub mod literal;
 mod vim;
 mod webbrowser;
 
+pub use super::grants::Hosts;
 pub use context::CONTEXT;
 pub use vim::VIM;
 pub use webbrowser::WEBBROWSER;
@@ -12,8 +13,11 @@ pub use webbrowser::WEBBROWSER;
 use std::path::Path;
 
 use super::Grants;
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::text::{escape, names};
+
+/// Sets of hosts are compared pair by pair.
+const MOST_GRANTS: usize = 256;
 
 /// A sandbox privilege.
 #[derive(Debug, Clone, Copy)]
@@ -140,15 +144,29 @@ impl Vocabulary {
         known.map_or(&Self { grants: FS.grants, ..OPEN }, |(_, vocabulary)| vocabulary)
     }
 
-    /// The grant of this name, in any letter case.
-    pub fn grant(&self, name: &str) -> Result<&'static Grant> {
-        let known = self.grants.iter().find(|grant| grant.name.eq_ignore_ascii_case(name));
+    /// The proper spelling of a grant. Where there is `network`, there is `network:HOST[:PORT]` too.
+    pub fn grant(&self, name: &str) -> Result<String> {
+        let find = |name: &str| self.grants.iter().find(|grant| grant.name.eq_ignore_ascii_case(name));
+        if let Some(hosts) = Hosts::of_grant(name).filter(|_| find("network").is_some()) {
+            return hosts.map(|hosts| hosts.grant()).context(|| "the grant network:HOST");
+        }
+        let known = find(name).map(|grant| grant.name.into());
         known.ok_or_else(|| unknown("grant", name, self.grants.iter().map(|grant| grant.name)))
     }
 
     /// The set of these grants.
     pub fn grants<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<Grants> {
-        names.into_iter().map(|name| Ok(self.grant(name.trim())?.name)).collect()
+        let grants: Grants = names.into_iter().map(|name| self.grant(name.trim())).collect::<Result<_>>()?;
+        if grants.iter().count() > MOST_GRANTS {
+            bail!("there are more than {MOST_GRANTS} grants; name domains, as in network:*.example.org");
+        }
+        Ok(grants)
+    }
+
+    /// What a grant opens, in words for a prompt.
+    pub fn describe_grant(&self, name: &str) -> Option<String> {
+        let listed = self.grants.iter().find(|grant| grant.name == name).map(|grant| grant.description.into());
+        listed.or_else(|| Some(Hosts::of_grant(name)?.ok()?.describe()))
     }
 
     /// The set of the grants in a list with commas, which may be empty.
