@@ -17,6 +17,8 @@ pub const MAX_WHOLE: u64 = (1 << 53) - 1;
 pub enum Shape {
     /// A string.
     Text,
+    /// A string, for which true and false stand for their names.
+    TextOrFlag,
     /// True or false.
     Flag,
     /// A whole number between these, inclusive.
@@ -56,7 +58,7 @@ impl Shape {
     /// Its `type` in a schema.
     fn json_type(&self) -> &'static str {
         match self {
-            Self::Text | Self::Choice(_) => "string",
+            Self::Text | Self::TextOrFlag | Self::Choice(_) => "string",
             Self::Flag => "boolean",
             Self::Whole(..) => "integer",
             Self::Number => "number",
@@ -69,7 +71,7 @@ impl Shape {
     fn schema(&self) -> Schema<'_> {
         let plain = Schema { r#type: self.json_type(), ..Schema::default() };
         match self {
-            Self::Text | Self::Flag | Self::Number | Self::Object => plain,
+            Self::Text | Self::TextOrFlag | Self::Flag | Self::Number | Self::Object => plain,
             Self::Whole(min, max) => {
                 Schema { minimum: Some(*min), maximum: (*max != MAX_WHOLE).then_some(*max), ..plain }
             }
@@ -83,7 +85,7 @@ impl Shape {
     /// What is accepted, in words.
     fn wanted(&self) -> String {
         match self {
-            Self::Text => "a string".into(),
+            Self::Text | Self::TextOrFlag => "a string".into(),
             Self::Flag => "true or false".into(),
             Self::Whole(min, MAX_WHOLE) => format!("an integer of at least {min}, and below 2^53"),
             Self::Whole(min, max) => format!("an integer from {min} to {max}"),
@@ -109,6 +111,8 @@ impl Shape {
             | (Self::Number, value @ Value::Number(_))
             | (Self::Object, value @ Value::Object(_)) => Ok(value),
             // The digits of a fraction, as in 1.10, are lost by now.
+            (Self::TextOrFlag, Value::Bool(flag)) => Ok(flag.to_string().into()),
+            (Self::TextOrFlag, value) => Self::Text.conform(value, place),
             (Self::Text, Value::Number(number)) if !number.is_f64() => Ok(number.to_string().into()),
             (Self::Whole(min, max), value) => {
                 let number = value.as_f64().filter(|number| number.fract() == 0.0);
