@@ -62,6 +62,8 @@ pub(super) struct CallState {
     pub input_required: Option<String>,
     pub replay: Replay,
     pub pending_id: Option<String>,
+    /// Further members for the result's `_meta`, each after a comma.
+    pub result_meta: String,
     pub checks: Vec<Checked>,
     pub notes: Vec<String>,
     pub log_after_reply: Vec<String>,
@@ -76,6 +78,7 @@ impl CallState {
             input_required: None,
             replay: Replay::default(),
             pending_id: None,
+            result_meta: String::new(),
             checks: Vec::new(),
             notes: Vec::new(),
             log_after_reply: Vec::new(),
@@ -123,6 +126,11 @@ impl Call<'_> {
     pub fn budget(&self, max_bytes: Option<u64>) -> Budget {
         lock(&self.state).tool_keeps_budget = true;
         max_bytes.map_or(Budget::of_result(self.server.max_result_bytes), |bytes| Budget::of_content(bytes as usize))
+    }
+
+    /// Tells the client, and not its model, `value` under `key` in the result's `_meta`.
+    pub fn annotate(&self, key: &str, value: &serde_json::Value) {
+        lock(&self.state).result_meta += &format!(",{}:{value}", crate::protocol::wire::string(key));
     }
 
     /// The ID under which this call was left pending, if it was.

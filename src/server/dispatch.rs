@@ -138,28 +138,31 @@ impl Server {
         let asks = lock(&call.state).input_required.take();
         let bug = "internal error: this is a bug, and the server's log has details; the call may have had its effect";
         let result = match answer {
-            _ if asks.is_some() => return Ok(self.stamp(asks.unwrap_or_default(), "")),
+            _ if asks.is_some() => return Ok(self.stamp(asks.unwrap_or_default(), "", "")),
             Ok(answer) => answer?,
             Err(_) if call.tool.is_some() => Output::failure(bug),
             Err(_) => return Err(RpcError::new(code::INTERNAL_ERROR, bug)),
         };
+        let extra = std::mem::take(&mut lock(&call.state).result_meta);
         Ok(match call.client.revision.is_stateless() {
             // A relayed result is complete already.
             true if result.starts_with(r#"{"resultType":"#) => result,
             // A restart can change any list, and a client could not tell.
             true if lacks_caching(&call.request.method, &result) => {
-                self.stamp(result, r#""resultType":"complete","ttlMs":0,"cacheScope":"private","#)
+                self.stamp(result, r#""resultType":"complete","ttlMs":0,"cacheScope":"private","#, &extra)
             }
-            true => self.stamp(result, r#""resultType":"complete","#),
-            false => result,
+            true => self.stamp(result, r#""resultType":"complete","#, &extra),
+            false if extra.is_empty() => result,
+            false => format!(r#"{{"_meta":{{{}}},{}"#, &extra[1..], &result[1..]),
         })
     }
 
     /// Adds what every result of a 2026 revision has.
-    fn stamp(&self, result: String, first_members: &str) -> String {
+    fn stamp(&self, result: String, first_members: &str, more_meta: &str) -> String {
         let members = result[1..].trim_start();
         let comma = if members.starts_with('}') { "" } else { "," };
-        let start = format!(r#"{{{first_members}"_meta":{{"{}":{}}}{comma}"#, meta::SERVER_INFO, self.info());
+        let start =
+            format!(r#"{{{first_members}"_meta":{{"{}":{}{more_meta}}}{comma}"#, meta::SERVER_INFO, self.info());
         [&start, members].concat()
     }
 
