@@ -13,6 +13,9 @@ use crate::config::store::Watched;
 use crate::error::{Context, Result};
 use crate::sys::{clock, lock};
 
+/// Follows the links in a path.
+type Resolve<'a> = &'a dyn Fn(&Path) -> PathBuf;
+
 /// The rules that a server goes by.
 pub struct Policy {
     file: PathBuf,
@@ -56,14 +59,27 @@ impl Policy {
 
     /// As [`check`](Self::check), with `saved` in place of the file's rules.
     pub(super) fn check_against(&self, saved: &[Rule], request: &Request) -> Result<Verdict> {
-        let grants = self.vocabulary.closure(&request.grants);
+        if request.remote_host().is_some() {
+            // Links on this machine say nothing about that one. The server asks it about its own.
+            return self.check_resolved(saved, request, &Path::to_path_buf);
+        }
         let links = LazyCell::new(|| {
             let mut links = lock(&self.links);
             links.refresh();
             RefCell::new(links)
         });
         let resolve = |path: &Path| links.borrow_mut().resolve(path);
-        decide(request, grants, (&self.automatic, saved), clock::now().as_secs(), [&resolve, &paths::resolve])
+        self.check_with(saved, request, [&resolve, &paths::resolve])
+    }
+
+    /// As [`check`](Self::check), with these rules, and with `resolve` to follow links.
+    pub fn check_resolved(&self, saved: &[Rule], request: &Request, resolve: Resolve) -> Result<Verdict> {
+        self.check_with(saved, request, [resolve; 2])
+    }
+
+    fn check_with(&self, saved: &[Rule], request: &Request, resolvers: [Resolve; 2]) -> Result<Verdict> {
+        let grants = self.vocabulary.closure(&request.grants);
+        decide(request, grants, (&self.automatic, saved), clock::now().as_secs(), resolvers)
             .context(|| self.file.display())
     }
 
