@@ -59,6 +59,9 @@ pub struct Record<'a> {
     pub decided_by: &'a str,
     /// `started`, `ok`, `error`, `cancelled`, `denied` or `asking`.
     pub outcome: &'a str,
+    /// The machine that the workdir is on, unless it is this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<&'a str>,
     /// The workdir selected.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workdir: Option<&'a str>,
