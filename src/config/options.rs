@@ -206,9 +206,8 @@ impl Program {
         topics: &dyn Fn() -> Vec<Topic>,
         run: impl FnOnce(&Args) -> Result<ExitCode>,
     ) -> ExitCode {
-        let options: Vec<Opt> =
-            self.options.iter().chain(shared).chain([&COMMON]).copied().flatten().copied().collect();
-        let (outcome, failure) = match self.parse(&options, std::env::args_os().skip(1)) {
+        let options = self.all_options(shared);
+        let (outcome, failure) = match self.parse(&options, std::env::args_os().skip(1).collect()) {
             Err(error) => (Err(error!("{error}\n{}", Page::usage(self).trim_end())), 2),
             Ok(args) => match self.document(&args, &options, topics) {
                 Some(document) => (print(&document).map(|()| ExitCode::SUCCESS), 1),
@@ -219,6 +218,16 @@ impl Program {
             writeln!(io::stderr(), "{}: {error}", self.name).ok();
             ExitCode::from(failure)
         })
+    }
+
+    /// Its own options, then `shared`, then those of every program. A letter belongs to the first that claims it.
+    pub(crate) fn all_options(&self, shared: &[&'static [Opt]]) -> Vec<Opt> {
+        let mut options: Vec<Opt> = self.options.iter().chain(shared).copied().flatten().copied().collect();
+        for common in COMMON {
+            let short = common.short.filter(|_| options.iter().all(|opt| opt.short != common.short));
+            options.push(Opt { short, ..*common });
+        }
+        options
     }
 
     fn document(&self, args: &Args, options: &[Opt], topics: &dyn Fn() -> Vec<Topic>) -> Option<String> {
@@ -242,7 +251,11 @@ impl Program {
         self.commands.iter().copied().flatten()
     }
 
-    fn parse(&self, options: &[Opt], words: impl IntoIterator<Item = OsString>) -> Result<Args> {
+    pub(crate) fn parse(&self, options: &[Opt], mut words: Vec<OsString>) -> Result<Args> {
+        // Alone, this asks for help even where the letter has another meaning.
+        if words == ["-h"] {
+            words = vec!["--help".into()];
+        }
         let mut parser = lexopt::Parser::from_args(words);
         let mut args = Args::default();
         loop {
@@ -318,7 +331,7 @@ mod tests {
     ];
 
     fn parse(line: &str) -> Result<Args> {
-        Program::EMPTY.parse(OPTIONS, line.split(' ').map(OsString::from))
+        Program::EMPTY.parse(OPTIONS, line.split(' ').map(OsString::from).collect())
     }
 
     #[test]

@@ -8,11 +8,13 @@ use std::process::ExitCode;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::asking::{self, Asking};
-use super::dispatch::Tool;
+use super::dispatch::{BoundRunner, Tool};
 use super::log::Log;
 use super::tool::{Definition, Runner};
-use super::{Hints, Server, Service, ToolFilter, Tools, listener, reverse, stdio};
+use super::{Call, Hints, Server, Service, ToolFilter, Tools, listener, reverse, stdio};
 use crate::config::manual::{Item, Topic};
 use crate::config::options::{self, Args, Opt, Program};
 use crate::config::{Dirs, Layer, Settings, keys};
@@ -78,7 +80,37 @@ pub struct Startup<'a> {
     pub(super) own_keys: &'static [&'static [keys::Key]],
 }
 
-impl Startup<'_> {
+impl<'a> Startup<'a> {
+    /// What `args` select for `program`, whose rule files start with `profile`. [`App::main`] makes one for a server;
+    /// a subcommand that needs one calls this.
+    pub fn new(program: &Program, profile: &str, args: &'a Args) -> Result<Self> {
+        let invoked = env::args_os().next().unwrap_or_default();
+        let invoked = Path::new(&invoked).file_name().and_then(|name| name.to_str()).unwrap_or(program.name);
+        let name = invoked.strip_suffix(".pl").or(invoked.strip_suffix(".perl")).unwrap_or(invoked);
+        let mut startup = Self::without_settings(program, name, profile, args)?;
+        let sections = [(Layer::Program, name), (Layer::Instance, &startup.instance)];
+        startup.settings = Settings::load(&startup.dirs.global_ini(), &sections, program.settings)?;
+        args.override_settings(&mut startup.settings)?;
+        Ok(startup)
+    }
+
+    fn without_settings(program: &Program, name: &str, profile: &str, args: &'a Args) -> Result<Self> {
+        let instance = args.value("name").unwrap_or("default");
+        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        if !instance.starts_with(is_word) || !instance.chars().all(|c| is_word(c) || "-.@+".contains(c)) {
+            bail!("--name takes letters, digits and _, then also - . @ +; not \"{}\"", escape::line(instance));
+        }
+        Ok(Self {
+            args,
+            program: name.into(),
+            instance: instance.into(),
+            profile: format!("{profile}-{instance}"),
+            dirs: Dirs::from_env()?,
+            settings: Settings::default(),
+            own_keys: program.settings,
+        })
+    }
+
     /// Tells the owner of a fault that does not keep the server from starting.
     pub fn warn(&self, text: &str) {
         eprintln!("{}: {text}", self.program);
@@ -95,9 +127,21 @@ impl Startup<'_> {
 pub enum Start<S> {
     /// Serve, with this state.
     Serve(S),
+    /// Serve the declared tools, but have them run elsewhere.
+    Relay {
+        /// Stands in for the state.
+        service: Arc<dyn Service>,
+        /// Stands in for every tool.
+        run: Relay,
+    },
     /// The work is done already.
     Exit(ExitCode),
 }
+
+/// Takes a call and its decoded arguments to wherever the tool runs.
+pub type Relay = Arc<dyn Fn(Value, &Call) -> Result<Output> + Send + Sync>;
+
+const SHARED_OPTIONS: [&[Opt]; 4] = [OPTIONS, asking::OPTIONS, listener::OPTIONS, reverse::OPTIONS];
 
 impl<S: Service> App<S> {
     /// A server without tools or instructions, whose rules may name any action.
@@ -112,34 +156,57 @@ impl<S: Service> App<S> {
         }
     }
 
-    /// Runs the program. `start` makes its state.
+    /// Runs the program. `start` makes its state, unless the command line names a subcommand.
     pub fn main(self, start: impl FnOnce(&Startup) -> Result<Start<S>>) -> ExitCode {
-        let shared = [OPTIONS, asking::OPTIONS, listener::OPTIONS, reverse::OPTIONS];
-        self.program.main_with_topics(&shared, &|| self.topics(), |args| {
+        self.program.main_with_topics(&SHARED_OPTIONS, &|| self.topics(), |args| {
             if args.has("tool-help") {
                 return options::print(&self.tool_topic().plain()).map(|()| ExitCode::SUCCESS);
             }
-            let startup = self.startup(args)?;
+            if let Some(command) = args.command {
+                return (command.run)(args);
+            }
+            let startup = Startup::new(&self.program, self.profile, args)?;
             if let Some(status) = listener::instead_of_serving(&startup)? {
                 return Ok(status);
             }
             let server = match start(&startup)? {
-                Start::Serve(state) => Arc::new(self.server(&startup, Arc::new(state))?),
+                Start::Serve(state) => Arc::new(self.server_of(&startup, Arc::new(state))?),
+                Start::Relay { service, run } => {
+                    let relayed = |_| {
+                        let run = Arc::clone(&run);
+                        Box::new(move |arguments, call: &Call| run(arguments, call)) as BoundRunner
+                    };
+                    Arc::new(self.server(&startup, service, &relayed)?)
+                }
                 Start::Exit(status) => return Ok(status),
             };
             let rules = server.policy.file().display();
             server.log.activity(format_args!("Permission rules: {rules}; asking: {}", server.asking.describe()));
             server.service.started(&server);
-            if startup.listens_for_clients() {
-                return listener::serve(server, &startup).map(|()| ExitCode::SUCCESS);
-            }
-            listener::serve_beside_stdio(&server, &startup)?;
-            match args.value("connect") {
-                Some(url) => reverse::serve(&server, url, args)?,
-                None => stdio::serve(server)?,
-            }
-            Ok(ExitCode::SUCCESS)
+            let service = Arc::clone(&server.service);
+            let served = serve(server, &startup);
+            service.stopping();
+            served.map(|()| ExitCode::SUCCESS)
         })
+    }
+
+    /// A server for [`Server::run_for`], and its state. `words` stand for the command line, and the keys, values and
+    /// origins of `settings` for global.ini.
+    pub(crate) fn as_delegate(
+        &self,
+        words: &[&str],
+        settings: &[[String; 3]],
+        start: &dyn Fn(&Startup) -> Result<S>,
+    ) -> Result<(Arc<Server>, Arc<S>)> {
+        let words = ["--quiet", "--ask=none", "--stdio"].iter().chain(words).map(Into::into).collect();
+        let args = self.program.parse(&self.program.all_options(&SHARED_OPTIONS), words)?;
+        let mut startup = Startup::without_settings(&self.program, self.program.name, self.profile, &args)?;
+        startup.settings.set("audit", "false", "")?;
+        settings.iter().try_for_each(|[key, value, origin]| startup.settings.set(key, value, origin))?;
+        let state = Arc::new(start(&startup)?);
+        let server = Arc::new(self.server_of(&startup, Arc::clone(&state))?);
+        server.service.started(&server);
+        Ok((server, state))
     }
 
     fn tool_topic(&self) -> Topic {
@@ -165,25 +232,19 @@ impl<S: Service> App<S> {
         ]
     }
 
-    fn startup<'a>(&self, args: &'a Args) -> Result<Startup<'a>> {
-        let invoked = env::args_os().next().unwrap_or_default();
-        let invoked = Path::new(&invoked).file_name().and_then(|name| name.to_str()).unwrap_or(self.program.name);
-        let program = invoked.strip_suffix(".pl").or(invoked.strip_suffix(".perl")).unwrap_or(invoked);
-        let instance = args.value("name").unwrap_or("default");
-        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-        if !instance.starts_with(is_word) || !instance.chars().all(|c| is_word(c) || "-.@+".contains(c)) {
-            bail!("--name takes letters, digits and _, then also - . @ +; not \"{}\"", escape::line(instance));
-        }
-        let dirs = Dirs::from_env()?;
-        let sections = [(Layer::Program, program), (Layer::Instance, instance)];
-        let mut settings = Settings::load(&dirs.global_ini(), &sections, self.program.settings)?;
-        args.override_settings(&mut settings)?;
-        let profile = format!("{}-{instance}", self.profile);
-        let (program, instance) = (program.into(), instance.into());
-        Ok(Startup { args, program, instance, profile, dirs, settings, own_keys: self.program.settings })
+    fn server_of(&self, startup: &Startup, state: Arc<S>) -> Result<Server> {
+        self.server(startup, state.clone(), &|run| {
+            let state = Arc::clone(&state);
+            Box::new(move |arguments, call| run(arguments, &state, call))
+        })
     }
 
-    fn server(&self, startup: &Startup, state: Arc<S>) -> Result<Server> {
+    fn server(
+        &self,
+        startup: &Startup,
+        state: Arc<dyn Service>,
+        bind: &dyn Fn(Runner<S>) -> BoundRunner,
+    ) -> Result<Server> {
         let Startup { args, program, instance, profile, dirs, settings, .. } = startup;
         let automatic = AutoRule::all(args, settings, self.vocabulary)?;
         let filter = ToolFilter::new(args.values("allow-tools"), args.values("deny-tools"))?;
@@ -191,10 +252,8 @@ impl<S: Service> App<S> {
             self.check_tool_names(&automatic, &filter)?;
         }
         let custom = settings.text("custom_instructions").unwrap_or_default();
-        let bind = |(definition, run): &(Definition, Runner<S>)| {
-            let (run, state) = (*run, Arc::clone(&state));
-            Tool { definition: definition.clone(), run: Box::new(move |arguments, call| run(arguments, &state, call)) }
-        };
+        let bind =
+            |(definition, run): &(Definition, Runner<S>)| Tool { definition: definition.clone(), run: bind(*run) };
         let mut tools: Vec<_> = self.tools.declared.iter().map(bind).collect();
         let full = paragraphs(&[custom, self.full_instructions]);
         let meta = self.meta_tool(paragraphs(&["Server instructions. Call for full text if truncated.", &full]));
@@ -249,6 +308,17 @@ impl<S: Service> App<S> {
             return paragraphs(&[&first, self.full_instructions]);
         }
         paragraphs(&[&first, "Full instructions: meta-instructions tool description."])
+    }
+}
+
+fn serve(server: Arc<Server>, startup: &Startup) -> Result<()> {
+    if startup.listens_for_clients() {
+        return listener::serve(server, startup);
+    }
+    listener::serve_beside_stdio(&server, startup)?;
+    match startup.args.value("connect") {
+        Some(url) => reverse::serve(&server, url, startup.args),
+        None => stdio::serve(server),
     }
 }
 

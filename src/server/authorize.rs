@@ -3,15 +3,19 @@
 //! Invariant: every check is recorded, and a call that may change something is recorded before it gets its permit.
 
 use std::mem;
+use std::sync::Arc;
+use std::time::Instant;
 
-use super::Call;
+use serde::{Deserialize, Serialize};
+
+use super::{Call, Caller, Server, delegation};
 use crate::error::{Context, Error, Result};
 use crate::policy::audit::Record;
 use crate::policy::{Decider, Decision, Dimension, Permit, Request, Verdict};
 use crate::sys::lock;
 
 /// What a change would do, for a local prompt.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preview {
     /// Labelled texts. They may hold old contents, and so never go to the client.
     pub details: Vec<(String, String)>,
@@ -22,6 +26,9 @@ pub struct Preview {
 /// Makes a preview. It is called only if a person is asked, and its error is no more for the client than its details.
 pub type Previewer<'a> = &'a dyn Fn(&Verdict) -> Result<Preview>;
 
+/// Records a call once more, with the outcome and notes of work that outlasted it.
+pub type Sequel = Box<dyn FnOnce(&str, &[String]) + Send>;
+
 /// How a check came out.
 pub(super) struct Ruling {
     /// `the user`, `nobody` or a rule.
@@ -31,6 +38,7 @@ pub(super) struct Ruling {
 }
 
 /// An allowed request, kept until the call's outcome is known.
+#[derive(Clone)]
 pub(super) struct Checked {
     request: Request,
     by: String,
@@ -55,12 +63,18 @@ impl Call<'_> {
 
     /// As [`authorize`](Self::authorize), with a way to show the change.
     pub fn authorize_with(&self, request: Request, preview: Option<Previewer>) -> Result<Permit> {
+        let principal = lock(&self.state).principal.clone();
+        if let Some(principal) = principal {
+            let (permit, time_left) = principal.authorize(request, preview)?;
+            lock(&self.state).deadline = Instant::now() + time_left;
+            return Ok(permit);
+        }
         let request = self.complete(request);
         let ruling = match self.ruling_of_rules(&request) {
             Ok(ruling) => ruling,
             Err(undecided) => self.server.asking.decide(self, &request, undecided, preview),
         };
-        self.conclude(request, ruling, self.tool.is_some_and(|tool| tool.hints.read_only))
+        self.conclude(request, ruling, self.is_read_only())
     }
 
     /// As [`authorize`](Self::authorize), for a tool of another server, which may be `read_only`.
@@ -95,15 +109,15 @@ impl Call<'_> {
         let checked = Checked { request, by: ruling.by };
         let permit = ruling.outcome.inspect_err(|_| {
             if lock(&self.state).input_required.is_none() {
-                self.record_or_warn(&checked, "deny", "denied", &[]);
+                self.server.record_or_warn(self.caller, &checked, ["deny", "denied"], &[]);
             }
         })?;
         if self.cancel.is_cancelled() {
-            self.record_or_warn(&checked, "allow", "cancelled", &[]);
+            self.server.record_or_warn(self.caller, &checked, ["allow", "cancelled"], &[]);
             bail!("the call was cancelled");
         }
         if !read_only {
-            self.record(&checked, "allow", "started", &[]).context(|| "nothing was done")?;
+            self.server.record(self.caller, &checked, ["allow", "started"], &[]).context(|| "nothing was done")?;
         }
         lock(&self.state).checks.push(checked);
         Ok(permit)
@@ -112,7 +126,19 @@ impl Call<'_> {
     /// What the rules decide, or else their verdict that a person must.
     pub(super) fn ruling_of_rules(&self, request: &Request) -> Result<Ruling, Box<Verdict>> {
         let policy = &self.server.policy;
-        let verdict = match policy.check(request) {
+        let follower = lock(&self.state).link_follower.clone();
+        let checked = match follower.map(|follower| (follower, policy.saved())) {
+            Some((follower, Ok(saved))) => match delegation::follow_links(&follower, &saved, request) {
+                Ok(resolve) => policy.check_resolved(&saved, request, &resolve),
+                Err(cause) => {
+                    let why = format!("the paths could not be checked, since {cause}. Nothing was done; call again");
+                    return Ok(Ruling::denial("nobody".into(), Some(&why)));
+                }
+            },
+            Some((_, Err(fault))) => Err(fault),
+            None => policy.check(request),
+        };
+        let verdict = match checked {
             Ok(verdict) => verdict,
             Err(fault) => {
                 let why = format!("{fault}. Every call is denied until the owner mends the rule file");
@@ -127,6 +153,18 @@ impl Call<'_> {
         }
     }
 
+    /// For work that goes on after this call, under the permits that it has by now.
+    pub fn sequel(&self) -> Sequel {
+        let state = lock(&self.state);
+        if let Some(principal) = state.principal.clone() {
+            return principal.sequel();
+        }
+        let (server, caller, checks) = (Arc::clone(&self.session.server), self.caller.clone(), state.checks.clone());
+        Box::new(move |outcome, notes| {
+            checks.iter().for_each(|checked| server.record_or_warn(&caller, checked, ["allow", outcome], notes));
+        })
+    }
+
     /// Records how the allowed requests of this call ended.
     pub(super) fn record_outcome(&self, outcome: &str) {
         let (checks, notes) = {
@@ -134,30 +172,39 @@ impl Call<'_> {
             (mem::take(&mut state.checks), mem::take(&mut state.notes))
         };
         for checked in &checks {
-            self.record_or_warn(checked, "allow", outcome, &notes);
+            self.server.record_or_warn(self.caller, checked, ["allow", outcome], &notes);
+        }
+    }
+}
+
+impl Server {
+    fn record_or_warn(&self, caller: &Caller, checked: &Checked, ending: [&str; 2], notes: &[String]) {
+        if let Err(error) = self.record(caller, checked, ending, notes) {
+            self.log.warn(error);
         }
     }
 
-    fn record_or_warn(&self, checked: &Checked, decision: &str, outcome: &str, notes: &[String]) {
-        if let Err(error) = self.record(checked, decision, outcome, notes) {
-            self.server.log.warn(error);
-        }
-    }
-
-    fn record(&self, Checked { request, by }: &Checked, decision: &str, outcome: &str, notes: &[String]) -> Result<()> {
-        let Some(trail) = &self.server.audit else { return Ok(()) };
+    fn record(
+        &self,
+        caller: &Caller,
+        checked: &Checked,
+        [decision, outcome]: [&str; 2],
+        notes: &[String],
+    ) -> Result<()> {
+        let (Some(trail), Checked { request, by }) = (&self.audit, checked) else { return Ok(()) };
         trail.append(&Record {
-            program: &self.server.program,
-            instance: &self.server.instance,
-            user: self.caller.user.as_deref(),
-            address: self.caller.address.as_deref(),
-            request_id: self.caller.request_id.as_deref(),
+            program: &self.program,
+            instance: &self.instance,
+            user: caller.user.as_deref(),
+            address: caller.address.as_deref(),
+            request_id: caller.request_id.as_deref(),
             tool: &request.tool,
             action: &request.action,
             grants: &request.grants,
             decision,
             decided_by: by,
             outcome,
+            host: request.remote_host(),
             workdir: request.dimension("workdir"),
             paths: &request.paths,
             command: &request.command,

@@ -1,7 +1,7 @@
 //! One request while it is being answered: who sent it, its limits, and the ways back to the client.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::value::RawValue;
@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::asking::Replay;
 use super::authorize::Checked;
+use super::delegation::{LinkFollower, Principal};
 use super::tool::Definition;
 use super::{Server, Session};
 use crate::error::{Error, Result};
@@ -67,6 +68,10 @@ pub(super) struct CallState {
     pub checks: Vec<Checked>,
     pub notes: Vec<String>,
     pub log_after_reply: Vec<String>,
+    /// Set in a delegate.
+    pub principal: Option<Arc<dyn Principal>>,
+    /// Set in a principal.
+    pub link_follower: Option<LinkFollower>,
 }
 
 impl CallState {
@@ -82,6 +87,8 @@ impl CallState {
             checks: Vec::new(),
             notes: Vec::new(),
             log_after_reply: Vec::new(),
+            principal: None,
+            link_follower: None,
         })
     }
 }
@@ -90,6 +97,11 @@ impl Call<'_> {
     /// The tool that was called.
     pub fn tool_name(&self) -> &str {
         self.params.name.as_deref().unwrap_or_default()
+    }
+
+    /// Whether that tool declares that it changes nothing.
+    pub fn is_read_only(&self) -> bool {
+        self.tool.is_some_and(|tool| tool.hints.read_only)
     }
 
     /// The value of a string argument that [`Tools::share`](super::Tools::share) added.
@@ -162,12 +174,16 @@ impl Call<'_> {
     /// Reports progress, if the client asked for that and `done` has grown.
     pub fn progress(&self, done: f64, total: Option<f64>, message: &str) {
         let Some(token) = self.params.meta(meta::PROGRESS_TOKEN) else { return };
-        {
-            let last = &mut lock(&self.state).progress;
-            if last.is_some_and(|last| done <= last) {
+        let principal = {
+            let mut state = lock(&self.state);
+            if state.progress.is_some_and(|last| done <= last) {
                 return;
             }
-            *last = Some(done);
+            state.progress = Some(done);
+            state.principal.clone()
+        };
+        if let Some(principal) = principal {
+            return principal.progress(done, total, message);
         }
         let mut params = json!({"progressToken": token, "progress": done});
         if let Some(total) = total {

@@ -24,6 +24,9 @@ use crate::sys::lock;
 use crate::text::budget::Budget;
 use crate::text::{escape, names};
 
+pub(super) const BUG: &str =
+    "internal error: this is a bug, and the server's log has details; the call may have had its effect";
+
 /// The state of a server, and what it does beside its declared tools. Every method has a default.
 pub trait Service: Send + Sync + 'static {
     /// Whether a declared tool is available in this process.
@@ -41,6 +44,9 @@ pub trait Service: Send + Sync + 'static {
 
     /// Runs once, on a thread of its own, after the first list of tools was sent.
     fn warm_up(&self) {}
+
+    /// Runs once, when the server has stopped serving.
+    fn stopping(&self) {}
 
     /// The capabilities object for this client.
     fn capabilities(&self, _call: &Call) -> Value {
@@ -82,7 +88,7 @@ pub trait Service: Send + Sync + 'static {
 impl Service for () {}
 
 /// A tool's work, with the service's state bound to it.
-type BoundRunner = Box<dyn Fn(Value, &Call) -> Result<Output> + Send + Sync>;
+pub(super) type BoundRunner = Box<dyn Fn(Value, &Call) -> Result<Output> + Send + Sync>;
 
 pub(super) struct Tool {
     pub definition: Definition,
@@ -106,7 +112,7 @@ pub struct Server {
     /// Which tools may be listed and called.
     pub filter: ToolFilter,
     pub(super) audit: Option<Trail>,
-    pub(super) max_result_bytes: usize,
+    pub(crate) max_result_bytes: usize,
     pub(super) call_wait: Duration,
     pub(super) instructions: String,
     pub(super) tools: Vec<Tool>,
@@ -136,12 +142,11 @@ impl Server {
         };
         call.record_outcome(outcome);
         let asks = lock(&call.state).input_required.take();
-        let bug = "internal error: this is a bug, and the server's log has details; the call may have had its effect";
         let result = match answer {
             _ if asks.is_some() => return Ok(self.stamp(asks.unwrap_or_default(), "", "")),
             Ok(answer) => answer?,
-            Err(_) if call.tool.is_some() => Output::failure(bug),
-            Err(_) => return Err(RpcError::new(code::INTERNAL_ERROR, bug)),
+            Err(_) if call.tool.is_some() => Output::failure(BUG),
+            Err(_) => return Err(RpcError::new(code::INTERNAL_ERROR, BUG)),
         };
         let extra = std::mem::take(&mut lock(&call.state).result_meta);
         Ok(match call.client.revision.is_stateless() {
@@ -231,7 +236,7 @@ impl Server {
         }))
     }
 
-    fn run_tool(&self, Tool { definition, run }: &Tool, call: &mut Call) -> Result<Output> {
+    pub(super) fn run_tool(&self, Tool { definition, run }: &Tool, call: &mut Call) -> Result<Output> {
         let mut arguments = definition.decode(call.params.arguments)?;
         if self.log.shows_activity() {
             let line = log::describe_call(definition.name, &arguments);
@@ -266,12 +271,16 @@ impl Server {
     pub(super) fn after_reply(&self, call: &Call) {
         lock(&call.state).log_after_reply.iter().for_each(|line| self.log.activity(line));
         if call.request.method == "tools/list" {
-            self.warmed_up.call_once(|| {
-                let service = Arc::clone(&self.service);
-                // Without the thread, the first call does this work.
-                std::thread::Builder::new().name("warm-up".into()).spawn(move || service.warm_up()).ok();
-            });
+            self.warm_up();
         }
+    }
+
+    pub(crate) fn warm_up(&self) {
+        self.warmed_up.call_once(|| {
+            let service = Arc::clone(&self.service);
+            // Without the thread, the first call does this work.
+            std::thread::Builder::new().name("warm-up".into()).spawn(move || service.warm_up()).ok();
+        });
     }
 }
 

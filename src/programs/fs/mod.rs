@@ -6,7 +6,9 @@ mod changes;
 mod commands;
 mod file_tools;
 mod overview;
+mod remote;
 
+use std::env;
 use std::ops::Deref;
 use std::process::ExitCode;
 
@@ -22,13 +24,18 @@ use crate::{files, sandbox};
 const PROGRAM: Program = Program {
     name: "mcp-fs",
     summary: "MCP server for files, commands and version control, in a sandbox",
-    usage: &["[OPTION]... WORKDIR...", "[OPTION]... --exec-cmd GRANTS -- COMMAND [ARGUMENT]..."],
+    usage: &[
+        "[OPTION]... WORKDIR...",
+        "[OPTION]... --host HOST WORKDIR...",
+        "[OPTION]... --exec-cmd GRANTS -- COMMAND [ARGUMENT]...",
+    ],
     description: "Lets a language model read, search and change the files in each WORKDIR, and run commands there.\n\n\
                   Every call is checked against the rules in rules/fs-NAME.ini in the configuration directory, and \
                   the owner is asked where no rule decides. An allowed call runs inside bubblewrap, which holds only \
                   what the call was granted. Each decision goes to the audit trail.",
     options: &[
         workdirs::OPTIONS,
+        remote::OPTIONS,
         &[Opt::value(
             "exec-cmd",
             "GRANTS",
@@ -72,9 +79,13 @@ pub fn main() -> ExitCode {
     file_tools::add(&mut app.tools);
     commands::add(&mut app.tools);
     changes::add(&mut app.tools);
-    app.main(|startup| match startup.args.value("exec-cmd") {
-        Some(grants) => exec_cmd(startup, grants).map(Start::Exit),
-        None => Fs::new(startup, Places::new(startup)?).map(Start::Serve),
+    if env::args_os().nth(1).is_some_and(|first| first == remote::far_end::ENTRY) {
+        return remote::far_end::main(&app);
+    }
+    app.main(|startup| match (remote::start(startup)?, startup.args.value("exec-cmd")) {
+        (Some(relay), _) => Ok(relay),
+        (None, Some(grants)) => exec_cmd(startup, grants).map(Start::Exit),
+        (None, None) => Fs::new(startup, Places::new(startup)?).map(Start::Serve),
     })
 }
 

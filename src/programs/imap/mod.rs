@@ -56,14 +56,14 @@ const PROGRAM: Program = Program {
                    oauth-scope, oauth-authorization-endpoint, oauth-token-endpoint, oauth-redirect-uri, and if needed \
                    oauth-client-secret, oauth-client-auth, oauth-pkce, oauth-sasl and oauth-auth-PARAM.",
             options: &[Opt::flag("no-browser", "Only print the address at which to sign in.")],
-            run: run_from_startup,
+            run: |args| for_account(args, login::run),
         },
         Command {
             name: "providers",
             operands: "[SEARCH]",
             help: "Print the login commands for an address or a domain, or list the domains that contain SEARCH.",
             options: &[],
-            run: run_from_startup,
+            run: |args| for_account(args, providers::run),
         },
     ]],
     environment: &[("PERL_ANYEVENT_CA_FILE", "The certificates to trust in place of the system's.")],
@@ -103,18 +103,12 @@ pub fn main() -> ExitCode {
         ..App::new(PROGRAM)
     };
     tools::add(&mut app.tools);
-    app.main(|startup| {
-        let run = match startup.args.command.map(|command| command.name) {
-            Some("login") => login::run,
-            Some(_) => providers::run,
-            None => return Mail::new(startup).map(Start::Serve),
-        };
-        run(&AccountFile::of(startup), startup.args).map(|()| Start::Exit(ExitCode::SUCCESS))
-    })
+    app.main(|startup| Mail::new(startup).map(Start::Serve))
 }
 
-fn run_from_startup(_: &Args) -> Result<ExitCode> {
-    unreachable!("main runs the subcommands, once the instance and its directories are known")
+/// Runs a subcommand on the account that the command line selects.
+fn for_account(args: &Args, run: fn(&AccountFile, &Args) -> Result<()>) -> Result<ExitCode> {
+    run(&AccountFile::of(&Startup::new(&PROGRAM, "imap", args)?), args).map(|()| ExitCode::SUCCESS)
 }
 
 impl Mail {

@@ -110,9 +110,9 @@ impl Shape {
             | (Self::Flag, value @ Value::Bool(_))
             | (Self::Number, value @ Value::Number(_))
             | (Self::Object, value @ Value::Object(_)) => Ok(value),
-            // The digits of a fraction, as in 1.10, are lost by now.
             (Self::TextOrFlag, Value::Bool(flag)) => Ok(flag.to_string().into()),
             (Self::TextOrFlag, value) => Self::Text.conform(value, place),
+            // The digits of a fraction, as in 1.10, are lost by now.
             (Self::Text, Value::Number(number)) if !number.is_f64() => Ok(number.to_string().into()),
             (Self::Whole(min, max), value) => {
                 let number = value.as_f64().filter(|number| number.fract() == 0.0);

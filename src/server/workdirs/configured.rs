@@ -23,7 +23,8 @@ pub struct Configured {
     pub argument: String,
     /// The workdir, or why it could not be opened at start-up.
     pub workdir: Result<Workdir>,
-    logical: PathBuf,
+    /// Absolute, with its links kept.
+    pub logical: PathBuf,
 }
 
 /// All of them.
@@ -53,7 +54,12 @@ impl Workdirs {
             count if count == all.len() => bail!("{}", faults.join("; ")),
             _ => faults.into_iter().for_each(|fault| startup.warn(fault)),
         }
-        Ok(Self { all, claim: None })
+        Ok(Self::of(all))
+    }
+
+    /// Those that were opened already, perhaps on another machine.
+    pub fn of(all: Vec<Configured>) -> Self {
+        Self { all, claim: None }
     }
 
     /// Gives each its ID from the registry.
@@ -71,6 +77,16 @@ impl Workdirs {
     /// Those that can be served.
     pub fn available(&self) -> impl Iterator<Item = &Workdir> {
         self.all.iter().filter_map(|configured| configured.workdir.as_ref().ok())
+    }
+
+    /// The absolute path under which a sandbox has `path`. Any `..` stays, as only the kernel can follow it.
+    pub fn locate(&self, workdir: &Workdir, path: &Path) -> PathBuf {
+        let joined: PathBuf = workdir.resolved.join(path).components().collect();
+        let through = |workdir: &Workdir| Some(workdir.resolved.join(joined.strip_prefix(&workdir.typed).ok()?));
+        match joined.starts_with(&workdir.resolved) {
+            true => joined,
+            false => through(workdir).or_else(|| self.available().find_map(through)).unwrap_or(joined),
+        }
     }
 
     /// The workdir with this ID or path. The only one needs no selector.

@@ -29,14 +29,9 @@ impl Places {
         self.workdirs.select(call.shared("workdir"))
     }
 
-    /// The absolute path under which a sandbox has `path`. Any `..` stays, as only the kernel can follow it.
+    /// The absolute path under which a sandbox has `path`.
     pub fn locate(&self, workdir: &Workdir, path: &Path) -> PathBuf {
-        let joined: PathBuf = workdir.resolved.join(path).components().collect();
-        let through = |workdir: &Workdir| Some(workdir.resolved.join(joined.strip_prefix(&workdir.typed).ok()?));
-        match joined.starts_with(&workdir.resolved) {
-            true => joined,
-            false => through(workdir).or_else(|| self.workdirs.available().find_map(through)).unwrap_or(joined),
-        }
+        self.workdirs.locate(workdir, path)
     }
 
     /// A request for `action` on located paths, with the grants that their places need.
@@ -90,32 +85,12 @@ impl Places {
 
     fn complete(&self, call: &Call, workdir: &Workdir, mut request: Request) -> Result<Request> {
         refuse_writing(self.read_only, &request.grants)?;
-        if self.sandbox.is_isolated() {
-            request.sandbox = Some("bubblewrap".into());
-        } else {
-            request.sandbox = Some("UNSANDBOXED: runs with all the privileges of your user".into());
-            request.grants = request.grants.iter().chain(UNSANDBOXED).collect();
-        }
-        let mut dimensions = Vec::with_capacity(request.dimensions.len() + 3);
-        if request.grants.contains("workdir-read") || request.grants.contains("workdir-write") {
-            let path = workdir.typed.to_string_lossy();
-            dimensions.push(Dimension::this_or_any("workdir", "Workdir", &path, "this workdir", "any workdir"));
-        }
-        dimensions.push(Dimension::this_or_any("host", "Host", "local", "this host", "all hosts"));
-        dimensions.append(&mut request.dimensions);
-        request.dimensions = dimensions;
+        frame(&mut request, call, workdir, "local", self.sandbox.is_isolated());
         let closure = FS.closure(&request.grants);
         for reached in self.workdirs.available().filter(|other| self.reaches(workdir, &closure, other)) {
             let spellings =
                 [&reached.typed, &reached.resolved].map(|path| ("workdir".into(), path.to_string_lossy().into()));
             request.denied_as.extend(spellings);
-        }
-        // A model's words could imitate the tool's, so those are a fact too. Other helpers know only the reason.
-        if !request.reason.is_empty() {
-            request.facts.insert(0, (Request::OPERATION.into(), request.reason.clone()));
-        }
-        if let Some(reason) = call.shared("reason") {
-            request.reason = format!("{reason}\n{}", request.reason).trim_end().into();
         }
         Ok(request)
     }
@@ -128,6 +103,36 @@ impl Places {
             || (closure.contains("homedir-read") && self.homes.iter().any(|home| overlaps(home)))
             || (closure.contains("shared-tmp") && TEMPORARY.iter().any(|directory| overlaps(Path::new(directory))))
     }
+}
+
+/// Adds where a request would run, and the caller's reason.
+pub fn frame(request: &mut Request, call: &Call, workdir: &Workdir, host: &str, is_isolated: bool) {
+    if is_isolated {
+        request.sandbox = Some("bubblewrap".into());
+    } else {
+        request.sandbox = Some("UNSANDBOXED: runs with all the privileges of your user".into());
+        request.grants = request.grants.iter().chain(UNSANDBOXED).collect();
+    }
+    let mut dimensions = Vec::with_capacity(request.dimensions.len() + 3);
+    if request.grants.contains("workdir-read") || request.grants.contains("workdir-write") {
+        let path = workdir.typed.to_string_lossy();
+        dimensions.push(Dimension::this_or_any("workdir", "Workdir", &path, "this workdir", "any workdir"));
+    }
+    dimensions.push(host_dimension(host));
+    dimensions.append(&mut request.dimensions);
+    request.dimensions = dimensions;
+    // A model's words could imitate the tool's, so those are a fact too. Other helpers know only the reason.
+    if !request.reason.is_empty() {
+        request.facts.insert(0, (Request::OPERATION.into(), request.reason.clone()));
+    }
+    if let Some(reason) = call.shared("reason") {
+        request.reason = format!("{reason}\n{}", request.reason).trim_end().into();
+    }
+}
+
+/// `host` is `local` or `remote HOST`.
+pub fn host_dimension(host: &str) -> Dimension {
+    Dimension::this_or_any("host", "Host", host, "this host", "all hosts")
 }
 
 /// Fails if the server is read-only and `grants` could write.
