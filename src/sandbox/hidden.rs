@@ -39,7 +39,7 @@ const CREDENTIALS: [(&str, &str); 8] = [
 ];
 
 /// Paths below the home directory, each with a variable that moves it elsewhere.
-const MOVABLE: [(&str, &str); 17] = [
+pub const MOVABLE: [(&str, &str); 17] = [
     (".config", "XDG_CONFIG_HOME"),
     (".local/share", "XDG_DATA_HOME"),
     (".cache", "XDG_CACHE_HOME"),

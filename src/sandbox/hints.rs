@@ -109,7 +109,8 @@ impl Failure<'_> {
             return None;
         }
         let directory = outside.parent()?;
-        let mut trees = vec![self.installation(directory).to_owned(), self.installation(real.parent()?).to_owned()];
+        let mut trees =
+            vec![installation(directory, self.home).to_owned(), installation(real.parent()?, self.home).to_owned()];
         trees.extend(directory.ends_with(".cargo/bin").then(|| self.home.join(".rustup")));
         trees.dedup_by(|later, earlier| later.starts_with(earlier));
         let label = outside.file_name()?.to_string_lossy();
@@ -122,11 +123,11 @@ impl Failure<'_> {
             directory.display()
         )))
     }
+}
 
-    /// The directory that holds a program together with its libraries, unless that holds much else.
-    fn installation<'a>(&self, directory: &'a Path) -> &'a Path {
-        let is_shared = |top: &Path| self.home.starts_with(top) || top.ends_with(".local") || top.ends_with(".cargo");
-        let top = directory.parent().filter(|_| directory.ends_with("bin") || directory.ends_with("shims"));
-        top.filter(|top| !is_shared(top)).unwrap_or(directory)
-    }
+/// The directory that holds a program together with its libraries, unless that holds much else.
+pub fn installation<'a>(directory: &'a Path, home: &Path) -> &'a Path {
+    let is_shared = |top: &Path| home.starts_with(top) || top.ends_with(".local") || top.ends_with(".cargo");
+    let top = directory.parent().filter(|_| directory.ends_with("bin") || directory.ends_with("shims"));
+    top.filter(|top| !is_shared(top)).unwrap_or(directory)
 }

@@ -24,7 +24,8 @@ mod tree;
 mod trusted;
 
 pub use guard::{Guard, GuardSpec};
-pub use hints::tells_of_refused_change;
+pub use hidden::MOVABLE;
+pub use hints::{installation, tells_of_refused_change};
 pub use init::{Ending, enter_if_inner};
 pub use plan::Overlay;
 pub use protected::Change;
@@ -229,7 +230,7 @@ fn find_bwrap(mode: Mode, name: &Path, server_path: &OsStr, workdirs: &[&Path]) 
 }
 
 /// The executable file that a bare name or an absolute path stands for.
-fn find_program(name: &OsStr, search_path: &OsStr) -> Option<PathBuf> {
+pub fn find_program(name: &OsStr, search_path: &OsStr) -> Option<PathBuf> {
     let is_path = name.as_encoded_bytes().contains(&b'/');
     let directories = env::split_paths(search_path).filter(|directory| directory.is_absolute());
     let mut candidates = directories.map(|directory| if is_path { name.into() } else { directory.join(name) });
