@@ -152,18 +152,30 @@ impl Client {
 
     /// Every tool, through all pages.
     pub fn tools(&self, patience: Patience) -> Result<Vec<Value>> {
-        let written = self.list("tools/list", "tools", patience)?;
-        written.iter().map(|tool| serde_json::from_str(tool).context(|| "invalid answer to tools/list")).collect()
+        self.tools_with_meta(patience).map(|(tools, _)| tools)
+    }
+
+    /// The same, and the `_meta` of the last page.
+    pub fn tools_with_meta(&self, patience: Patience) -> Result<(Vec<Value>, Value)> {
+        let (written, about) = self.pages("tools/list", "tools", patience)?;
+        let tools = written.iter().map(|tool| serde_json::from_str(tool).context(|| "invalid answer to tools/list"));
+        Ok((tools.collect::<Result<_>>()?, serde_json::from_str(&about).unwrap_or_default()))
     }
 
     /// The entries under `member` in all pages of a list, as they were written.
     pub fn list(&self, method: &str, member: &str, patience: Patience) -> Result<Vec<String>> {
+        self.pages(method, member, patience).map(|(entries, _)| entries)
+    }
+
+    fn pages(&self, method: &str, member: &str, patience: Patience) -> Result<(Vec<String>, String)> {
         let (mut entries, mut bytes, mut cursors) = (Vec::new(), 0, HashSet::new());
         let mut params = json!({});
         while cursors.len() < MAX_PAGES {
             let result = match self.exchange(method, params, patience, &mut |_, _| {})? {
                 Ok(result) => result,
-                Err(error) if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() => return Ok(entries),
+                Err(error) if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() => {
+                    return Ok(Default::default());
+                }
                 Err(error) => bail!("{method} failed: {}", escape::shortened(&error.to_string(), 2000)),
             };
             let page: HashMap<String, &RawValue> = serde_json::from_str(result.get()).unwrap_or_default();
@@ -175,7 +187,9 @@ impl Client {
             }
             entries.extend(listed.iter().map(|entry| entry.get().into()));
             let cursor = page.get("nextCursor").and_then(|it| serde_json::from_str::<String>(it.get()).ok());
-            let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(entries) };
+            let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else {
+                return Ok((entries, page.get("_meta").map(|it| it.get().into()).unwrap_or_default()));
+            };
             params = json!({"cursor": cursor});
             if !cursors.insert(cursor) {
                 bail!("{method} goes in circles: the server repeats a cursor");
@@ -231,6 +245,20 @@ pub fn answer_unasked(request: &Request) -> String {
     match request.method.as_str() {
         "ping" => wire::result(&request.id, "{}"),
         _ => wire::error(Some(&request.id), &RpcError::new(code::METHOD_NOT_FOUND, "Method not found")),
+    }
+}
+
+/// The text in a tool's result. Other content is only named.
+pub fn text_of(result: &Value) -> String {
+    let item = |item: &Value| match item["text"].as_str().or(item["resource"]["text"].as_str()) {
+        Some(text) if text.is_empty() || text.ends_with('\n') => text.into(),
+        Some(text) => format!("{text}\n"),
+        None => format!("[{} content, left out]\n", item["type"].as_str().unwrap_or("other")),
+    };
+    match (result["content"].as_array().filter(|items| !items.is_empty()), &result["structuredContent"]) {
+        (Some(items), _) => items.iter().map(item).collect(),
+        (None, Value::Null) => String::new(),
+        (None, object) => format!("{object}\n"),
     }
 }
 

@@ -20,6 +20,12 @@ pub mod meta {
     pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
     /// Asks for progress notifications.
     pub const PROGRESS_TOKEN: &str = "progressToken";
+    /// In a failed call's result: the ID under which it waits for its owner. Nothing was done.
+    pub const PENDING: &str = "anyevent-mcp/pending";
+    /// In a broker's list of tools: those that its guard keeps closed, each with the reason.
+    pub const CLOSED: &str = "anyevent-mcp/closed";
+    /// On a tool: a successful call completes an agent's run.
+    pub const TERMINAL: &str = "anyevent-mcp/terminal";
 }
 
 /// The members of `params` that dispatch looks at.

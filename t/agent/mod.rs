@@ -1,1 +1,9 @@
-//! agent.
+//! mcp-agent: its loop against a scripted endpoint and real servers, and its wire format against Ollama.
+#![cfg(all(feature = "agent", feature = "http"))]
+
+mod endpoint;
+mod interruptions;
+mod ollama;
+mod pauses;
+mod rig;
+mod steps;

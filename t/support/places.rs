@@ -29,7 +29,7 @@ pub fn programs() -> Vec<&'static str> {
 
 /// Those of [`programs`] that are MCP servers.
 pub fn servers() -> Vec<&'static str> {
-    programs().into_iter().filter(|name| name.starts_with("mcp-")).collect()
+    programs().into_iter().filter(|name| name.starts_with("mcp-") && *name != "mcp-agent").collect()
 }
 
 pub(super) fn programs_dir() -> PathBuf {

@@ -9,4 +9,4 @@ mod permissions;
 mod redirects;
 mod requests;
 mod rig;
-mod site;
+pub mod site;

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Class, Files, Manifest, Pinned, Rule, Texts, rules, schema};
 use crate::error::Result;
+use crate::protocol::meta;
 use crate::server::reverse::is_alias;
 use crate::text::escape;
 
@@ -86,6 +87,11 @@ impl Report {
         )
     }
 
+    /// The tools that are known but not registered.
+    pub fn closed(&self) -> impl Iterator<Item = &String> {
+        self.refused.keys().chain(&self.unclassified).chain(&self.unpinned)
+    }
+
     /// Why a tool that is known but not registered cannot be called.
     pub fn objection(&self, name: &str) -> Option<String> {
         let name = self.renamed.get(name).map_or(name, String::as_str);
@@ -115,7 +121,7 @@ fn register(prefix: &str, pinned: &Pinned, offered: Option<Pinned>, rule: Rule) 
     if name.is_empty() || !is_alias(&format!("{prefix}_{name}")) {
         bail!("with the prefix, its name is not up to 64 letters, digits, _ and -; give it a rename");
     }
-    let definition = json!({
+    let mut definition = json!({
         "name": name,
         "description": rule.description.as_deref().unwrap_or(&live.description),
         "inputSchema": schema::offered(&live.input_schema, rule.withheld())?,
@@ -125,6 +131,9 @@ fn register(prefix: &str, pinned: &Pinned, offered: Option<Pinned>, rule: Rule) 
             "openWorldHint": class == Class::RemoteMutation || pinned.annotations["openWorldHint"] != false,
         },
     });
+    if rule.terminal {
+        definition["_meta"][meta::TERMINAL] = true.into();
+    }
     Ok(Registered { name: live.name, definition, rule, mismatch })
 }
 

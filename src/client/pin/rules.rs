@@ -70,9 +70,9 @@ pub struct Rule {
     /// Use it although the server's hints contradict the class.
     #[serde(default)]
     pub allow_hint_mismatch: bool,
-    /// Ends an agent's run, of which a broker knows nothing.
-    #[serde(default, rename = "terminal")]
-    _terminal: bool,
+    /// A successful call completes an agent's run.
+    #[serde(default)]
+    pub terminal: bool,
 }
 
 impl Rule {

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use crate::client::http::{HttpTransport, Target};
 use crate::client::stdio::StdioTransport;
-use crate::client::{Client, Patience, Transport};
+use crate::client::{Client, Patience, Transport, text_of};
 use crate::config::options::{self, Args, Command, Opt};
 use crate::error::{Context, Result};
 use crate::protocol::meta;
@@ -103,18 +103,5 @@ fn show_progress(method: &str, params: &RawValue) {
     let params: Value = serde_json::from_str(params.get()).unwrap_or_default();
     if let ("notifications/progress", Some(message)) = (method, params["message"].as_str()) {
         eprintln!("{}", escape::shortened(message, 200));
-    }
-}
-
-fn text_of(result: &Value) -> String {
-    let item = |item: &Value| match item["text"].as_str().or(item["resource"]["text"].as_str()) {
-        Some(text) if text.is_empty() || text.ends_with('\n') => text.into(),
-        Some(text) => format!("{text}\n"),
-        None => format!("[{} content; --json prints it]\n", item["type"].as_str().unwrap_or("other")),
-    };
-    match (result["content"].as_array().filter(|items| !items.is_empty()), &result["structuredContent"]) {
-        (Some(items), _) => items.iter().map(item).collect(),
-        (None, Value::Null) => String::new(),
-        (None, object) => format!("{object}\n"),
     }
 }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::child::{Child, Item, Kind, List, Need};
@@ -17,7 +17,7 @@ use super::{Broker, library, naming, own_tools};
 use crate::client::pin::{self, Class, Registered};
 use crate::error::{Context, Error, Result};
 use crate::policy::{Dimension, Request};
-use crate::protocol::{Output, RpcError};
+use crate::protocol::{Output, RpcError, meta};
 use crate::server::Call;
 use crate::server::tool::Definition;
 use crate::text::{escape, hex, names};
@@ -76,8 +76,22 @@ impl Listed<'_> {
 pub fn list(broker: &Broker, call: &Call) -> Result<String, RpcError> {
     let lists = broker.children.known(broker.children.listed(), Kind::Tools, call);
     let listed = name_all(broker, &lists, Kind::Tools, call);
+    let closed: Map<_, _> = lists.iter().flat_map(|(child, list)| closed_tools(child, list)).collect();
+    if !closed.is_empty() {
+        call.annotate(meta::CLOSED, &closed.into());
+    }
     let own = call.server.tools().map(Definition::listing);
     library::page(own.chain(listed.iter().map(|tool| tool.definition(broker, call).to_json())), Kind::Tools, call)
+}
+
+/// What the guard keeps closed, and why.
+fn closed_tools(child: &Child, list: &List) -> Vec<(String, Value)> {
+    let named = |tool: &str| naming::dotted(child.prefix(), &escape::shortened(tool, 80));
+    match &list.report {
+        Some(Ok(report)) => report.closed().map(|tool| (named(tool), report.objection(tool).into())).collect(),
+        Some(Err(why)) => vec![(named("*"), why.message().into())],
+        None => Vec::new(),
+    }
 }
 
 /// The input schema of a child's tool, if it wants arguments repeated in HTTP headers.

@@ -24,6 +24,7 @@ use crate::ask::{Asker, Inquiry, Mode, Outcome};
 use crate::config::options::Opt;
 use crate::error::Result;
 use crate::policy::Policy;
+use crate::protocol::meta;
 use crate::sys::lock;
 use crate::text::escape;
 use continuation::Continuations;
@@ -134,7 +135,9 @@ fn in_client(conclusion: Conclusion) -> Outcome {
 
 /// Tells a model why there is no answer yet, and how to get one with the owner's `command`.
 fn still_pending(call: &Call, id: &str, trouble: Option<&str>, command: &str) -> String {
-    lock(&call.state).pending_id = Some(id.into());
+    if lock(&call.state).pending_id.replace(id.into()).is_none() {
+        call.annotate(meta::PENDING, &id.into());
+    }
     let why = match trouble {
         Some(trouble) => format!("nobody could be asked ({trouble})"),
         None => format!("nobody answered within {} s", call.server.call_wait.as_secs()),

@@ -1,0 +1,26 @@
+//! Turns SIGINT and SIGTERM into a wish to stop. A second signal ends the process at once.
+
+use std::thread;
+
+use nix::poll::PollFlags;
+
+use crate::error::{Context, Result};
+use crate::sys::cancel::Cancel;
+use crate::sys::signals;
+use crate::sys::spawn::Waiter;
+
+/// A flag that the first signal sets.
+pub fn on_signal() -> Result<Cancel> {
+    let wish = Cancel::default();
+    let listen = |wish: Cancel| {
+        let (signal, waiter) = (signals::termination()?, Waiter::new(&wish)?);
+        thread::Builder::new().name("signals".into()).spawn(move || {
+            waiter.wait(&[(signal, PollFlags::POLLIN)], None).ok();
+            signals::end_on_next();
+            wish.cancel();
+            super::trace::tell("stopping", "a call that is under way may finish; a second signal ends it");
+        })
+    };
+    listen(wish.clone()).context(|| "cannot listen for signals")?;
+    Ok(wish)
+}
