@@ -16,7 +16,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::process::Command;
 
-const COLUMNS: [&str; 5] = ["Decision", "Action", "Scope", "Grants", "Lasts"];
+/// The headings of the list.
+pub const COLUMNS: [&str; 5] = ["Decision", "Action", "Scope", "Grants", "Lasts"];
 
 /// The shell's status for a command that it cannot find.
 const NOT_FOUND: i32 = 127;
@@ -89,7 +90,7 @@ fn in_terminal(terminal: &mut Terminal, text: &str, rows: &[Vec<String>]) -> Res
 }
 
 /// One escaped cell for each of [`COLUMNS`]. It needs no valid rule, so that an invalid one can be deleted.
-fn row(section: &ini::Section) -> Vec<String> {
+pub fn row(section: &ini::Section) -> Vec<String> {
     let mut cells = ["", "", "", "", "indefinitely"].map(String::from);
     let mut scope = Vec::new();
     for entry in &section.entries {

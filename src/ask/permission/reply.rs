@@ -45,6 +45,11 @@ impl Ruling {
         matches!(self, Self::AllowOnce | Self::AllowAlways)
     }
 
+    /// Whether it decides this call alone.
+    pub fn is_once(self) -> bool {
+        matches!(self, Self::AllowOnce | Self::DenyOnce)
+    }
+
     pub(super) fn is_always(self) -> bool {
         matches!(self, Self::AllowAlways | Self::DenyAlways)
     }

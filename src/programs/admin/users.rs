@@ -2,7 +2,7 @@
 //!
 //! Invariant: none of them prints a token or the secret.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -58,7 +58,12 @@ fn file(args: &Args) -> Result<PathBuf> {
 }
 
 fn section(args: &Args) -> Result<Section<'_>> {
-    let (layer, name) = match (args.value("program"), args.value("instance")) {
+    section_of(args.value("program"), args.value("instance"))
+}
+
+/// The section of a program, of an instance, or else `[global]`.
+pub fn section_of<'a>(program: Option<&'a str>, instance: Option<&'a str>) -> Result<Section<'a>> {
+    let (layer, name) = match (program, instance) {
         (None, None) => return Ok((Layer::Global, "")),
         (Some(name), None) => (Layer::Program, name),
         (None, Some(name)) => (Layer::Instance, name),
@@ -82,16 +87,26 @@ fn init(args: &Args) -> Result<ExitCode> {
 
 fn create(args: &Args) -> Result<ExitCode> {
     let ([name], file, section) = (args.exactly()?, file(args)?, section(args)?);
-    store::update(&file, |text| Directory::parse(text, &file)?.with_created(section, name))?;
+    enable(&file, section, name)?;
     let title = users::title(section);
     done(&format!("Enabled {name} in [{title}]. For the URL, run the server with --print-url={name}.\n"))
 }
 
+/// Enables a user, under a new token.
+pub fn enable(file: &Path, section: Section, name: &str) -> Result<()> {
+    store::update(file, |text| Directory::parse(text, file)?.with_created(section, name))
+}
+
 fn revoke(args: &Args) -> Result<ExitCode> {
     let ([name], file, section) = (args.exactly()?, file(args)?, section(args)?);
+    done(&end_token(&file, section, name)?)
+}
+
+/// Revokes a user, and says which of their other tokens still work.
+pub fn end_token(file: &Path, section: Section, name: &str) -> Result<String> {
     let mut report = format!("Revoked {name} in [{}].\n", users::title(section));
-    store::update(&file, |text| {
-        let directory = Directory::parse(text, &file)?;
+    store::update(file, |text| {
+        let directory = Directory::parse(text, file)?;
         for ((layer, owner), user) in directory.all() {
             if user.name == name && user.is_enabled() && layer > section.0 {
                 let (word, owner) = (layer.word(), escape::line(owner));
@@ -100,7 +115,7 @@ fn revoke(args: &Args) -> Result<ExitCode> {
         }
         directory.with_revoked(section, name)
     })?;
-    done(&report)
+    Ok(report)
 }
 
 fn list(args: &Args) -> Result<ExitCode> {

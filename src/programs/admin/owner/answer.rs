@@ -13,7 +13,7 @@ use crate::ask::permission::{Answer, Prompt, Reply, Ruling};
 use crate::ask::queue::{Conclusion, Entry, Queue, Subject};
 use crate::config::options::{self, Args, print};
 use crate::config::{Dirs, Settings};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::text::{escape, names};
 
 pub fn approve(args: &Args) -> Result<ExitCode> {
@@ -122,21 +122,30 @@ fn wants_rule(args: &Args, entry: &Entry, prompt: &Prompt) -> Result<bool> {
 
 /// The terminal on which to confirm, unless `--yes` stands in for that.
 fn confirming_terminal(args: &Args) -> Result<Option<Terminal>> {
+    if args.has("yes") {
+        return check_unattended("--yes").map(|()| None);
+    }
+    let mut terminal = Terminal::open().map_err(needs_terminal)?;
+    terminal.discard_typed().map(|()| Some(terminal))
+}
+
+/// Says what to do about a terminal that cannot be opened.
+pub fn needs_terminal(cause: Error) -> Error {
+    error!("{cause}. The owner must run this command in a terminal of their own")
+}
+
+/// Fails unless the owner lets `option` stand in for the terminal.
+pub fn check_unattended(option: &str) -> Result<()> {
     // Never the file of --config: whoever runs this command could supply that one.
     let file = Dirs::from_env()?.global_ini();
-    if !args.has("yes") {
-        let refused = |cause| error!("{cause}. The owner must run this command in a terminal of their own");
-        let mut terminal = Terminal::open().map_err(refused)?;
-        return terminal.discard_typed().map(|()| Some(terminal));
-    }
     if Settings::load(&file, &[], &[])?.flag("approve_yes")? != Some(true) {
         bail!(
-            "--yes is off, so that a model with a shell does not approve itself. The owner can confirm in a terminal, \
+            "{option} is off, so that a model with a shell does not approve itself. The owner can use a terminal, \
             or set approve_yes = true in the section [global] of {}",
             file.display()
         );
     }
-    Ok(None)
+    Ok(())
 }
 
 fn confirm(terminal: &mut Terminal, question: &str) -> Result<bool> {
@@ -147,18 +156,29 @@ fn confirm(terminal: &mut Terminal, question: &str) -> Result<bool> {
 fn settle(queue: &Queue, entry: &Entry, output: Option<Value>, command: &str) -> Result<ExitCode> {
     let id = &entry.id;
     let Some(output) = output else { bail!("nothing was done; {id} is still pending") };
-    let done = match queue.settle(id, &output, Some(&format!("anyevent-mcp {command}")), None)? {
+    let conclusion = queue.settle(id, &output, Some(&format!("anyevent-mcp {command}")), None)?;
+    print(&format!("{}\n", report(entry, &output, conclusion)?)).map(|()| ExitCode::SUCCESS)
+}
+
+/// What has come of answering `entry` with `output`, in escaped words.
+pub fn report(entry: &Entry, output: &Value, conclusion: Conclusion) -> Result<String> {
+    let id = &entry.id;
+    let ruling = Reply::parse(output).ok().map(|reply| reply.decision);
+    Ok(match conclusion {
         Conclusion::Unsaved(cause) => bail!("the rule could not be saved, so the call fails: {cause}"),
         Conclusion::Permission(Answer { rule: Some(rule), .. }) => {
             let Subject::Permission { rule_file, .. } = &entry.subject else { unreachable!("only these have rules") };
             format!("Saved in {}:\n{}", rule_file.display(), escape::block(rule.to_string().trim_end()))
         }
+        // The child, which checks the answer, saves the rule or asks for more.
+        _ if matches!(entry.subject, Subject::Relayed { .. }) && ruling.is_some_and(|it| !it.is_once()) => {
+            format!("Passed on to the child of {}.", escape::line(&entry.server))
+        }
         _ if output.get("rule").is_some() => "No rule was saved, because an existing one covers this.".into(),
-        _ if command == "approve" => {
+        _ if ruling.is_some_and(Ruling::allows) => {
             format!("Approved {id}. The call goes on if it still waits, or runs once when it is repeated.")
         }
-        _ if command == "deny" => format!("Denied {id}."),
+        _ if output["action"] != "accept" => format!("Denied {id}."),
         _ => format!("Answered {id}. The call goes on if it still waits, or gets the answer when it is repeated."),
-    };
-    print(&format!("{done}\n")).map(|()| ExitCode::SUCCESS)
+    })
 }

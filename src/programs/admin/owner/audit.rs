@@ -21,21 +21,22 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let history = History::open(&trail)?;
     match &args.operands[..] {
         [] => list(history, args)?,
-        [word] if word == "verify" => verify(history, &trail)?,
+        [word] if word == "verify" => print(&(verify(history, &trail)? + "\n"))?,
         _ => bail!("usage: audit [verify]"),
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn verify(history: History, trail: &Trail) -> Result<()> {
+/// Says that the trail is intact, or fails with the places where it is not.
+pub fn verify(history: History, trail: &Trail) -> Result<String> {
     let (found, file) = (history.verify()?, trail.file(0));
     if !found.faults.is_empty() {
         bail!("the audit trail is not intact:\n{}", found.faults.join("\n"));
     }
-    print(&match found.records {
-        0 => format!("{} holds no records.\n", file.display()),
+    Ok(match found.records {
+        0 => format!("{} holds no records.", file.display()),
         records => {
-            format!("Intact: {}. The last one has the hash {}.\n", count(records as usize, "record"), found.last_hash)
+            format!("Intact: {}. The last one has the hash {}.", count(records as usize, "record"), found.last_hash)
         }
     })
 }
@@ -63,14 +64,22 @@ fn list(history: History, args: &Args) -> Result<()> {
     print(&chunk)
 }
 
+fn words<'a>(record: &'a Value, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    record[key].as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+/// The start of a record's command, or else of its paths, escaped.
+pub fn subject(record: &Value) -> String {
+    let quoted = |word: &str| if word.contains([' ', '"']) { Value::from(word).to_string() } else { word.into() };
+    let subject = words(record, if record["command"].is_array() { "command" } else { "paths" }).map(quoted);
+    escape::shortened(&subject.collect::<Vec<_>>().join(" "), 300)
+}
+
 fn describe(record: &Value) -> String {
     let text = |key: &str| record[key].as_str().unwrap_or("-");
-    let words = |key: &str| record[key].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let quoted = |word: &str| if word.contains([' ', '"']) { Value::from(word).to_string() } else { word.into() };
-    let subject = words(if record["command"].is_array() { "command" } else { "paths" }).map(quoted);
     let user = record["user"].as_str().map(|user| format!(" {user}")).unwrap_or_default();
-    let notes: String = words("notes").map(|note| format!("; {note}")).collect();
-    let subject = escape::shortened(&subject.collect::<Vec<_>>().join(" "), 300);
+    let notes: String = words(record, "notes").map(|note| format!("; {note}")).collect();
+    let subject = record["host"].as_str().map(|host| format!("on {host}: ")).unwrap_or_default() + &subject(record);
     let [time, program, instance, tool] = ["time", "program", "instance", "tool"].map(text);
     let [outcome, decision, by] = ["outcome", "decision", "decided_by"].map(text);
     escape::line(&format!("{time} {outcome:9} {program}/{instance}{user} {tool} {subject} [{decision}: {by}]{notes}"))

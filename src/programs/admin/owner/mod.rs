@@ -1,10 +1,10 @@
 //! The commands with which the owner answers, reviews and changes what servers may do.
 
-mod answer;
-mod audit;
+pub(super) mod answer;
+pub(super) mod audit;
 mod explain;
-mod pending;
-mod rules;
+pub(super) mod pending;
+pub(super) mod rules;
 
 use crate::ask::Interface;
 use crate::config::options::{Command, Opt};

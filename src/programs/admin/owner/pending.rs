@@ -47,7 +47,8 @@ pub fn find(id: &str) -> Result<(Queue, Entry)> {
     found.reduce(|first, second| first.or_else(|error| second.map_err(|_| error))).expect("there is always one queue")
 }
 
-fn queues() -> Result<Vec<Queue>> {
+/// Our queue, and that of servers without `XDG_STATE_HOME` if it is another and exists.
+pub fn queues() -> Result<Vec<Queue>> {
     let own = Dirs::from_env()?;
     let stripped = Dirs::below(&own.home);
     let is_another = stripped.state.exists() && paths::resolve(&stripped.state) != paths::resolve(&own.state);

@@ -73,12 +73,23 @@ pub fn check(file: &Path, args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// The rule files in the directory of `file`, by name.
+pub fn siblings(file: &Path) -> Vec<PathBuf> {
+    let entries = file.parent().and_then(|dir| fs::read_dir(dir).ok()).into_iter().flatten().flatten();
+    let mut files: Vec<_> = entries.map(|entry| entry.path()).collect();
+    files.retain(|path| path.extension().is_some_and(|it| it == "ini"));
+    files.sort();
+    files
+}
+
+/// The profile of a rule file, as its name spells it.
+pub fn stem(file: &Path) -> String {
+    file.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// Says that there is no such file, and which profiles have one.
 pub fn missing(file: &Path) -> String {
-    let stem = |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let siblings = file.parent().and_then(|dir| fs::read_dir(dir).ok()).into_iter().flatten().flatten();
-    let siblings = siblings.map(|entry| entry.path()).filter(|path| path.extension().is_some_and(|it| it == "ini"));
-    let profiles: Vec<_> = siblings.map(|path| escape::line(&stem(&path))).collect();
+    let profiles: Vec<_> = siblings(file).iter().map(|path| escape::line(&stem(path))).collect();
     let hint =
         (!profiles.is_empty()).then(|| format!("; {}", names::suggest(&stem(file), profiles.iter().map(|it| &**it))));
     format!("{} does not exist, so there are no rules{}\n", file.display(), hint.unwrap_or_default())

@@ -1,0 +1,55 @@
+// Shows a long text, with colours and line numbers if it is a unified diff.
+//
+// Invariant: every line is shown whole, with its sign, whatever it is taken for.
+
+import { count, element } from "./dom.js";
+
+const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
+
+/**
+ * @param {string} label
+ * @param {string} text
+ */
+export function detail(label, text) {
+  const lines = text.replace(/\n$/, "").split("\n");
+  const rows = lines.some((line) => line.startsWith("@@") || line.startsWith("+++ ")) ? diffRows(lines) : null;
+  const tally = (/** @type {string} */ kind) => rows?.filter((row) => row.className === kind).length;
+  const size = rows
+    ? [element("ins", {}, `+${tally("added")}`), element("del", {}, `−${tally("removed")}`)]
+    : [element("span", { class: "muted" }, count(lines.length, "line"))];
+  return element(
+    "details",
+    { class: "detail", open: true },
+    element("summary", {}, element("span", { class: "name" }, label), size),
+    element("div", { class: rows ? "diff" : "plain", tabindex: "0", role: "group", "aria-label": label }, rows ?? text),
+  );
+}
+
+/** @param {string[]} lines */
+function diffRows(lines) {
+  let [oldNumber, oldLeft, newNumber, newLeft] = [0, 0, 0, 0];
+  return lines.map((line) => {
+    const hunk = HUNK.exec(line);
+    if (hunk) [oldNumber, oldLeft, newNumber, newLeft] = hunk.slice(1).map((digits) => Number(digits ?? 1));
+    // Inside a hunk, "--- a" is the removal of "-- a".
+    const kind = kindOf(line, oldLeft > 0 || newLeft > 0);
+    const hasOld = oldLeft > 0 && (kind === "removed" || kind === "same");
+    const hasNew = newLeft > 0 && (kind === "added" || kind === "same");
+    if (hasOld) oldLeft--;
+    if (hasNew) newLeft--;
+    const numbers = { "data-old": hasOld && String(oldNumber++), "data-new": hasNew && String(newNumber++) };
+    return element("div", { class: kind, ...numbers }, element("span", {}, line));
+  });
+}
+
+/**
+ * @param {string} line
+ * @param {boolean} inHunk
+ */
+function kindOf(line, inHunk) {
+  if (line.startsWith("@@")) return "hunk";
+  if (!inHunk && /^(---|\+\+\+) /.test(line)) return "file";
+  if (line.startsWith("+")) return "added";
+  if (line.startsWith("-")) return "removed";
+  return line.startsWith(" ") || line === "" ? "same" : "remark";
+}
