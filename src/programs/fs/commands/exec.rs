@@ -11,6 +11,7 @@ use crate::programs::fs::Fs;
 use crate::programs::fs::requests::is_write;
 use crate::protocol::Output;
 use crate::sandbox::{Invocation, Overlay};
+use crate::server::tool::{Argument, Shape, Value};
 use crate::server::{Between, Call, Hints, List, Run, choice, tool};
 use crate::text::escape;
 use base64::Engine;
@@ -37,6 +38,20 @@ choice! {
     }
 }
 
+/// `true`, `false` or the ID of a change.
+#[derive(Debug, Clone)]
+pub struct Staging(String);
+
+impl Argument for Staging {
+    fn shape() -> Shape {
+        Shape::TextOrFlag
+    }
+
+    fn from_conformed(value: Value) -> Self {
+        Self(String::from_conformed(value))
+    }
+}
+
 tool! {
     /// Run a program in a fresh sandbox, without a shell or terminal. Returns exit, stdout and stderr;
     /// of long output, the start and the end. Background processes end with the command.
@@ -56,7 +71,7 @@ tool! {
         timeout: f64 = USUAL_TIMEOUT,
         /// true: write to a copy of the workdir, with no write grant, and return a change to apply or discard.
         /// A change's ID goes on in it.
-        stage: Option<String>,
+        stage: Option<Staging>,
         /// Keep only stdout lines that match this regex.
         grep: Option<String>,
         /// Of stdout; default 2000.
@@ -86,7 +101,7 @@ impl Run<Fs> for Exec {
         if self.timeout > USUAL_TIMEOUT as f64 {
             request.grants.insert("long-running");
         }
-        let staged = self.stage.as_deref().filter(|word| *word != "false");
+        let staged = self.stage.as_ref().map(|staging| staging.0.as_str()).filter(|word| *word != "false");
         if staged.is_some() {
             check_staging(fs, &request.grants)?;
             request.grants.insert("workdir-read");
