@@ -286,7 +286,7 @@ fn prepare_cache<'a>(cache: &Path, mount_points: impl Iterator<Item = &'a Path>)
 }
 
 /// The symbolic links in the top `depth` levels of a directory, as a dotfile manager leaves them.
-fn links_in(directory: &Path, depth: usize) -> Vec<PathBuf> {
+pub(super) fn links_in(directory: &Path, depth: usize) -> Vec<PathBuf> {
     let mut links = Vec::new();
     for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
         let Ok(kind) = entry.file_type() else { continue };

@@ -74,7 +74,8 @@ fn holds(condition: &str, directory: &Path, home: &Path, git_dir: &Path) -> bool
 
 type Chars<'a> = std::iter::Peekable<std::str::Chars<'a>>;
 
-fn parse(text: &str) -> Vec<(String, String)> {
+/// The keys and values in a Git configuration file.
+pub fn parse(text: &str) -> Vec<(String, String)> {
     let text = text.trim_start_matches('\u{FEFF}').replace("\r\n", "\n");
     let (mut chars, mut section, mut entries) = (text.chars().peekable(), String::new(), Vec::new());
     while let Some(c) = chars.next() {

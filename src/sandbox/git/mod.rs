@@ -5,6 +5,7 @@
 mod config;
 mod index;
 
+pub use config::parse as parse_git_config;
 pub use index::count_tracked;
 
 use config::Config;
