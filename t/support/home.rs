@@ -7,16 +7,19 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 
 use tempfile::TempDir;
 
 use super::places::{programs_dir, scratch_dir};
+use super::sshd::{EVERYTHING_REMOTE, Sshd};
 use super::{Finished, Revision, Run, SYSTEM_PATH, Session, Snapshot, Value, built_program, is_root};
 
 const NOBODY: u32 = 65534;
 
 /// A `HOME` that holds an empty workdir `project`, removed on drop. Relative paths start at `HOME`.
 pub struct Home {
+    sshd: OnceLock<Sshd>,
     root: TempDir,
     as_nobody: bool,
 }
@@ -30,7 +33,7 @@ impl Home {
             .permissions(Permissions::from_mode(0o755))
             .tempdir_in(scratch_dir().canonicalize().unwrap())
             .unwrap();
-        let home = Self { root, as_nobody: false };
+        let home = Self { sshd: OnceLock::new(), root, as_nobody: false };
         home.mkdir("project");
         home.mkdir(home.outside());
         home
@@ -42,6 +45,16 @@ impl Home {
         let mut home = Self::create();
         home.as_nobody = is_root();
         home
+    }
+
+    /// The user and group of its programs, unless that is the current user.
+    pub fn other_user(&self) -> Option<u32> {
+        self.as_nobody.then_some(NOBODY)
+    }
+
+    /// An SSH server whose logins land here.
+    pub fn sshd(&self) -> &Sshd {
+        self.sshd.get_or_init(|| Sshd::start(self))
     }
 
     /// `HOME` itself.
@@ -147,6 +160,9 @@ impl Home {
         let ours = !program.contains('/') && built_program(program).is_file();
         let programs = if self.as_nobody { self.root.path().join("bin") } else { programs_dir() };
         let mut command = Command::new(if ours { programs.join(program) } else { program.into() });
+        if program == "mcp-fs" && std::env::var_os(EVERYTHING_REMOTE).is_some() {
+            command.args(self.sshd().options());
+        }
         command.args(args).current_dir(self.dir()).env_clear();
         command.env("PATH", format!("{}:{SYSTEM_PATH}", programs.display()));
         command.env("HOME", self.dir()).env("LANG", "C.UTF-8");
@@ -221,6 +237,7 @@ impl Home {
 
 impl Drop for Home {
     fn drop(&mut self) {
+        self.sshd.take();
         // A test may leave directories that their owner cannot enter; `root` then removes the rest.
         if fs::remove_dir_all(self.root.path()).is_err() {
             Command::new("chmod").args(["-R", "u+rwX"]).arg(self.root.path()).output().ok();

@@ -4,6 +4,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
@@ -12,6 +13,7 @@ use std::time::Instant;
 
 use nix::sys::signal::Signal;
 
+use super::sshd::{self, EVERYTHING_REMOTE};
 use super::{DEADLINE, Process, Reply, Value, assert_match_schema, json, wait_for, wait_until};
 
 /// A revision of MCP.
@@ -41,6 +43,8 @@ impl Revision {
 /// A running server. Dropping it kills the server, and shows its standard error if the test failed.
 pub struct Session {
     child: Child,
+    /// Where the work is done, if a test that knows nothing of it runs over SSH.
+    remote_home: Option<PathBuf>,
     stdin: Option<ChildStdin>,
     lines: Receiver<Vec<u8>>,
     unclaimed: VecDeque<Value>,
@@ -79,7 +83,9 @@ impl Session {
                 collected.lock().unwrap().extend(&chunk[..length]);
             }
         });
+        let is_remote = std::env::var_os(EVERYTHING_REMOTE).is_some() && command.get_args().any(|it| it == "--rsh");
         Self {
+            remote_home: command.get_current_dir().filter(|_| is_remote).map(Into::into),
             stdin: child.stdin.take(),
             child,
             lines,
@@ -261,9 +267,10 @@ impl Session {
         wait_for(&format!("{part:?} on stderr"), || Some(self.stderr()).filter(|text| text.contains(part)))
     }
 
-    /// The server's process.
+    /// The server's process; under [`EVERYTHING_REMOTE`], the one that has the sandboxes.
     pub fn process(&self) -> Process {
-        Process::with_id(self.child.id()).expect("the server has ended")
+        let found = self.remote_home.as_deref().map_or_else(|| Process::with_id(self.child.id()), sshd::far_end);
+        found.expect("the server has ended")
     }
 
     /// Sends the server a signal.
