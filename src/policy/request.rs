@@ -72,6 +72,9 @@ impl Request {
     /// The label of a fact that repeats the tool's own words, with which `reason` ends.
     pub const OPERATION: &str = "Operation";
 
+    /// The label of a preview's detail that quotes no file, and that every prompt shows as a fact.
+    pub const WARNING: &str = "Warning";
+
     /// A request for `action` that needs no grants.
     pub fn new(action: &str) -> Self {
         Self { action: action.into(), ..Self::default() }

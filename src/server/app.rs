@@ -191,7 +191,7 @@ impl<S: Service> App<S> {
     }
 
     /// A server for [`Server::run_for`], and its state. `words` stand for the command line, and the keys, values and
-    /// origins of `settings` for global.ini.
+    /// origins of `settings` for all of global.ini but its `[global]`.
     pub(crate) fn as_delegate(
         &self,
         words: &[&str],
@@ -201,6 +201,7 @@ impl<S: Service> App<S> {
         let words = ["--quiet", "--ask=none", "--stdio"].iter().chain(words).map(Into::into).collect();
         let args = self.program.parse(&self.program.all_options(&SHARED_OPTIONS), words)?;
         let mut startup = Startup::without_settings(&self.program, self.program.name, self.profile, &args)?;
+        startup.settings = Settings::load(&startup.dirs.global_ini(), &[], self.program.settings)?;
         startup.settings.set("audit", "false", "")?;
         settings.iter().try_for_each(|[key, value, origin]| startup.settings.set(key, value, origin))?;
         let state = Arc::new(start(&startup)?);

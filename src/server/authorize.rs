@@ -4,7 +4,6 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
@@ -63,11 +62,8 @@ impl Call<'_> {
 
     /// As [`authorize`](Self::authorize), with a way to show the change.
     pub fn authorize_with(&self, request: Request, preview: Option<Previewer>) -> Result<Permit> {
-        let principal = lock(&self.state).principal.clone();
-        if let Some(principal) = principal {
-            let (permit, time_left) = principal.authorize(request, preview)?;
-            lock(&self.state).deadline = Instant::now() + time_left;
-            return Ok(permit);
+        if let Some(principal) = self.principal() {
+            return self.keep_to(principal.authorize(request, preview));
         }
         let request = self.complete(request);
         let ruling = match self.ruling_of_rules(&request) {
@@ -75,6 +71,14 @@ impl Call<'_> {
             Err(undecided) => self.server.asking.decide(self, &request, undecided, preview),
         };
         self.conclude(request, ruling, self.is_read_only())
+    }
+
+    /// As [`authorize`](Self::authorize), for a further action of a change whose preview a person has just approved.
+    pub(crate) fn authorize_approved(&self, request: Request) -> Result<Permit> {
+        match self.principal() {
+            Some(principal) => self.keep_to(principal.authorize_approved(request)),
+            None => self.authorize_relayed(request, Some("the user, with the whole change"), false),
+        }
     }
 
     /// As [`authorize`](Self::authorize), for a tool of another server, which may be `read_only`.
@@ -155,11 +159,11 @@ impl Call<'_> {
 
     /// For work that goes on after this call, under the permits that it has by now.
     pub fn sequel(&self) -> Sequel {
-        let state = lock(&self.state);
-        if let Some(principal) = state.principal.clone() {
+        if let Some(principal) = self.principal() {
             return principal.sequel();
         }
-        let (server, caller, checks) = (Arc::clone(&self.session.server), self.caller.clone(), state.checks.clone());
+        let (server, caller, checks) =
+            (Arc::clone(&self.session.server), self.caller.clone(), lock(&self.state).checks.clone());
         Box::new(move |outcome, notes| {
             checks.iter().for_each(|checked| server.record_or_warn(&caller, checked, ["allow", outcome], notes));
         })

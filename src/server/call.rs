@@ -174,15 +174,14 @@ impl Call<'_> {
     /// Reports progress, if the client asked for that and `done` has grown.
     pub fn progress(&self, done: f64, total: Option<f64>, message: &str) {
         let Some(token) = self.params.meta(meta::PROGRESS_TOKEN) else { return };
-        let principal = {
-            let mut state = lock(&self.state);
-            if state.progress.is_some_and(|last| done <= last) {
+        {
+            let last = &mut lock(&self.state).progress;
+            if last.is_some_and(|last| done <= last) {
                 return;
             }
-            state.progress = Some(done);
-            state.principal.clone()
-        };
-        if let Some(principal) = principal {
+            *last = Some(done);
+        }
+        if let Some(principal) = self.principal() {
             return principal.progress(done, total, message);
         }
         let mut params = json!({"progressToken": token, "progress": done});

@@ -26,6 +26,8 @@ pub trait Principal: Send + Sync {
     /// The permit, and the time that the call has left after asking.
     fn authorize(&self, request: Request, preview: Option<Previewer>) -> Result<(Permit, Duration)>;
 
+    fn authorize_approved(&self, request: Request) -> Result<(Permit, Duration)>;
+
     fn progress(&self, done: f64, total: Option<f64>, message: &str);
 
     fn sequel(self: Arc<Self>) -> Sequel;
@@ -57,6 +59,17 @@ impl Call<'_> {
 
     pub(crate) fn time_left(&self) -> Duration {
         self.deadline().saturating_duration_since(Instant::now())
+    }
+
+    pub(super) fn principal(&self) -> Option<Arc<dyn Principal>> {
+        lock(&self.state).principal.clone()
+    }
+
+    /// Takes over the deadline that comes with a principal's permit.
+    pub(super) fn keep_to(&self, leave: Result<(Permit, Duration)>) -> Result<Permit> {
+        let (permit, time_left) = leave?;
+        lock(&self.state).deadline = Instant::now() + time_left;
+        Ok(permit)
     }
 
     /// Makes the rules judge this call's paths by the links of another machine.

@@ -54,7 +54,7 @@ fn an_installed_program_is_used_and_all_state_stays_local() {
     need_ssh!();
     let machines = Machines::new();
     machines.far.write(".login", "umask 027; printf 'Welcome, with no line end'");
-    machines.far.settings("this is never read");
+    machines.far.settings("[global]\nmax_result_bytes = 1024\n[program mcp-fs]\nhide.a = **/a.txt\n");
     machines.near.settings("[program mcp-fs]\nhide.notes = **/notes\nenv.who = WHO=the owner\n");
     machines.far.write("project/notes", "private");
     let mut fs = machines.serve(ALLOW_ALL);

@@ -83,6 +83,11 @@ impl Places {
         call.authorize_with(self.complete(call, workdir, request)?, Some(&preview))
     }
 
+    /// The same for a further action of a change that a person has just approved. Only a rule can still object.
+    pub fn authorize_approved(&self, call: &Call, workdir: &Workdir, request: Request) -> Result<Permit> {
+        call.authorize_approved(self.complete(call, workdir, request)?)
+    }
+
     fn complete(&self, call: &Call, workdir: &Workdir, mut request: Request) -> Result<Request> {
         refuse_writing(self.read_only, &request.grants)?;
         frame(&mut request, call, workdir, "local", self.sandbox.is_isolated());

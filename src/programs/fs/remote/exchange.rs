@@ -2,6 +2,7 @@
 //!
 //! Invariant: "nothing was done" is said only if no permit can have reached the far end.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
@@ -11,7 +12,7 @@ use serde_json::Value;
 
 use super::link::{Link, Mail};
 use super::vetting;
-use super::wire::{Leave, Order, Outcome, Report};
+use super::wire::{Leave, Manner, Order, Outcome, Report};
 use crate::error::{Error, Result};
 use crate::policy::{Permit, Request, Verdict};
 use crate::protocol::Output;
@@ -51,14 +52,15 @@ pub fn relay(link: &Arc<Link>, arguments: &Value, call: &Call) -> Result<Output>
     let mut may_have_acted = link.send(exchange.number, Order::Start(call.as_task()))?;
     may_have_acted &= ACT_WITHOUT_PERMIT.contains(&call.tool_name());
     let (mut refusal, mut requests) = (None::<Error>, 0);
+    let was_shown = Cell::new(false);
     let cause = loop {
         match exchange.next() {
-            Ok(Report::Authorize { request, has_preview }) if requests < MOST_REQUESTS => {
+            Ok(Report::Authorize { request, manner }) if requests < MOST_REQUESTS => {
                 requests += 1;
                 let leave = match refusal.clone() {
                     // One refusal is enough for a call, however often its host asks.
                     Some(refusal) => Err(refusal),
-                    None => exchange.authorize(*request, has_preview, arguments, call),
+                    None => exchange.authorize(*request, manner, &was_shown, arguments, call),
                 };
                 match leave {
                     Ok(permit) => {
@@ -162,10 +164,21 @@ impl Exchange {
         self.next().map_err(|cause| error!("the link to {} failed: {cause}", self.link.far.host))
     }
 
-    fn authorize(&self, claimed: Request, has_preview: bool, arguments: &Value, call: &Call) -> Result<Permit> {
+    /// `was_shown` is set once a person has had a preview of this call.
+    fn authorize(
+        &self,
+        claimed: Request,
+        manner: Manner,
+        was_shown: &Cell<bool>,
+        arguments: &Value,
+        call: &Call,
+    ) -> Result<Permit> {
         let request = self.link.far.vet(claimed, arguments, call)?;
-        let preview = |verdict: &Verdict| self.preview(verdict);
-        call.authorize_with(request, has_preview.then_some(&preview as Previewer))
+        if manner == Manner::Approved && was_shown.get() && call.tool_name() == "change-op" {
+            return call.authorize_approved(request);
+        }
+        let preview = |verdict: &Verdict| self.preview(verdict).inspect(|_| was_shown.set(true));
+        call.authorize_with(request, (manner == Manner::WithPreview).then_some(&preview as Previewer))
     }
 
     fn preview(&self, Verdict { grants, restrictions, .. }: &Verdict) -> Result<Preview> {

@@ -1,6 +1,6 @@
 //! The mcp-fs on the remote host: it runs the tools, and asks the other end for every permit.
 //!
-//! Invariant: it reads no rules or settings of its own, and ends with its link, taking its commands along.
+//! Invariant: it reads no rules of its own, and ends with its link, taking its commands along.
 
 use std::collections::HashMap;
 use std::io;
@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 
-use super::wire::{self, Found, Order, Outcome, Ready, Receiver, Report, Sender, Setup};
+use super::wire::{self, Found, Manner, Order, Outcome, Ready, Receiver, Report, Sender, Setup};
 use crate::config::paths;
 use crate::error::{Context, Error, Result};
 use crate::policy::{Decider, Decision, Permit, Request, Verdict};
@@ -50,7 +50,7 @@ fn serve(app: &App<Fs>) -> Result<()> {
     let unusable = || "cannot use standard input and output";
     let mut receiver = Receiver::new(io::stdin().as_fd().try_clone_to_owned().context(unusable)?, FIRST_PATIENCE);
     let sender = Sender::new(io::stdout().as_fd().try_clone_to_owned().context(unusable)?);
-    let setup: Setup = receiver.message().context(|| "the local mcp-fs did not introduce itself")?;
+    let setup: Setup = receiver.greeting().context(|| "the local mcp-fs did not introduce itself")?;
     receiver.set_patience(setup.patience);
     let (started, ready) = match start(app, &setup) {
         Ok((server, fs)) => (Some((server.clone(), fs.clone())), Ok(describe(&server, &fs))),
@@ -166,12 +166,10 @@ impl NearEnd {
     fn report(&self, report: Report) -> Result<()> {
         self.sender.send(&wire::encode(&(self.number, report))?).context(|| "the link failed")
     }
-}
 
-impl Principal for NearEnd {
-    fn authorize(&self, request: Request, preview: Option<Previewer>) -> Result<(Permit, Duration)> {
+    fn ask(&self, request: Request, manner: Manner, preview: Option<Previewer>) -> Result<(Permit, Duration)> {
         let orders = lock(&self.orders);
-        self.report(Report::Authorize { request: request.into(), has_preview: preview.is_some() })?;
+        self.report(Report::Authorize { request: request.into(), manner })?;
         loop {
             self.report(match (orders.recv(), preview) {
                 (Ok(Order::Resolve(asked)), _) => {
@@ -190,6 +188,16 @@ impl Principal for NearEnd {
                 _ => bail!("Permission denied"),
             })?;
         }
+    }
+}
+
+impl Principal for NearEnd {
+    fn authorize(&self, request: Request, preview: Option<Previewer>) -> Result<(Permit, Duration)> {
+        self.ask(request, if preview.is_some() { Manner::WithPreview } else { Manner::Plain }, preview)
+    }
+
+    fn authorize_approved(&self, request: Request) -> Result<(Permit, Duration)> {
+        self.ask(request, Manner::Approved, None)
     }
 
     fn progress(&self, done: f64, total: Option<f64>, message: &str) {

@@ -67,7 +67,7 @@ impl Link {
                 return Ok(Err(advice));
             }
             sender.send(&wire::encode(setup)?).ok();
-            let ready: Result<Ready, String> = receiver.message()?;
+            let ready: Result<Ready, String> = receiver.greeting()?;
             Ok(ready.map_err(|fault| Error::new(escape::shortened(&fault, 1000))))
         };
         let far = match greet() {

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Map, Value};
 
 use crate::config::options::{self, Opt};
+use crate::config::{Layer, Setting};
 use crate::error::{Context, Error, Result};
 use crate::protocol::Output;
 use crate::server::log::Log;
@@ -160,15 +161,17 @@ fn spell_option((name, value): (&str, &str)) -> String {
     if is_flag { format!("--{name}") } else { format!("--{name}={value}") }
 }
 
-/// Only what the tools read leaves this machine: no secret, token or rule.
+/// Only what this instance's tools read leaves this machine: no secret, token or rule.
 fn forwarded_settings(Startup { settings, .. }: &Startup) -> Vec<[String; 3]> {
-    let names = super::PROGRAM.settings.iter().copied().flatten().map(|key| key.name).chain(RESULT_SETTINGS);
+    let keys = super::PROGRAM.settings.iter().copied().flatten().filter(|key| key.layers.contains(&Layer::Instance));
+    let spell = |setting: &Setting| [&setting.key, &setting.value, &setting.origin].map(String::clone);
     let mut found = Vec::new();
-    for name in names {
+    for name in keys.map(|key| key.name).chain(RESULT_SETTINGS) {
         match name.split_once('.') {
-            Some((family, _)) => found.extend(settings.family(family).map(|(_, setting)| setting)),
-            None => found.extend(settings.get(name)),
+            Some((family, _)) => found.extend(settings.family(family).map(|(_, setting)| spell(setting))),
+            // An empty value cancels the host's own.
+            None => found.push(settings.get(name).map_or_else(|| [name, "", ""].map(String::from), spell)),
         }
     }
-    found.iter().map(|it| [&it.key, &it.value, &it.origin].map(String::clone)).collect()
+    found
 }

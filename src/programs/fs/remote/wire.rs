@@ -83,7 +83,7 @@ pub enum Order {
 pub enum Report {
     Authorize {
         request: Box<Request>,
-        has_preview: bool,
+        manner: Manner,
     },
     Resolved(Vec<OsString>),
     Previewed(Result<Preview, String>),
@@ -96,6 +96,15 @@ pub enum Report {
     },
     /// The outcome and notes of that job, if there is anything to record.
     Sequel(Option<(String, Vec<String>)>),
+}
+
+/// How a request is to be put.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Manner {
+    Plain,
+    WithPreview,
+    /// It belongs to a change whose preview a person has just approved.
+    Approved,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -198,13 +207,23 @@ impl Receiver {
         }
     }
 
+    /// The next message, after any signs of life.
     pub fn message<T: DeserializeOwned>(&mut self) -> Result<T> {
         loop {
             let line = self.line(LONGEST_LINE)?;
             if line != b"\n" {
-                let unreadable = |_| escape::shortened(&String::from_utf8_lossy(&line), 80);
-                return serde_json::from_slice(&line).map_err(unreadable).context(|| "it sent what is no message");
+                return decode(&line);
             }
         }
     }
+
+    /// The first message, which signs of life cannot put off.
+    pub fn greeting<T: DeserializeOwned>(&mut self) -> Result<T> {
+        decode(&self.line(LONGEST_LINE)?)
+    }
+}
+
+fn decode<T: DeserializeOwned>(line: &[u8]) -> Result<T> {
+    let shown = || escape::shortened(&String::from_utf8_lossy(line), 80);
+    serde_json::from_slice(line).map_err(|_| error!("it sent what is no message: {}", shown()))
 }
