@@ -1,8 +1,10 @@
-# Builds, tests and installs the programs. docs/testing.md describes the targets for developers.
+# Builds, tests and installs the programs. docs/packaging.md and docs/testing.md describe the targets.
 
 PREFIX  ?= /usr/local
 BINDIR  ?= $(PREFIX)/bin
 DATADIR ?= $(PREFIX)/share
+# Where "make dist" and "make deb" leave their files.
+DISTDIR ?= $(CARGO_TARGET_DIR)/dist
 
 # A Cargo profile, and further options for "cargo build", such as --no-default-features.
 PROFILE     ?= release
@@ -23,11 +25,17 @@ programs := $(shell awk -F'"' '/^\[/ { bin = /^\[\[bin\]\]/ } bin && /^name *=/ 
 generated := man:man/man1/$$p.1 bash:bash-completion/completions/$$p zsh:zsh/site-functions/_$$p \
 	fish:fish/vendor_completions.d/$$p.fish
 
-.PHONY: all deps demo test bench reference install uninstall
+# Where Vim and Neovim look for packages, under DATADIR.
+plugin_folders := $(addsuffix /pack/anyevent-mcp/start/mcp-vim,vim/vimfiles nvim/site)
+plugin_files   := $(shell cd vim && find . -type f)
+
+.PHONY: all deps demo test bench reference install uninstall dist deb
 # "make -j deps test" must install before it builds.
 .NOTPARALLEL:
 
+# The programs are linked into place again at once, and one whose feature is off must not stay from an earlier build.
 all:
+	@rm -f $(foreach p,$(programs),"$(built)/$p")
 	"$(CARGO)" build --locked --profile $(PROFILE) $(CARGO_FLAGS)
 	@touch "$(built)/.built"
 
@@ -39,7 +47,7 @@ demo: all
 
 # .proverc runs topics side by side. At level 1 they take turns, as one of them compiles on every core.
 test:
-	@[ "$${PERL_ANYEVENT_MCP_TESTS:-0}" = 0 ] || helpers/install-tools clients
+	@[ "$${PERL_ANYEVENT_MCP_TESTS:-0}" = 0 ] || helpers/install-tools clients models
 	"$(CARGO)" test --locked --no-run
 	PATH="$$PATH:/usr/bin/core_perl" prove --timer $(if $(filter-out 0,$(PERL_ANYEVENT_MCP_TESTS)),--jobs 1) t
 
@@ -71,6 +79,10 @@ install: $(built)/.built
 			"$(built)/$$p" --generate "$${each%%:*}" >"$$file"; \
 		done; \
 	done
+	@set -e; umask 022; for folder in $(plugin_folders); do \
+		echo "installing $(DESTDIR)$(DATADIR)/$$folder"; \
+		for file in $(plugin_files); do install -D -m 644 "vim/$$file" "$(DESTDIR)$(DATADIR)/$$folder/$$file"; done; \
+	done
 
 uninstall:
 	@set -e; for p in $(programs); do \
@@ -78,3 +90,10 @@ uninstall:
 		rm -f "$(DESTDIR)$(BINDIR)/$$p"; \
 		for each in $(generated); do rm -f "$(DESTDIR)$(DATADIR)/$${each#*:}"; done; \
 	done
+	@for folder in $(plugin_folders); do rm -rf "$(DESTDIR)$(DATADIR)/$${folder%/*/*}"; done
+
+dist:
+	@helpers/make-dist "$(DISTDIR)"
+
+deb: $(built)/.built
+	@MAKE="$(MAKE)" helpers/make-deb "$(DISTDIR)"

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use crate::support::{Entry, Home, Run, SYSTEM_PATH, assert_contains, programs, repository};
 
-const BUILD_LIMIT: Duration = Duration::from_secs(30 * 60);
+pub const BUILD_LIMIT: Duration = Duration::from_secs(30 * 60);
 
 #[track_caller]
-fn make(arguments: &[&str]) {
+pub fn make(arguments: &[&str]) {
     let mut make = Command::new("make");
     // Options of a make that runs these tests would reach this one.
     make.args(arguments).current_dir(repository()).env_remove("MAKEFLAGS");
@@ -63,7 +63,11 @@ fn make_install_stages_working_programs_and_uninstall_removes_them() {
             (format!("share/fish/vendor_completions.d/{program}.fish"), 0o644),
         ]
     });
-    assert_eq!(files(), expected.chain(foreign.clone()).collect());
+    let (plugins, others): (BTreeSet<_>, _) = files().into_iter().partition(|(path, _)| path.contains("/pack/"));
+    assert_eq!(others, expected.chain(foreign.clone()).collect());
+    for editor in ["vim/vimfiles", "nvim/site"] {
+        assert!(plugins.contains(&(format!("share/{editor}/pack/anyevent-mcp/start/mcp-vim/doc/tags"), 0o644)));
+    }
     assert_works_from(&home, &stage.join("opt/mcp/bin"));
 
     // Again, as under sudo, where there is no Cargo.

@@ -4,6 +4,7 @@ mod completions;
 mod copies;
 mod demo;
 mod manuals;
+mod packages;
 
 use std::collections::BTreeSet;
 
