@@ -19,6 +19,7 @@ mod context;
 mod files;
 mod http;
 mod imap;
+mod remote;
 mod rules;
 mod servers;
 mod sizes;
@@ -36,6 +37,7 @@ use table::Table;
 const SUITES: &[fn(&mut Table)] = &[
     files::run,
     commands::run,
+    remote::run,
     rules::run,
     http::run,
     broker::run,
