@@ -4,7 +4,7 @@
 
 use std::time::Instant;
 
-use fancy_regex::Expander;
+use fancy_regex::{Assertion, Expander, Expr};
 
 use crate::error::{Context, Result};
 use crate::text::escape;
@@ -16,23 +16,29 @@ const VERTICAL_SPACE: &str = r"\x0A-\x0D\x85\x{2028}\x{2029}";
 
 /// A compiled Perl-style pattern.
 #[derive(Debug, Clone)]
-pub struct Pattern(fancy_regex::Regex);
+pub struct Pattern {
+    regex: Box<fancy_regex::Regex>,
+    /// What a matching text starts with. Among thousands of rules, this spares most a visit to their engine.
+    start: String,
+}
 
 impl Pattern {
     /// Compiles `perl`.
     pub fn new(perl: &str) -> Result<Self> {
-        let compiled = fancy_regex::Regex::new(&from_perl(perl));
-        compiled.map(Self).context(|| format!("invalid pattern {}", escape::shortened(perl, 200)))
+        let source = from_perl(perl);
+        let regex =
+            fancy_regex::Regex::new(&source).context(|| format!("invalid pattern {}", escape::shortened(perl, 200)))?;
+        Ok(Self { regex: regex.into(), start: fixed_start(&source) })
     }
 
     /// Whether the pattern occurs in `text`.
     pub fn is_match(&self, text: &str) -> Result<bool> {
-        self.0.is_match(text).context(|| TOO_COSTLY)
+        Ok(text.starts_with(&self.start) && self.regex.is_match(text).context(|| TOO_COSTLY)?)
     }
 
     /// Checks that every `$1` and `${name}` in `replacement` names a group.
     pub fn check_replacement(&self, replacement: &str) -> Result<()> {
-        let checked = Expander::default().check(replacement, &self.0);
+        let checked = Expander::default().check(replacement, &self.regex);
         checked
             .map_err(|_| error!("a $ in the replacement names no group; write ${{1}}, ${{name}}, or $$ for a dollar"))
     }
@@ -40,7 +46,7 @@ impl Pattern {
     /// `text` with every match replaced. The result may have `max_bytes`.
     pub fn replace_all(&self, text: &str, replacement: &str, max_bytes: usize, deadline: Instant) -> Result<String> {
         let (mut result, mut copied, references) = (String::new(), 0, replacement.matches('$').count());
-        for groups in self.0.captures_iter(text) {
+        for groups in self.regex.captures_iter(text) {
             let groups = groups.context(|| TOO_COSTLY)?;
             let found = groups.get(0).expect("group 0 is the match").range();
             let longest = groups.iter().flatten().map(|group| group.range().len()).max().unwrap_or(0);
@@ -56,6 +62,14 @@ impl Pattern {
         }
         Ok(result + &text[copied..])
     }
+}
+
+/// The plain characters after a leading `^`.
+fn fixed_start(source: &str) -> String {
+    let Ok(Expr::Concat(parts)) = Expr::parse_tree(source).map(|tree| tree.expr) else { return String::new() };
+    let [Expr::Assertion(Assertion::StartText), rest @ ..] = &parts[..] else { return String::new() };
+    let plain = |part| if let &Expr::Literal { ref val, casei: false } = part { Some(val.as_str()) } else { None };
+    rest.iter().map_while(plain).collect()
 }
 
 /// Respells what Perl and Rust's engines read differently: `\Q...\E`, `\h`, `\v`, and a backslash before a non-letter.
@@ -115,6 +129,21 @@ mod tests {
         ] {
             let pattern = Pattern::new(source).unwrap();
             assert!(pattern.is_match(hit).unwrap() && !pattern.is_match(miss).unwrap(), "{source}");
+        }
+    }
+
+    #[test]
+    fn only_what_every_match_starts_with_is_tested_first() {
+        for (source, start, hit) in [
+            (r"^/a\.b(?:/|\z)", "/a.b", "/a.b"),
+            ("^ab?c", "a", "ac"),
+            ("^ab|c", "", "c"),
+            ("^a(?i)b", "a", "aB"),
+            ("(?m)^a", "", "b\na"),
+            ("ab", "", "cab"),
+        ] {
+            let pattern = Pattern::new(source).unwrap();
+            assert_eq!((&*pattern.start, pattern.is_match(hit)), (start, Ok(true)), "{source}");
         }
     }
 
