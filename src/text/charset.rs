@@ -10,8 +10,8 @@ const DECLARATION_BYTES: usize = 4096;
 const SAMPLE_BYTES: usize = 64 * 1024;
 
 /// `bytes` as text. What is invalid becomes U+FFFD. `is_markup` means HTML or XML, which can name their encoding.
-pub fn decode(bytes: &[u8], label: Option<&str>, is_markup: bool) -> String {
-    declared(bytes, label, is_markup).unwrap_or_else(|| guess(bytes)).decode(bytes).0.into_owned()
+pub fn decode(bytes: &[u8], is_whole: bool, label: Option<&str>, is_markup: bool) -> String {
+    declared(bytes, label, is_markup).unwrap_or_else(|| guess(bytes, is_whole)).decode(bytes).0.into_owned()
 }
 
 /// The encoding that is stated for a text that begins with `start`.
@@ -21,20 +21,20 @@ pub fn declared(start: &[u8], label: Option<&str>, is_markup: bool) -> Option<&'
     marked.or_else(labelled).or_else(|| is_markup.then(|| in_markup(start))?)
 }
 
-/// The likeliest encoding of `bytes`, which may stop in mid-character.
-pub fn guess(bytes: &[u8]) -> &'static Encoding {
-    if is_utf8_start(bytes) {
+/// The likeliest encoding of `bytes`.
+pub fn guess(bytes: &[u8], is_whole: bool) -> &'static Encoding {
+    if is_utf8(bytes, is_whole) {
         return UTF_8;
     }
     let sample = &bytes[Encoding::ascii_valid_up_to(bytes).saturating_sub(64)..];
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(&sample[..sample.len().min(SAMPLE_BYTES)], false);
+    detector.feed(&sample[..sample.len().min(SAMPLE_BYTES)], is_whole && sample.len() <= SAMPLE_BYTES);
     detector.guess(None, Utf8Detection::Deny)
 }
 
-/// Whether `bytes` are UTF-8, apart from a last character that may be cut.
-pub fn is_utf8_start(bytes: &[u8]) -> bool {
-    std::str::from_utf8(bytes).err().is_none_or(|error| error.error_len().is_none())
+/// Whether `bytes` are UTF-8. The start of a text may stop in mid-character.
+pub fn is_utf8(bytes: &[u8], is_whole: bool) -> bool {
+    std::str::from_utf8(bytes).err().is_none_or(|error| !is_whole && error.error_len().is_none())
 }
 
 /// What `<meta charset>`, `<meta http-equiv>` or `<?xml encoding?>` says.
@@ -71,7 +71,9 @@ mod tests {
 
     #[test]
     fn unlabelled_text_is_guessed() {
-        assert_eq!(decode("Grüße".as_bytes(), None, false), "Grüße");
-        assert_eq!(decode(b"Viele Gr\xFC\xDFe aus K\xF6ln", None, false), "Viele Grüße aus Köln");
+        assert_eq!(decode("Grüße".as_bytes(), true, None, false), "Grüße");
+        assert_eq!(decode(b"Viele Gr\xFC\xDFe aus K\xF6ln", true, None, false), "Viele Grüße aus Köln");
+        assert_eq!(decode(b"Nous allons au caf\xE9", true, None, false), "Nous allons au café");
+        assert_eq!(decode(b"Nous allons au caf\xC3", false, None, false), "Nous allons au caf\u{FFFD}");
     }
 }

@@ -25,7 +25,8 @@ pub fn run(table: &mut Table) {
         time
     };
     let round_trip = Box::new(|| echo.request("ping", json!({})).0);
-    let [ours, floor, local] = race(20, 50, [Box::new(|| read(&mut remote)), round_trip, Box::new(|| read(&mut local))]);
+    let [ours, floor, local] =
+        race(20, 50, [Box::new(|| read(&mut remote)), round_trip, Box::new(|| read(&mut local))]);
     let row = Row::new("remote/read", "A small read over SSH on loopback", ours);
     table.add(row.beside("one round trip through `ssh HOST cat`", floor).also("a local read", local));
 }

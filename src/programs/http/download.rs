@@ -144,7 +144,7 @@ impl Download<'_> {
         loop {
             if is_undecided && !block.is_ascii() {
                 source.fill(&mut block, 2 * BLOCK_BYTES);
-                (decoding, is_undecided) = (Decoding::new(charset::guess(&block)), false);
+                (decoding, is_undecided) = (Decoding::new(charset::guess(&block, source.is_complete())), false);
             }
             let (is_last, had) = (source.has_ended, open_lines.len());
             decoding.push(&block, source.is_complete(), &mut open_lines);

@@ -67,7 +67,7 @@ impl Media {
 
     /// The encoding of a body that begins with `bytes`, or is `bytes` if `is_whole`. `None` if it is not text.
     pub fn encoding(&self, bytes: &[u8], is_whole: bool) -> Option<&'static Encoding> {
-        let is_utf8 = if is_whole { std::str::from_utf8(bytes).is_ok() } else { charset::is_utf8_start(bytes) };
+        let is_utf8 = charset::is_utf8(bytes, is_whole);
         let has_controls = || bytes.iter().any(|byte| matches!(byte, 0..=8 | 0x0E..=0x1A | 0x1C..=0x1F));
         match self.declared(bytes) {
             _ if self.unknown_coding().is_some() && !is_utf8 => None,
@@ -75,7 +75,7 @@ impl Media {
             _ if is_utf8 => Some(UTF_8),
             _ if !self.is_textual(bytes) || has_controls() => None,
             Some(encoding) => Some(encoding),
-            None => Some(charset::guess(bytes)),
+            None => Some(charset::guess(bytes, is_whole)),
         }
     }
 

@@ -59,8 +59,7 @@ pub fn decode(raw: &[u8]) -> String {
 
 /// A value in the form that the parser takes: in UTF-8, on one line, with its line end.
 fn as_line(raw: &[u8]) -> String {
-    // With a line end after it, a last byte is not taken for a UTF-8 character that was cut.
-    let text = charset::decode(&[&escape_stray_bytes(raw)[..], b"\n"].concat(), None, false).replace(['\r', '\n'], "");
+    let text = charset::decode(&escape_stray_bytes(raw), true, None, false).replace(['\r', '\n'], "");
     join_encoded_words(text.trim()) + "\n"
 }
 

@@ -169,13 +169,7 @@ impl Part {
         let only_in_mail = label.filter(|_| charset::declared(&bytes, label, false).is_none());
         let text = match only_in_mail.and_then(|label| charset_decoder(label.as_bytes())) {
             Some(decode) => decode(&bytes),
-            // With a line end after it, a last byte is not taken for a UTF-8 character that was cut.
-            None if label.is_none() && self.size == Some(stored.len() as u64) => {
-                let mut text = charset::decode(&[&bytes[..], b"\n"].concat(), None, self.is_html());
-                text.pop();
-                text
-            }
-            None => charset::decode(&bytes, label, self.is_html()),
+            None => charset::decode(&bytes, self.size == Some(stored.len() as u64), label, self.is_html()),
         };
         if self.is_html() && !keep_html { html::to_text(&text) } else { text.replace("\r\n", "\n") }
     }
