@@ -8,11 +8,11 @@ use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
 use std::time::Duration;
 
 use serde_json::value::RawValue;
 
+use super::crew::Crew;
 use super::wire::{self, Found, Manner, Order, Outcome, Ready, Receiver, Report, Sender, Setup};
 use crate::config::paths;
 use crate::error::{Context, Error, Result};
@@ -61,11 +61,12 @@ fn serve(app: &App<Fs>) -> Result<()> {
     sender.pulse(setup.patience)?;
     server.warm_up();
 
-    let (calls, (running, all_ended)) = (Calls::default(), mpsc::channel::<()>());
+    let (crew, calls, (running, all_ended)) = (Crew::default(), Calls::default(), mpsc::channel::<()>());
     while let Ok((number, order)) = receiver.message::<(u64, Order)>() {
         let Order::Start(task) = order else {
-            let call = lock(&calls).get(&number).cloned();
-            call.into_iter().zip([order]).for_each(|(call, order)| deliver(&call, order));
+            if let Some(call) = lock(&calls).get(&number) {
+                deliver(call, order);
+            }
             continue;
         };
         let (cancel, (post, orders)) = (Cancel::default(), mpsc::channel());
@@ -80,9 +81,9 @@ fn serve(app: &App<Fs>) -> Result<()> {
         let work = move || {
             own.run(&server, task, &cancel);
             lock(&registered).remove(&number);
-            drop((server, running));
+            drop(running);
         };
-        if let Err(cause) = thread::Builder::new().name("call".into()).spawn(work) {
+        if let Err(cause) = crew.run(Box::new(work)) {
             lock(&calls).remove(&number);
             near.finish(Err(error!("Nothing was done: the host cannot start a thread: {cause}")), Vec::new());
         }

@@ -3,6 +3,7 @@
 //! Invariant: a call is sent once. One that loses its link says what may have happened, and the next gets a new link.
 
 mod bootstrap;
+mod crew;
 mod exchange;
 pub mod far_end;
 mod link;
