@@ -213,7 +213,8 @@ impl Home {
         if server == "mcp-fs" {
             return self.fs_command(options);
         }
-        self.command(server, &[options, &["--stdio"]].concat())
+        let workdir = (server == "mcp-context").then_some("project");
+        self.command(server, &[options, &["--stdio"], workdir.as_slice()].concat())
     }
 
     /// A session with an mcp-fs on `project` that allows everything.
