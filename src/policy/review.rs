@@ -79,7 +79,7 @@ impl Rule {
             }
             (None, _) => true,
             (Some(own), theirs) if denies => {
-                own.is_empty() || (later_denies && theirs.as_ref().is_some_and(|theirs| own.is_subset(theirs)))
+                own.is_empty() || (later_denies && theirs.as_ref().is_some_and(|theirs| own.denies_all_of(theirs)))
             }
             (Some(own), theirs) => !later_denies && theirs.as_ref().is_some_and(|theirs| theirs.is_subset(own)),
         };

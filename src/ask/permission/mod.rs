@@ -101,8 +101,9 @@ impl Prompt {
             let (label, value) = (dimension.label.clone(), dimension.value.clone());
             (dimension.name.clone(), Offer { label, value, choices, default })
         };
-        let descriptions: BTreeMap<_, _> =
+        let mut descriptions: BTreeMap<_, _> =
             vocabulary.grants.iter().map(|grant| (grant.name.to_owned(), Some(grant.description.into()))).collect();
+        descriptions.extend(request.grants.iter().map(|grant| (grant.into(), vocabulary.describe_grant(grant))));
         let reason = Some(request.reason.trim()).filter(|reason| !reason.is_empty());
         Ok(Self {
             version: VERSION,
