@@ -1,29 +1,36 @@
 //! Who gets in: the link, the two halves of a session, and the checks of Host and Origin.
 
 use super::rig::{Visitor, from_page, log_in, parts};
-use super::{asking_fs, start};
+use super::{asking_fs, link_on, start};
 use crate::ask::rig::Pane;
 use crate::http::rig::{Post, Wire};
 use crate::support::*;
 
 #[test]
-fn the_link_goes_to_the_terminal_and_to_no_stream_that_a_caller_could_read() {
+fn the_link_goes_only_to_the_terminal_and_opens_nothing_until_its_code_is_typed() {
     need_programs!("tmux");
     let home = Home::create();
     let mut pane = Pane::run(&home, "anyevent-mcp console >output 2>&1");
-    let next_link = |pane: &mut Pane| {
-        pane.expect("within 10 minutes:");
-        let start = pane.expect("#login=");
-        format!("{}{}", start.trim(), pane.expect("\n").trim())
-    };
-    let first = next_link(&mut pane);
+    let look = |visitor: &Visitor| visitor.ask(&visitor.request("users", json!({})));
+    let code_of = |visitor: &Visitor| look(visitor).assert(428, "").json()["error"].as_str().unwrap().to_owned();
+    let unused = link_on(&mut pane);
     pane.press("Enter");
-    let second = next_link(&mut pane);
-    log_in(parts(&first).0, parts(&first).1).assert(401, "was replaced");
-    assert_eq!(Visitor::sign_in(&second).call("requests", json!({})), json!([]));
-    pane.expect("A browser has signed in.");
+    let stranger = Visitor::sign_in(&link_on(&mut pane));
+    log_in(stranger.port, parts(&unused).1).assert(401, "was replaced");
+    let strangers_code = code_of(&stranger);
+    pane.reply("Type the code", "yes");
+    pane.expect("No browser shows that code");
+    assert_eq!(code_of(&stranger), strangers_code);
+
+    pane.press("Enter");
+    let link = link_on(&mut pane);
+    let owner = Visitor::sign_in(&link);
+    pane.reply("Type the code", &code_of(&owner));
+    pane.expect("Signed in.");
+    look(&owner).assert(200, "default");
+    look(&stranger).assert(401, "not signed in");
     assert_eq!(home.read("output"), "");
-    assert_eq!(home.run("grep", &["-rs", parts(&second).1, "."]).stdout, "");
+    assert_eq!(home.run("grep", &["-rs", parts(&link).1, "."]).stdout, "");
 }
 
 #[test]
@@ -58,7 +65,7 @@ fn a_link_works_once_and_a_wrong_guess_does_not_spend_it() {
     let answer = log_in(port, secret);
     assert_contains(answer.assert(200, "key").header("set-cookie").unwrap(), "; HttpOnly; SameSite=Strict");
     log_in(port, secret).assert(401, "already used");
-    assert_eq!(console.output().matches("A browser has signed in").count(), 1);
+    assert_eq!(console.output().matches("The link was opened").count(), 1);
 }
 
 #[test]

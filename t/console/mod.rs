@@ -6,6 +6,7 @@ mod requests;
 mod rig;
 mod settings;
 
+use crate::ask::rig::Pane;
 use crate::support::{Home, Session};
 use rig::Console;
 
@@ -15,6 +16,13 @@ fn start() -> (Home, Console) {
     home.write("project/a.txt", "alpha\n");
     let console = Console::start(&home);
     (home, console)
+}
+
+/// The next link that a console shows on its terminal.
+fn link_on(pane: &mut Pane) -> String {
+    pane.expect("within 10 minutes:");
+    let start = pane.expect("#login=");
+    format!("{}{}", start.trim(), pane.expect("\n").trim())
 }
 
 /// An mcp-fs whose calls wait in the queue.

@@ -2,7 +2,8 @@
 //!
 //! Invariant: a session needs two secrets. Browsers send its cookie to every port of the host, so whoever serves a
 //! page on another port learns that one; its key is kept by our origin alone, and scripts cannot read the cookie.
-//! Nothing here is stored, or derives from the secret behind MCP tokens.
+//! A link that is clicked passes through a command line, which others can read, so a session also waits until the
+//! owner has typed its code. Nothing here is stored, or derives from the secret behind MCP tokens.
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
@@ -27,6 +28,7 @@ const COOKIE_ATTRIBUTES: &str = "Path=/api; HttpOnly; SameSite=Strict";
 pub struct Gate {
     /// It holds the port, so that two consoles do not replace each other's cookie.
     cookie_name: String,
+    asks_for_code: bool,
     /// With its end by the wall clock, which runs on while the machine sleeps.
     link: Mutex<Option<(String, Duration)>>,
     sessions: Mutex<VecDeque<Session>>,
@@ -36,15 +38,19 @@ pub struct Gate {
 pub struct Session {
     cookie: String,
     pub key: String,
+    /// What its page shows, until the owner has typed it.
+    code: Option<String>,
 }
 
 impl Gate {
-    pub fn new(port: u16) -> Self {
-        Self { cookie_name: format!("anyevent-mcp-console-{port}"), link: Mutex::default(), sessions: Mutex::default() }
+    pub fn new(port: u16, asks_for_code: bool) -> Self {
+        let cookie_name = format!("anyevent-mcp-console-{port}");
+        Self { cookie_name, asks_for_code, link: Mutex::default(), sessions: Mutex::default() }
     }
 
-    /// The secret of a new link. The previous link ends.
+    /// The secret of a new link. The previous link ends, as does its session if that still waits for its code.
     pub fn new_link(&self) -> String {
+        lock(&self.sessions).retain(|session| session.code.is_none());
         let end = clock::now() + Duration::from_secs(60 * LINK_MINUTES);
         lock(&self.link).insert((secret(), end)).0.clone()
     }
@@ -52,17 +58,22 @@ impl Gate {
     /// Uses up the link whose secret is `presented`.
     pub fn sign_in(&self, presented: &str, now: Duration) -> Result<Session, Refusal> {
         if lock(&self.link).take_if(|(link, end)| is_same(link, presented) && now < *end).is_none() {
-            let reason = "This link was already used, has expired or was replaced. If the terminal reports a sign-in \
-                that was not yours, stop the console.";
+            let reason = "This link was already used, has expired or was replaced.";
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, reason));
         }
-        let (session, mut sessions) = (Session { cookie: secret(), key: secret() }, lock(&self.sessions));
+        let code = self.asks_for_code.then(|| format!("{:04}", u32::from_le_bytes(random::bytes()) % 10_000));
+        let (session, mut sessions) = (Session { cookie: secret(), key: secret(), code }, lock(&self.sessions));
         sessions.truncate(MAX_SESSIONS - 1);
         sessions.push_front(session.clone());
         Ok(session)
     }
 
-    /// The session whose cookie and key `request` carries.
+    /// Lets in the session whose page shows `typed`, if there is one.
+    pub fn confirm(&self, typed: &[u8]) -> bool {
+        lock(&self.sessions).iter_mut().any(|session| session.code.take_if(|code| code.as_bytes() == typed).is_some())
+    }
+
+    /// The session whose cookie and key `request` carries. One that waits is refused with its code as the reason.
     pub fn admit(&self, request: &Request) -> Result<Session, Refusal> {
         // A page on another port can add cookies of the same name, or ones that are not ASCII.
         let lines = request.headers().get_all(header::COOKIE).into_iter();
@@ -72,8 +83,11 @@ impl Gate {
         let is_presented = |session: &&Session| {
             is_same(&session.key, key) && cookies.iter().any(|cookie| is_same(&self.pair(session), cookie))
         };
-        let found = lock(&self.sessions).iter().find(is_presented).cloned();
-        found.ok_or_else(|| Refusal::new(StatusCode::UNAUTHORIZED, "This browser is not signed in."))
+        match lock(&self.sessions).iter().find(is_presented) {
+            None => Err(Refusal::new(StatusCode::UNAUTHORIZED, "This browser is not signed in.")),
+            Some(Session { code: Some(code), .. }) => Err(Refusal::new(StatusCode::PRECONDITION_REQUIRED, code)),
+            Some(session) => Ok(session.clone()),
+        }
     }
 
     pub fn sign_out(&self, session: &Session) {
@@ -124,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_link_expires_and_sessions_are_limited() {
-        let gate = Gate::new(1);
+        let gate = Gate::new(1, false);
         let later = |minutes: u64| clock::now() + Duration::from_secs(60 * minutes);
         assert!(gate.sign_in(&gate.new_link(), later(LINK_MINUTES)).is_err());
         let first = gate.sign_in(&gate.new_link(), later(LINK_MINUTES - 1)).unwrap();

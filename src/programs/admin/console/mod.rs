@@ -1,7 +1,7 @@
 //! `console`: one web page on loopback, on which the owner sees and decides everything.
 //!
 //! Invariant: a login link goes to the controlling terminal and nowhere else, unless the owner has set `approve_yes`.
-//! It is never in a command line, a file or a request line, so no browser is started for it.
+//! We put it in no command line, file or request line, and so start no browser.
 
 mod api;
 mod gate;
@@ -9,11 +9,12 @@ mod page;
 mod serve;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use super::owner::answer::{check_unattended, needs_terminal};
 use crate::config::Dirs;
@@ -26,13 +27,19 @@ pub const COMMANDS: &[Command] = &[Command {
     name: "console",
     operands: "",
     help: "Serve a web page on loopback with the pending requests, the audit trail, changes, rules and users. It \
-        shows a one-time login link on the terminal; Enter shows another.",
+        shows a one-time login link on the terminal, and takes the code that the page then shows.",
     options: &[
         Opt::value("port", "PORT", "Listen on this port. Default: a free one, which is safer."),
-        Opt::flag("print-link", "Write links to standard output. Needs approve_yes = true in [global]."),
+        Opt::flag(
+            "print-link",
+            "Write links to standard output, and ask for no code. Needs approve_yes = true in [global].",
+        ),
     ],
     run,
 }];
+
+/// How long to leave the terminal alone while another job has it.
+const BACKGROUND_PAUSE: Duration = Duration::from_millis(500);
 
 /// What all connections share.
 struct Console {
@@ -58,11 +65,12 @@ fn run(args: &Args) -> Result<ExitCode> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
         .map_err(|cause| error!("cannot listen on 127.0.0.1:{port}: {cause}; leave out --port, or give another"))?;
     let port = listener.local_addr().context(|| "cannot find the port")?.port();
-    let console = Arc::new(Console { dirs: Dirs::from_env()?, gate: Gate::new(port), port, terminal });
+    let gate = Gate::new(port, terminal.is_some());
+    let console = Arc::new(Console { dirs: Dirs::from_env()?, gate, port, terminal });
     console.say("The console runs until you press Ctrl-C. Press Enter for a new link.");
     console.show_link();
     let keyboard = Arc::clone(&console);
-    thread::Builder::new().name("keyboard".into()).spawn(move || keyboard.renew_links()).context(|| "cannot start")?;
+    thread::Builder::new().name("keyboard".into()).spawn(move || keyboard.read_lines()).context(|| "cannot start")?;
     serve::forever(&console, &listener)
 }
 
@@ -72,16 +80,27 @@ impl Console {
         self.say(&format!("Open this link in a browser. It works once, within {LINK_MINUTES} minutes:\n\n  {link}\n"));
     }
 
-    /// Shows a new link for each line, until the input ends or the terminal is no longer ours.
-    fn renew_links(&self) {
-        let mut input: Box<dyn BufRead> = match &self.terminal {
-            Some(terminal) => Box::new(BufReader::new(terminal)),
-            None => Box::new(io::stdin().lock()),
+    fn announce_visitor(&self) {
+        let next = if self.terminal.is_some() { " Type the code that your browser shows, then Enter." } else { "" };
+        self.say(&format!("The link was opened.{next}"));
+    }
+
+    /// An empty line asks for a new link, and any other is a browser's code.
+    fn read_lines(&self) {
+        let Some(terminal) = &self.terminal else {
+            return io::stdin().lines().map_while(io::Result::ok).for_each(|_| self.show_link());
         };
-        while self.terminal.as_ref().is_none_or(|terminal| terminal::wait_for_line(terminal).is_ok())
-            && input.skip_until(b'\n').is_ok_and(|bytes| bytes > 0)
-        {
-            self.show_link();
+        loop {
+            // The terminal hands over a line at a time, and cuts it to this size.
+            let mut line = [0; 4096];
+            match terminal::wait_for_line(terminal).ok().and_then(|()| (&*terminal).read(&mut line).ok()) {
+                None => thread::sleep(BACKGROUND_PAUSE),
+                Some(length) => match line[..length].trim_ascii() {
+                    b"" => self.show_link(),
+                    code if self.gate.confirm(code) => self.say("Signed in."),
+                    _ => self.say("No browser shows that code. Type it again, or just Enter for a new link."),
+                },
+            }
         }
     }
 

@@ -105,7 +105,7 @@ impl Visitor {
         if name == "login" {
             let input = read_json(connection, &mut request, MAX_LOGIN_BYTES)?;
             let session = gate.sign_in(input["link"].as_str().unwrap_or_default(), clock::now())?;
-            self.console.say(&format!("{} A browser has signed in.", clock::log_stamp(clock::now())));
+            self.console.announce_visitor();
             responder.header("Set-Cookie", gate.set_cookie(Some(&session)));
             reply(responder, StatusCode::OK, &json!({"key": session.key}));
             return Ok(());

@@ -2,10 +2,12 @@
 //
 // Invariant: the session's key stays in this origin's storage, and goes only into a header of our own requests.
 
+/** @typedef {{needs: "link" | "code", text: string}} Lock The text is the cause, or the code. */
+
 const KEY_ITEM = "key";
 const RETRY_MILLISECONDS = 2000;
 
-/** Gets the event `signed-out`, whose `detail` says why. */
+/** Gets the event `locked`, whose `detail` is a {@link Lock}. */
 export const session = new EventTarget();
 
 /**
@@ -19,7 +21,8 @@ async function post(name, input) {
   });
   if (response.ok) return response;
   const { error } = await response.json();
-  if (response.status === 401) session.dispatchEvent(new CustomEvent("signed-out", { detail: error }));
+  const needs = { 401: "link", 428: "code" }[response.status];
+  if (needs) session.dispatchEvent(new CustomEvent("locked", { detail: { needs, text: error } }));
   throw new Error(error);
 }
 
@@ -41,7 +44,8 @@ export async function signIn(link) {
 export async function signOut() {
   await call("logout");
   localStorage.removeItem(KEY_ITEM);
-  session.dispatchEvent(new CustomEvent("signed-out", { detail: "You have signed out." }));
+  // This also drops all that the page has shown.
+  location.reload();
 }
 
 /**

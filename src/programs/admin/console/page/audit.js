@@ -52,17 +52,18 @@ async function extend() {
       own.cursor = page.cursor;
       own.searched += page.searched;
       own.found += page.records.length;
-      const among = own.cursor === null ? "all" : "the latest";
-      byId("audit-status").textContent =
-        own.searched === 0
-          ? `No calls are recorded in ${page.file}.`
-          : `${count(own.found, "record")} among ${among} ${own.searched.toLocaleString("en")}`;
+      byId("audit-status").textContent = own.searched === 0 ? `No calls are recorded in ${page.file}.` : progress();
     } while (own.cursor !== null && own.found < wanted);
     byId("audit-more").hidden = own.cursor === null;
     for (const [name, values] of Object.entries(seen)) suggest(`audit-${name}`, values);
   } finally {
     if (own === search) list.ariaBusy = null;
   }
+}
+
+function progress() {
+  const extent = `${search.cursor === null ? "all" : "the latest"} ${count(search.searched, "record")}`;
+  return search.found === search.searched ? `Showing ${extent}` : `Found ${search.found} in ${extent}`;
 }
 
 /** @param {Row} record */

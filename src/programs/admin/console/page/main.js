@@ -15,28 +15,35 @@ const VIEWS = new Map(Object.entries({ requests, audit, changes, rules, users })
 
 const LOGIN = "#login=";
 
+/** How often to look whether the code has been typed. */
+const CODE_MILLISECONDS = 400;
+
 let isFollowing = false;
+let retry = 0;
 
 function currentView() {
   return VIEWS.has(location.hash.slice(1)) ? location.hash.slice(1) : "requests";
 }
 
-/** @param {string} reason */
-function lock(reason) {
-  byId("locked-reason").textContent = reason;
-  byId("locked").hidden = false;
+/** @param {import("./api.js").Lock} lock */
+function showLock({ needs, text }) {
+  if (byId("locked-reason").textContent !== text) byId("locked-reason").textContent = text;
+  Object.assign(byId("locked"), { hidden: false, className: `needs-${needs}` });
   byId("app").hidden = true;
   document.title = "MCP console";
+  clearTimeout(retry);
+  if (needs === "code") retry = setTimeout(route, CODE_MILLISECONDS);
 }
 
-/** Keeps the list of requests and the status current. */
+/** Keeps the list of requests and the status current. Returns what is wrong, if anything. */
 async function look() {
   const problem = await requests.look().then(() => "", sentence);
-  const status = { className: `live ${problem ? "bad" : "good"}`, textContent: problem ? "Offline" : "Live" };
   const isNews = byId("live").title !== problem;
-  Object.assign(byId("live"), { ...status, title: problem });
-  if (isNews && problem && byId("locked").hidden) complain(problem);
+  const status = { className: `live ${problem ? "bad" : "good"}`, textContent: problem ? "Offline" : "Live" };
+  if (isNews || byId("app").hidden) Object.assign(byId("live"), { ...status, title: problem });
+  if (isNews && problem && !byId("app").hidden) complain(problem);
   if (isNews && !problem) dismiss();
+  return problem;
 }
 
 async function route() {
@@ -46,14 +53,14 @@ async function route() {
     try {
       await signIn(link);
     } catch (error) {
-      return lock(sentence(error));
+      return showLock({ needs: "link", text: sentence(error) });
     }
   }
   if (byId("app").hidden) {
+    if ((await look()) && !byId("locked").hidden) return;
     byId("locked").hidden = true;
-    await look();
-    if (!byId("locked").hidden) return;
     byId("app").hidden = false;
+    if (byId("live").title) complain(byId("live").title);
     if (!isFollowing) follow(() => void (byId("locked").hidden && look()));
     isFollowing = true;
   }
@@ -66,7 +73,7 @@ async function route() {
   await VIEWS.get(view)?.show().catch(complain);
 }
 
-session.addEventListener("signed-out", (event) => lock(/** @type {CustomEvent<string>} */ (event).detail));
+session.addEventListener("locked", (event) => showLock(/** @type {CustomEvent} */ (event).detail));
 onClick(byId("sign-out"), signOut);
 addEventListener("hashchange", route);
 addEventListener("submit", (event) => event.preventDefault());
