@@ -2,7 +2,7 @@
 
 #[path = "../web/site.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
-mod site;
+pub mod site;
 
 use std::io::Write;
 use std::time::Duration;
