@@ -10,6 +10,7 @@ pub mod options;
 pub mod paths;
 mod settings;
 pub mod store;
+pub mod variables;
 
 pub use dirs::{Dirs, create_private_dir};
 pub use settings::{Layer, Setting, Settings};

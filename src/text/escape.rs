@@ -17,6 +17,12 @@ pub fn block(text: &str) -> String {
     escape(text, true)
 }
 
+/// `text` as one word for a POSIX shell.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "@%+:,./_-".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 /// Escapes `text` for one line and keeps `max_chars` of it, saying how much was left out.
 pub fn shortened(text: &str, max_chars: usize) -> String {
     match text.char_indices().nth(max_chars) {

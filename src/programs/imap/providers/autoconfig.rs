@@ -94,7 +94,7 @@ impl Provider {
         let local = local.unwrap_or("YOUR-NAME");
         let fill = |text: &str| {
             let text = text.replace("%EMAILADDRESS%", "%EMAILLOCALPART%@%EMAILDOMAIN%");
-            shell_word(&escape::line(&text.replace("%EMAILDOMAIN%", domain).replace("%EMAILLOCALPART%", local)))
+            escape::shell_word(&escape::line(&text.replace("%EMAILDOMAIN%", domain).replace("%EMAILLOCALPART%", local)))
         };
         let command = |method: &str, Server { host, port, tls, user, .. }: &Server| {
             format!("{login} method {method} server {} port {} tls {tls} user {}", fill(host), fill(port), fill(user))
@@ -121,11 +121,6 @@ impl Provider {
         }
         Ok(lines.join("\n") + "\n")
     }
-}
-
-fn shell_word(text: &str) -> String {
-    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "@%+:,./_-".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
 
 impl Server {
