@@ -21,6 +21,16 @@ impl Identity {
     }
 }
 
+/// Always fails.
+pub fn check_certificate(_file: &Path, _host: Option<&str>, _ahead: Duration) -> Result<()> {
+    bail!("{MISSING}")
+}
+
+/// Always fails.
+pub fn count_authorities() -> Result<usize> {
+    bail!("{MISSING}")
+}
+
 pub(super) fn with_trust(_: ConfigBuilder<AgentScope>) -> Result<ConfigBuilder<AgentScope>> {
     bail!("{MISSING}")
 }

@@ -4,11 +4,13 @@
 
 use super::stream::Socket;
 use crate::error::{Context, Result};
-use crate::sys::lock;
+use crate::sys::{clock, lock};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, ClientConfig, ClientConnection, RootCertStore, ServerConfig, ServerConnection};
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
@@ -60,6 +62,35 @@ impl Identity {
         config.alpn_protocols = vec![b"http/1.1".to_vec(), b"http/1.0".to_vec()];
         Ok(Self(Arc::new(config)))
     }
+}
+
+/// Why clients would refuse the first certificate in `file`, `ahead` from now: for its dates, or for `host`.
+pub fn check_certificate(file: &Path, host: Option<&str>, ahead: Duration) -> Result<()> {
+    let (chain, shown) = (read_certificates(file)?, file.display());
+    let certificate = ParsedCertificate::try_from(&chain[0]).context(|| format!("cannot read {shown}"))?;
+    let (then, nobody) = (UnixTime::since_unix_epoch(clock::now() + ahead), RootCertStore::empty());
+    let date = |time: UnixTime| clock::rfc3339(Duration::from_secs(time.as_secs()));
+    // Dates are judged before trust, which differs from client to client.
+    match verify_server_cert_signed_by_trust_anchor(&certificate, &nobody, &[], then, &[]) {
+        Err(rustls::Error::InvalidCertificate(CertificateError::ExpiredContext { not_after, .. })) => {
+            let tense = if ahead.is_zero() { "expired" } else { "expires" };
+            bail!("{shown} {tense} at {}; renew it, and restart the server", date(not_after))
+        }
+        Err(rustls::Error::InvalidCertificate(CertificateError::NotValidYetContext { not_before, .. })) => {
+            bail!("{shown} is not valid before {}; check the clock", date(not_before))
+        }
+        _ => {}
+    }
+    let Some(host) = host else { return Ok(()) };
+    match ServerName::try_from(host).map(|name| verify_server_name(&certificate, &name)) {
+        Ok(Ok(())) => Ok(()),
+        _ => bail!("{shown} is not for {host}, which the URL names; get one that is, or set url_host"),
+    }
+}
+
+/// How many authorities outgoing connections trust.
+pub fn count_authorities() -> Result<usize> {
+    roots().map(<[_]>::len)
 }
 
 fn read_pem(file: &Path) -> Result<Vec<u8>> {

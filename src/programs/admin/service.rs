@@ -1,5 +1,0 @@
-//! Commands.
-
-use crate::config::options::Command;
-
-pub const COMMANDS: &[Command] = &[];

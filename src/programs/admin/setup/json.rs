@@ -1,0 +1,278 @@
+//! Reads and edits JSON that may have comments, trailing commas and a byte order mark.
+//!
+//! Those are blanked in a copy of the same length, so `serde_json` gives positions that hold for the original.
+//!
+//! Invariant: an edit replaces one value or inserts one member; every other byte stays.
+
+use std::collections::HashMap;
+use std::fmt::{self, Display};
+use std::ops::Range;
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::ser::PrettyFormatter;
+use serde_json::value::RawValue;
+use serde_json::{Serializer, Value, json};
+
+use crate::error::{Context, Error, Result};
+use crate::text::escape;
+
+const BYTE_ORDER_MARK: &str = "\u{FEFF}";
+
+/// Something that plain JSON does not allow.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Extra {
+    ByteOrderMark,
+    Comment,
+    TrailingComma,
+}
+
+impl Display for Extra {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(["a byte order mark", "a comment", "a trailing comma"][*self as usize])
+    }
+}
+
+/// A text that is known to be valid.
+pub struct Document<'a> {
+    text: &'a str,
+    file: &'a Path,
+    /// With blanks in place of the extras.
+    plain: String,
+    /// Each with its offset.
+    extras: Vec<(Extra, usize)>,
+}
+
+/// How far a path leads.
+enum Found<'p> {
+    Value(Range<usize>),
+    /// The object that lacks the first of these keys.
+    Gap(Range<usize>, &'p [&'p str]),
+    /// The file holds no value at all.
+    Nothing,
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(text: &'a str, file: &'a Path) -> Result<Self> {
+        let (plain, extras) = without_extras(text);
+        let document = Self { text, file, plain, extras };
+        if !document.is_empty() {
+            serde_json::from_str::<&RawValue>(&document.plain).map_err(|cause| {
+                let (line, cause) = (cause.line(), cause.to_string());
+                let cause = cause.split(" at line ").next().unwrap_or_default();
+                error!("{}:{line}: invalid JSON: {cause}; mend that line", file.display())
+            })?;
+        }
+        Ok(document)
+    }
+
+    /// What it holds beyond plain JSON, each with its line.
+    pub fn extras(&self) -> impl Iterator<Item = (Extra, usize)> {
+        let first = |kind| self.extras.iter().find(|(extra, _)| *extra == kind);
+        let kinds = [Extra::ByteOrderMark, Extra::Comment, Extra::TrailingComma];
+        kinds.into_iter().filter_map(first).map(|(extra, offset)| (*extra, self.line_of(*offset)))
+    }
+
+    /// The value at `path`, or null.
+    pub fn get(&self, path: &[&str]) -> Result<Value> {
+        let Found::Value(span) = self.find(path)? else { return Ok(Value::Null) };
+        serde_json::from_str(&self.plain[span.clone()]).map_err(|_| self.invalid(span.start, "cannot read this value"))
+    }
+
+    /// The text with `value` at `path`. Missing objects on the way are made.
+    pub fn with(&self, path: &[&str], value: &Value) -> Result<String> {
+        let nest = |keys: &[&str]| keys.iter().rfold(value.clone(), |inner, key| json!({*key: inner}));
+        let (text, end) = (self.text, self.line_end());
+        Ok(match self.find(path)? {
+            Found::Nothing => {
+                let is_at_line_start = text.trim_start_matches(BYTE_ORDER_MARK).is_empty() || text.ends_with('\n');
+                [text, if is_at_line_start { "" } else { end }, &self.pretty(&nest(path), "")?, end].concat()
+            }
+            Found::Value(span) => {
+                [&text[..span.start], &self.pretty(value, self.indent_at(span.start))?, &text[span.end..]].concat()
+            }
+            Found::Gap(object, keys) => self.with_member(object, keys[0], &nest(&keys[1..]))?,
+        })
+    }
+
+    fn with_member(&self, object: Range<usize>, key: &str, value: &Value) -> Result<String> {
+        let (text, end, close) = (self.text, self.line_end(), object.end - 1);
+        let after_values = self.plain[..close].trim_end().len();
+        // Never within a line comment, which a new line would end early, and never between CR and LF.
+        let last_word = text[..close].trim_ascii_end().len();
+        let after_comments = text[last_word..close].find(['\r', '\n']).map_or(last_word, |at| last_word + at);
+        let is_empty = after_values == object.start + 1;
+        let has_comma =
+            self.extras.iter().any(|it| it.0 == Extra::TrailingComma && (after_values..close).contains(&it.1));
+        let (before, after) = (if is_empty || has_comma { "" } else { "," }, if has_comma { "," } else { "" });
+        let (key, outer) = (Value::from(key), self.indent_at(object.start));
+        let is_one_line = !text[object.clone()].contains('\n');
+        let member = if is_one_line && !is_empty {
+            format!(" {key}: {value}{after}")
+        } else {
+            let indent = [outer, self.indent_step()].concat();
+            let closing = if is_one_line { [end, outer].concat() } else { String::new() };
+            format!("{end}{indent}{key}: {}{after}{closing}", self.pretty(value, &indent)?)
+        };
+        Ok([&text[..after_values], before, &text[after_values..after_comments], &member, &text[after_comments..]]
+            .concat())
+    }
+
+    fn find<'p>(&self, path: &'p [&'p str]) -> Result<Found<'p>> {
+        if self.is_empty() {
+            return Ok(Found::Nothing);
+        }
+        let span_of = |part: &str| {
+            let start = part.as_ptr().addr() - self.plain.as_ptr().addr();
+            start..start + part.len()
+        };
+        let (mut here, mut name) = (self.plain.trim(), "the whole file");
+        for (depth, key) in path.iter().enumerate() {
+            // Of two members with one name the last counts, as in JavaScript.
+            let members: HashMap<String, &RawValue> = serde_json::from_str(here).map_err(|_| {
+                self.invalid(span_of(here).start, &format!("{} must be an object, in braces", escape::line(name)))
+            })?;
+            match members.get(*key) {
+                Some(&member) => (here, name) = (member.get(), key),
+                None => return Ok(Found::Gap(span_of(here), &path[depth..])),
+            }
+        }
+        Ok(Found::Value(span_of(here)))
+    }
+
+    fn pretty(&self, value: &Value, indent: &str) -> Result<String> {
+        let mut bytes = Vec::new();
+        let formatter = PrettyFormatter::with_indent(self.indent_step().as_bytes());
+        value.serialize(&mut Serializer::with_formatter(&mut bytes, formatter)).context(|| "cannot write JSON")?;
+        Ok(String::from_utf8_lossy(&bytes).replace('\n', &[self.line_end(), indent].concat()))
+    }
+
+    fn is_empty(&self) -> bool {
+        self.plain.trim_ascii().is_empty()
+    }
+
+    fn line_end(&self) -> &'static str {
+        if self.text.contains("\r\n") { "\r\n" } else { "\n" }
+    }
+
+    fn line_of(&self, offset: usize) -> usize {
+        1 + self.plain[..offset].matches('\n').count()
+    }
+
+    fn indent_at(&self, offset: usize) -> &str {
+        indent_of(self.text[..offset].rsplit('\n').next().unwrap_or_default())
+    }
+
+    /// The indentation of the first indented member.
+    fn indent_step(&self) -> &str {
+        let members = self.text.lines().filter(|line| line.trim_start().starts_with('"'));
+        members.map(indent_of).find(|indent| !indent.is_empty()).unwrap_or("  ")
+    }
+
+    fn invalid(&self, offset: usize, why: &str) -> Error {
+        error!("{}:{}: {why}", self.file.display(), self.line_of(offset))
+    }
+}
+
+fn indent_of(line: &str) -> &str {
+    &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
+}
+
+/// `text` with blanks in place of its extras, and where those were. Whatever is malformed stays, for the parser.
+fn without_extras(text: &str) -> (String, Vec<(Extra, usize)>) {
+    let (bytes, mut plain, mut extras) = (text.as_bytes(), text.as_bytes().to_vec(), Vec::new());
+    let mut blank = |extra, span: Range<usize>| {
+        extras.push((extra, span.start));
+        plain[span.clone()].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
+        span.end
+    };
+    let mut at = if text.starts_with(BYTE_ORDER_MARK) { blank(Extra::ByteOrderMark, 0..3) } else { 0 };
+    let (mut previous, mut open_comma) = (b'[', None);
+    while let Some(&byte) = bytes.get(at) {
+        at = match &bytes[at..] {
+            [b'/', b'/', rest @ ..] => {
+                blank(Extra::Comment, at..memchr::memchr2(b'\n', b'\r', rest).map_or(bytes.len(), |n| at + 2 + n))
+            }
+            [b'/', b'*', rest @ ..] => match memchr::memmem::find(rest, b"*/") {
+                Some(length) => blank(Extra::Comment, at..at + length + 4),
+                None => break,
+            },
+            _ if byte.is_ascii_whitespace() => at + 1,
+            _ => {
+                if let (Some(comma), b'}' | b']') = (open_comma, byte) {
+                    blank(Extra::TrailingComma, comma..comma + 1);
+                }
+                open_comma = (byte == b',' && !b"[{,:".contains(&previous)).then_some(at);
+                previous = byte;
+                if byte == b'"' { end_of_string(bytes, at + 1) } else { at + 1 }
+            }
+        };
+    }
+    (String::from_utf8(plain).expect("only whole characters were blanked"), extras)
+}
+
+fn end_of_string(bytes: &[u8], mut at: usize) -> usize {
+    while let Some(&byte) = bytes.get(at).filter(|byte| **byte != b'"') {
+        at += if byte == b'\\' { 2 } else { 1 };
+    }
+    at + 1
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    fn with_entry(text: &str) -> Result<String> {
+        Document::parse(text, Path::new("f"))?.with(&["s", "n"], &json!(1))
+    }
+
+    #[test]
+    fn a_new_member_follows_the_style_of_its_neighbours() {
+        for (old, new) in [
+            ("", "{\n  \"s\": {\n    \"n\": 1\n  }\n}\n"),
+            ("// only", "// only\n{\n  \"s\": {\n    \"n\": 1\n  }\n}\n"),
+            ("{\n\t\"s\": {}\n}", "{\n\t\"s\": {\n\t\t\"n\": 1\n\t}\n}"),
+            (r#"{"s":{"a":"//,}"}}"#, r#"{"s":{"a":"//,}", "n": 1}}"#),
+            (
+                "{\r\n \"s\": {\r\n  \"a\": 2 // é \r\n }\r\n}",
+                "{\r\n \"s\": {\r\n  \"a\": 2, // é \r\n  \"n\": 1\r\n }\r\n}",
+            ),
+            ("{\n \"s\": {\n  \"a\": [2,],\n },\n}", "{\n \"s\": {\n  \"a\": [2,],\n  \"n\": 1,\n },\n}"),
+            (r#"{"s":{"n":0},"s":{"n":/*a*/0/*b*/}}"#, r#"{"s":{"n":0},"s":{"n":/*a*/1/*b*/}}"#),
+            (r#"{"cut":"\ud83d","s":{"n":1e999}}"#, r#"{"cut":"\ud83d","s":{"n":1}}"#),
+        ] {
+            assert_eq!(with_entry(old).unwrap(), new);
+        }
+    }
+
+    #[test]
+    fn a_fault_is_named_by_its_line() {
+        for text in
+            ["{\n,}", "{\n\"a\":[1,,]}", "{\n/* open }", "{\n'a':1}", "{}\n{}", "\n[]", "{\n\"s\":null}", "{\n\"\\"]
+        {
+            assert!(with_entry(text).unwrap_err().message().starts_with("f:2: "), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn whatever_stands_between_the_tokens_stays(
+            gaps in prop::collection::vec(r#"( |\t|\n|\r\n|/\*[é,}"\n]{0,3}\*/|//[é,}" ]{0,3}\r?\n){0,3}"#, 11),
+            inner in prop::sample::select(vec![["", "", "", ""], [r#""a""#, ":", "2", ""], [r#""a""#, ":", "2", ","]]),
+        ) {
+            let tokens = [&["{", r#""s""#, ":", "{"][..], &inner, &["}", "}", ""]].concat();
+            let old: String = gaps.iter().zip(tokens).flat_map(|(gap, token)| [gap.as_str(), token]).collect();
+            let new = with_entry(&old).unwrap();
+            let mut expected = Document::parse(&old, Path::new("f")).unwrap().get(&[]).unwrap();
+            expected["s"]["n"] = json!(1);
+            prop_assert_eq!(Document::parse(&new, Path::new("f")).unwrap().get(&[]).unwrap(), expected);
+            let mut rest = new.chars();
+            prop_assert!(old.chars().all(|kept| rest.any(|c| c == kept)));
+        }
+    }
+}

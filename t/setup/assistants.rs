@@ -1,0 +1,74 @@
+//! The makers' own programs read what `setup` wrote.
+//!
+//! Invariant: each runs only its command that lists servers, in a scratch home, with no variables but `HOME` and
+//! `PATH`, in a network namespace that has only loopback.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use super::setup;
+use crate::support::{Home, Run, SYSTEM_PATH, Value, assert_contains, built_program, cache_dir, json};
+
+/// They are large, and slow to start on a busy machine.
+const LIMIT: Duration = Duration::from_secs(120);
+
+macro_rules! need_assistants {
+    () => {
+        need_level_1!();
+        need_programs!("bwrap");
+        if !cache_dir().join("npm-assistants/.installed").exists() {
+            skip!("the assistants are missing; run helpers/install-tools clients");
+        }
+    };
+}
+
+fn package(file: &str) -> PathBuf {
+    cache_dir().join("npm-assistants/node_modules").join(file)
+}
+
+/// What `mcp list` prints, on both streams.
+fn list(home: &Home, script: &str, options: &[&str]) -> (String, String) {
+    let mut command = Command::new("bwrap");
+    command.env_clear().env("HOME", home.dir()).env("PATH", SYSTEM_PATH).current_dir(home.path("project"));
+    command.args(["--unshare-net", "--unshare-pid", "--die-with-parent", "--dev-bind", "/", "/", "--proc", "/proc"]);
+    command.arg(cache_dir().join("node/bin/node")).arg(package(script)).args(["mcp", "list"]).args(options);
+    let finished = command.run_within(LIMIT, b"");
+    finished.assert_success();
+    (finished.stdout, finished.stderr)
+}
+
+#[test]
+fn claude_code_shows_us_connected() {
+    need_assistants!();
+    let home = Home::create();
+    home.write(".claude.json", "\u{FEFF}{\r\n  \"numStartups\": 1\r\n}\r\n");
+    setup(&home, &["claude-code", "project", "--write"]).assert_success();
+    let (listing, _) = list(&home, "@anthropic-ai/claude-code/cli-wrapper.cjs", &[]);
+    assert_contains(listing.lines().find(|line| line.starts_with("project:")).expect(&listing), " Connected");
+}
+
+#[test]
+fn gemini_shows_us_connected() {
+    need_assistants!();
+    let home = Home::create();
+    home.write(".gemini/settings.json", "{\n  // A comment.\n}\n");
+    home.write(".gemini/trustedFolders.json", json!({home.absolute("project"): "TRUST_FOLDER"}).to_string());
+    setup(&home, &["gemini", "project", "--write"]).assert_success();
+    let listing = <[String; 2]>::from(list(&home, "@google/gemini-cli/bundle/gemini.js", &[])).concat();
+    assert_contains(listing.lines().find(|line| line.contains("project:")).expect(&listing), "- Connected");
+}
+
+/// Its list starts no server, so it can only show that the entry is understood.
+#[test]
+fn codex_shows_us_enabled() {
+    need_assistants!();
+    let home = Home::create();
+    home.write(".codex/config.toml", "# A comment.\r\n");
+    setup(&home, &["codex", "project", "--write"]).assert_success();
+    let (listing, _) = list(&home, "@openai/codex/bin/codex.js", &["--json"]);
+    let server = serde_json::from_str::<Value>(&listing).expect(&listing)[0].take();
+    assert_eq!((&server["name"], &server["enabled"]), (&json!("project"), &json!(true)));
+    assert_eq!(server["transport"]["command"], built_program("mcp-fs").to_str().unwrap());
+    assert_eq!(server["transport"]["env_vars"][0], "DISPLAY");
+}
