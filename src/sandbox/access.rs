@@ -24,6 +24,8 @@ pub struct Access {
     pub ceiling: Level,
     pub protected_write: bool,
     pub network: bool,
+    /// Single hosts, without the whole network.
+    pub proxy: bool,
     pub ssh_agent: bool,
     pub host_proc: bool,
     pub host_x11: bool,
@@ -47,6 +49,7 @@ impl Access {
             ceiling,
             protected_write: grants.contains("protected-write"),
             network: grants.contains("network"),
+            proxy: !grants.contains("network") && grants.hosts().next().is_some(),
             ssh_agent: grants.contains("ssh-agent"),
             host_proc: grants.contains("host-proc"),
             host_x11: grants.contains("host-x11"),

@@ -22,13 +22,11 @@ const SYSTEM: [&str; 9] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", 
 /// Without these, installed programs fail to start. Distributions also keep parts of Java in `/etc/java*`.
 const SYSTEM_SETTINGS: [&str; 4] = ["/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/os-release"];
 
+/// Behind the proxy, no name is looked up.
+const RESOLVER: [&str; 5] = ["/etc/resolv.conf", "/etc/hosts", "/etc/host.conf", "/etc/nsswitch.conf", "/etc/gai.conf"];
+
 /// The directories of certificates are named one by one, since their neighbours hold private keys.
-const NETWORK: [&str; 16] = [
-    "/etc/resolv.conf",
-    "/etc/hosts",
-    "/etc/host.conf",
-    "/etc/nsswitch.conf",
-    "/etc/gai.conf",
+const NETWORK: [&str; 11] = [
     "/etc/services",
     "/etc/protocols",
     "/etc/ssl/certs",
@@ -110,6 +108,9 @@ impl ForCommand<'_> {
         self.add_private_directories(abilities);
         self.add_identity(git);
         if self.access.network {
+            RESOLVER.into_iter().for_each(|path| self.share(path));
+        }
+        if self.access.network || self.access.proxy {
             NETWORK.into_iter().for_each(|path| self.share(path));
         }
         if self.access.ssh_agent {

@@ -2,6 +2,7 @@
 //!
 //! Invariant: no finding leads to running without isolation; that takes the user's `--sandbox none`.
 
+use super::join;
 use super::launch::Abilities;
 use crate::error::Error;
 use std::fs;
@@ -14,6 +15,8 @@ pub enum Finding {
     NoFreshProc,
     /// Try again without `--disable-userns`.
     CannotForbidNamespaces,
+    /// Try again without `--size`.
+    CannotSizeTmp,
     /// Give up.
     Fatal(Error),
 }
@@ -36,12 +39,18 @@ const OVERLAY: &str = "stage needs Linux 5.11 or later, a workdir with nothing m
 /// Judges what `bwrap` said when it was `tried`.
 pub fn of(words: &str, bwrap: &Path, tried: Abilities) -> Finding {
     let said = |parts: &[&str]| parts.iter().any(|part| words.contains(part));
+    if said(&[join::FAILURE]) {
+        return Finding::Fatal(error!("nothing ran: {words}\nStart the server and its client in one command instead."));
+    }
     if tried.fresh_proc && said(&["mount proc"]) {
         return Finding::NoFreshProc;
     }
     // The hint after a failure to create any namespace names this sysctl too, but with a `*`.
     if tried.forbid_namespaces && said(&["disable-userns", "max_user_namespaces"]) && !said(&["new namespace"]) {
         return Finding::CannotForbidNamespaces;
+    }
+    if tried.sized_tmp && said(&["Unknown option --size"]) {
+        return Finding::CannotSizeTmp;
     }
     let in_container = ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists());
     let restriction = fs::read_to_string("/proc/sys/kernel/apparmor_restrict_unprivileged_userns");

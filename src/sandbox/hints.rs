@@ -4,6 +4,7 @@
 
 use super::access::{Access, Level};
 use super::find_program;
+use super::limits::{Limits, Resource};
 use crate::policy::Grants;
 use crate::text::escape;
 use std::env;
@@ -37,6 +38,7 @@ pub fn tells_of_refused_change(output: &str) -> bool {
 pub struct Failure<'a> {
     pub grants: &'a Grants,
     pub access: Access,
+    pub limits: Limits,
     pub home: &'a Path,
     /// The command's `PATH`.
     pub search_path: &'a OsStr,
@@ -48,7 +50,8 @@ pub struct Failure<'a> {
 impl Failure<'_> {
     /// The hint, if the sandbox may be the cause.
     pub fn hint(&self) -> Option<String> {
-        let advice: Vec<_> = self.missing_program().into_iter().chain(self.missing_grants()).collect();
+        let advice: Vec<_> =
+            self.missing_program().into_iter().chain(self.missing_grants()).chain(self.limits()).collect();
         let grants = if self.grants.is_empty() { "none".into() } else { self.grants.to_string() };
         (!advice.is_empty()).then(|| format!("The sandbox may be the cause (grants: {grants}). {}", advice.join(" ")))
     }
@@ -56,7 +59,7 @@ impl Failure<'_> {
     fn missing_grants(&self) -> impl Iterator<Item = String> {
         let said = |parts: &[&str]| parts.iter().any(|part| self.output.contains(part));
         let (read_only, busy) = (said(&READ_ONLY), said(&BUSY));
-        let Access { workdir, ceiling, protected_write, network, ssh_agent, .. } = self.access;
+        let Access { workdir, ceiling, protected_write, network, proxy, ssh_agent, .. } = self.access;
         let writes = workdir == Level::Write;
         let hints = [
             (read_only && ceiling == Level::Read, "Nothing can be written in this server or by this tool."),
@@ -73,7 +76,14 @@ impl Failure<'_> {
                 said(&["cross-device link", "EXDEV"]) && writes,
                 "A directory above a hidden or protected file is a mount of its own; move files in or out with mv.",
             ),
-            (!network && said(&NO_NETWORK), "To reach any address, this machine's included, add network."),
+            (
+                !network && !proxy && said(&NO_NETWORK),
+                "To reach one host, add network:HOST[:PORT]; for any address, this machine's included, add network.",
+            ),
+            (
+                proxy && said(&NO_NETWORK),
+                "Granted hosts are reached through $https_proxy alone; for a program that ignores it, add network.",
+            ),
             (!ssh_agent && said(&["(publickey", "Host key verification failed"]), "For SSH, add ssh-agent."),
             (
                 said(&["Permission denied", "EACCES"]),
@@ -86,6 +96,16 @@ impl Failure<'_> {
             ),
         ];
         hints.into_iter().filter(|(applies, _)| *applies).map(|(_, hint)| hint.into())
+    }
+
+    fn limits(&self) -> impl Iterator<Item = String> {
+        let signs: [(Resource, &[&str]); 3] = [
+            (Resource::Memory, &["Cannot allocate memory", "MemoryError", "memory allocation of"]),
+            (Resource::Processes, &["Resource temporarily unavailable", "annot fork", "can't start new thread"]),
+            (Resource::Tmp, &["No space left on device", "ENOSPC"]),
+        ];
+        let shown = signs.into_iter().filter(|(_, parts)| parts.iter().any(|part| self.output.contains(part)));
+        shown.map(|(resource, _)| format!("The owner's setting is {}.", self.limits.setting(resource)))
     }
 
     /// Finds the complaints of shells, `env`, `make` and our own init.

@@ -1,11 +1,13 @@
 //! Runs as the first process of a sandbox: as the file worker, or as the parent of one command.
 //!
 //! Invariant: it ends when its line to the server does, and no process of the command outlives it.
-//! The server sends one line of JSON, and gets one byte for the start and three for the end.
+//! The server sends one line of JSON, and gets one byte for the start and four for the end. The proxy's port comes between.
 
-use super::find_program;
+use super::limits::{Meter, Quota, Resource};
 use super::place::{Identity, identity};
+use super::{find_program, join, proxy};
 use crate::error::{Context, Result};
+use crate::sys::fs::send_descriptor;
 use crate::sys::spawn::inside::{self, SocketFence};
 use crate::text::escape;
 use nix::errno::Errno;
@@ -18,6 +20,7 @@ use nix::unistd::{Pid, getpid};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -48,6 +51,9 @@ pub struct Order {
     pub mounts: Vec<(OsString, Option<Identity>)>,
     /// Where sockets of the host may be used. Nothing, outside bubblewrap.
     pub sockets: Option<Vec<OsString>>,
+    /// Whether to open a port for the proxy.
+    pub proxy: bool,
+    pub quota: Quota,
 }
 
 /// How a command ended.
@@ -59,38 +65,50 @@ pub struct Ending {
     pub signal: Option<u8>,
     /// Whether it left processes behind, which were then killed.
     pub left_processes: bool,
+    /// What it was killed for using too much of.
+    pub exceeded: Option<Resource>,
 }
 
 impl Ending {
-    pub(super) const KILLED: Self = Self { exit: None, signal: Some(Signal::SIGKILL as u8), left_processes: false };
+    pub(super) const KILLED: Self =
+        Self { exit: None, signal: Some(Signal::SIGKILL as u8), left_processes: false, exceeded: None };
 
     fn exited(code: u8) -> Self {
         Self { exit: Some(code), ..Self::default() }
     }
 
-    fn encode(self) -> [u8; 3] {
-        [self.exit.unwrap_or(0), self.signal.unwrap_or(0), self.left_processes.into()]
+    fn encode(self) -> [u8; 4] {
+        let exceeded = self.exceeded.map_or(u8::MAX, |resource| resource as u8);
+        [self.exit.unwrap_or(0), self.signal.unwrap_or(0), self.left_processes.into(), exceeded]
     }
 
-    pub(super) fn decode([exit, signal, left]: [u8; 3]) -> Self {
-        Self { exit: (signal == 0).then_some(exit), signal: (signal != 0).then_some(signal), left_processes: left != 0 }
+    pub(super) fn decode([exit, signal, left, exceeded]: [u8; 4]) -> Self {
+        Self {
+            exit: (signal == 0).then_some(exit),
+            signal: (signal != 0).then_some(signal),
+            left_processes: left != 0,
+            exceeded: Resource::ALL.get(usize::from(exceeded)).copied(),
+        }
     }
 }
 
 /// Takes over if a [`Sandbox`](super::Sandbox) started this process. It must be the first thing that `main` calls.
 pub fn enter_if_inner(worker: fn() -> ExitCode) -> Option<ExitCode> {
     let mut arguments = env::args_os().skip(1);
-    arguments.next().filter(|first| first == MARKER)?;
+    let marker = arguments.next()?;
+    if marker != MARKER {
+        return join::enter_if_joining(&marker, arguments);
+    }
     let numbers: Vec<RawFd> = arguments.filter_map(|number| number.to_str()?.parse().ok()).collect();
     let mut line = UnixStream::from(inside::take_descriptors(numbers.try_into().ok()?).ok()?);
-    let order = match prepare(&line) {
-        Ok(order) => order,
+    let (order, proxy_port) = match prepare(&line) {
+        Ok(prepared) => prepared,
         Err(error) => {
             let _ = line.write_all(error.message().as_bytes());
             return Some(ExitCode::FAILURE);
         }
     };
-    if line.write_all(&[STARTED]).is_err() {
+    if line.write_all(&[STARTED]).is_err() || proxy_port.is_some_and(|port| send_descriptor(&line, port).is_err()) {
         return Some(ExitCode::FAILURE);
     }
     if order.argv.is_empty() {
@@ -105,10 +123,10 @@ pub fn enter_if_inner(worker: fn() -> ExitCode) -> Option<ExitCode> {
     Some(ExitCode::SUCCESS)
 }
 
-fn prepare(line: &UnixStream) -> Result<Order> {
+fn prepare(line: &UnixStream) -> Result<(Order, Option<TcpListener>)> {
     let mut text = Vec::new();
     BufReader::new(line).read_until(b'\n', &mut text).context(|| "cannot read from the server")?;
-    let order: Order = serde_json::from_slice(&text).context(|| "cannot understand the server")?;
+    let mut order: Order = serde_json::from_slice(&text).context(|| "cannot understand the server")?;
     for (path, expected) in &order.mounts {
         let is_mounted = inside::is_mount_point(path.as_ref()).is_ok_and(|answer| answer != Some(false));
         let found = || fs::symlink_metadata(path).ok().map(|file| identity(&file));
@@ -127,10 +145,20 @@ fn prepare(line: &UnixStream) -> Result<Order> {
         inside::leave_keyring();
         SocketFence::available().raise(sockets.iter().map(Path::new)).context(|| "cannot apply Landlock")?;
     }
+    let proxy_port =
+        order.proxy.then(|| open_proxy_port(&mut order)).transpose().context(|| "cannot open the proxy's port")?;
     if poll(&mut [PollFd::new(line.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) != Ok(0) {
         bail!("the call was cancelled");
     }
-    Ok(order)
+    Ok((order, proxy_port))
+}
+
+fn open_proxy_port(order: &mut Order) -> std::io::Result<TcpListener> {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let variables = proxy::variables(listener.local_addr()?.port()).map(|(name, value)| (name.into(), value.into()));
+    // Of two with one name the later wins, and that is the call's own.
+    order.environment.splice(..0, variables);
+    Ok(listener)
 }
 
 fn shown(text: &OsString) -> String {
@@ -152,8 +180,9 @@ fn run(order: &Order, line: &UnixStream) -> Ending {
         .env_clear()
         .envs(order.environment.iter().cloned())
         .process_group(0);
+    let meter = Meter::start(&order.quota);
     match command.spawn() {
-        Ok(child) => supervise(Pid::from_raw(child.id() as i32), line),
+        Ok(child) => supervise(Pid::from_raw(child.id() as i32), line, meter),
         // The statuses and the first wording are those of a shell.
         Err(error) if error.kind() == ErrorKind::NotFound => {
             eprintln!("{}: command not found", shown(&order.argv[0]));
@@ -174,35 +203,39 @@ fn locate(order: &Order) -> Option<PathBuf> {
         .then(|| find_program(&order.argv[0], search_path))?
 }
 
-fn supervise(command: Pid, line: &UnixStream) -> Ending {
+fn supervise(command: Pid, line: &UnixStream, meter: Meter) -> Ending {
     let mut ending = None;
-    let all_ended = wait_for_all(command, line, &mut ending) == Ok(true);
+    let all_ended = wait_for_all(command, line, meter, &mut ending) == Ok(true);
     if !all_ended {
         kill_descendants();
     }
-    ending.map_or(Ending::KILLED, |ending| Ending { left_processes: !all_ended, ..ending })
+    ending.map_or(Ending::KILLED, |ending| Ending { left_processes: !all_ended && ending.exceeded.is_none(), ..ending })
 }
 
-/// Reaps until no child is left, the server hangs up, or the command has been gone for a while.
-fn wait_for_all(command: Pid, line: &UnixStream, ending: &mut Option<Ending>) -> nix::Result<bool> {
+/// Reaps until no child is left, the server hangs up, a limit is passed, or the command has been gone for a while.
+fn wait_for_all(command: Pid, line: &UnixStream, mut meter: Meter, ending: &mut Option<Ending>) -> nix::Result<bool> {
     let child_ended = SigSet::from(Signal::SIGCHLD);
     child_ended.thread_block()?;
     let signals = SignalFd::with_flags(&child_ended, SfdFlags::SFD_NONBLOCK)?;
     let mut deadline = None;
     loop {
+        if let exceeded @ Some(_) = meter.check() {
+            *ending = Some(Ending { exceeded, ..ending.unwrap_or(Ending::KILLED) });
+            return Ok(false);
+        }
         match inside::reap() {
             Ok(Some((pid, status))) if pid == command => {
                 let (exit, signal) = (status.code().map(|code| code as u8), status.signal().map(|signal| signal as u8));
-                *ending = Some(Ending { exit, signal, left_processes: false });
+                *ending = Some(Ending { exit, signal, ..Ending::default() });
                 deadline = Some(Instant::now() + LINGERING);
             }
-            Ok(Some(_)) if deadline.is_some_and(|deadline| Instant::now() > deadline) => return Ok(false),
+            Ok(_) if deadline.is_some_and(|deadline| Instant::now() > deadline) => return Ok(false),
             Ok(Some(_)) => {}
             Ok(None) => {
-                let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-                let timeout = left.and_then(|left| left.try_into().ok()).unwrap_or(PollTimeout::NONE);
+                let left = deadline.or(meter.due).map(|next| next.saturating_duration_since(Instant::now()));
+                let timeout = left.and_then(|left| (left.as_millis() + 1).try_into().ok()).unwrap_or(PollTimeout::NONE);
                 let mut watched = [line.as_fd(), signals.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-                if poll(&mut watched, timeout) == Ok(0) || watched[0].any() == Some(true) {
+                if poll(&mut watched, timeout).is_ok() && watched[0].any() == Some(true) {
                     return Ok(false);
                 }
                 signals.read_signal()?;

@@ -5,25 +5,27 @@
 
 use super::diagnosis::{self, Finding};
 use super::init::{Ending, MARKER, Order, STARTED};
+use super::join::Loopback;
 use super::place::{Identity, identity};
 use super::plan::{Content, Plan};
 use crate::error::{Context, Error, Result};
 use crate::sys::cancel::Cancel;
+use crate::sys::fs::receive_descriptor;
 use crate::sys::lock;
 use crate::sys::spawn::{self, Child, Waiter, Woken};
 use crate::text::escape;
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::poll::PollFlags;
-use nix::unistd::pipe2;
+use nix::unistd::{getgid, getuid, pipe2};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::net::Shutdown;
+use std::net::{Shutdown, TcpListener};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 /// Where a sandbox has our executable.
@@ -47,13 +49,15 @@ const ISOLATION: [&str; 8] = [
     "--as-pid-1",
 ];
 
-/// What this host is believed to allow. A failed start can take either away.
+/// What this host is believed to allow. A failed start can take any of it away.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Abilities {
     /// Mounting a new `/proc`, which containers often forbid.
     pub fresh_proc: bool,
     /// `--disable-userns`, which needs bubblewrap 0.8 and a writable `/proc/sys`.
     pub forbid_namespaces: bool,
+    /// `--size`, which needs bubblewrap 0.7.
+    pub sized_tmp: bool,
 }
 
 /// The path of our executable, unless an upgrade has replaced it.
@@ -72,12 +76,22 @@ pub struct Launcher {
 pub struct Start {
     pub plan: Plan,
     pub order: Order,
-    pub network: bool,
+    pub network: Network,
+}
+
+/// Which network a sandbox is in.
+pub enum Network {
+    /// A new one, with only loopback.
+    Own,
+    /// The host's.
+    Host,
+    /// Another sandbox's.
+    Joined(Arc<Loopback>),
 }
 
 impl Launcher {
     pub fn new(bwrap: Option<PathBuf>) -> Self {
-        Self { bwrap, abilities: Mutex::new(Abilities { fresh_proc: true, forbid_namespaces: true }) }
+        Self { bwrap, abilities: Mutex::new(Abilities { fresh_proc: true, forbid_namespaces: true, sized_tmp: true }) }
     }
 
     /// What the starts so far have shown.
@@ -108,6 +122,7 @@ impl Launcher {
             match diagnosis::of(&confined.last_words(), program, tried) {
                 Finding::NoFreshProc => lock(&self.abilities).fresh_proc = false,
                 Finding::CannotForbidNamespaces => lock(&self.abilities).forbid_namespaces = false,
+                Finding::CannotSizeTmp => lock(&self.abilities).sized_tmp = false,
                 Finding::Fatal(error) => return Err(error),
             }
         }
@@ -135,15 +150,22 @@ impl Launcher {
 
 /// The command line that runs our executable in bubblewrap. It adds the descriptors that it names to `inherited`.
 fn wrap(bwrap: &Path, start: &Start, abilities: Abilities, inherited: &mut Vec<OwnedFd>) -> io::Result<Vec<OsString>> {
-    let optional = [(!start.network, "--unshare-net"), (abilities.forbid_namespaces, "--disable-userns")];
+    let is_alone = matches!(start.network, Network::Own);
+    let optional = [(is_alone, "--unshare-net"), (abilities.forbid_namespaces, "--disable-userns")];
     let options = ISOLATION.into_iter().chain(optional.into_iter().filter_map(|(on, option)| on.then_some(option)));
     let mut argv: Vec<OsString> = [bwrap.into()].into_iter().chain(options.map(Into::into)).collect();
+    if let Network::Joined(loopback) = &start.network {
+        argv.splice(..0, loopback.prefix(inherited)?);
+        // In the namespace that owns that network, this user has another number.
+        argv.extend(["--uid", &getuid().to_string(), "--gid", &getgid().to_string()].map(Into::into));
+    }
     let open = |content: &Content| match content {
         Content::Bytes(bytes) => spawn::memory_file(bytes),
         Content::OwnExecutable => File::open("/proc/self/exe").map(OwnedFd::from),
     };
     let files = start.plan.files().map(open).collect::<io::Result<Vec<_>>>()?;
-    argv.extend(start.plan.arguments(files.iter().map(AsRawFd::as_raw_fd)));
+    let scratch_size = start.order.quota.tmp.filter(|_| abilities.sized_tmp);
+    argv.extend(start.plan.arguments(files.iter().map(AsRawFd::as_raw_fd), scratch_size));
     inherited.extend(files);
     argv.extend(["--chdir", "/", "--", EXECUTABLE].map(Into::into));
     Ok(argv)
@@ -202,6 +224,16 @@ impl Confined {
         }
     }
 
+    /// The port that the order asked for, which lies in the sandbox's network.
+    pub fn proxy_port(&self) -> io::Result<TcpListener> {
+        receive_descriptor(&self.line)?.map(TcpListener::from).ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+    }
+
+    /// Its network, for another sandbox to join.
+    pub fn loopback(&self) -> io::Result<Loopback> {
+        Loopback::below(self.child.as_ref().ok_or(io::ErrorKind::NotFound)?.id())
+    }
+
     /// Becomes readable when the command has ended.
     pub fn ending_fd(&self) -> BorrowedFd<'_> {
         self.line.as_fd()
@@ -210,7 +242,7 @@ impl Confined {
     /// Kills whatever still runs, and says how the command ended.
     pub fn end(&mut self) -> Ending {
         let _ = self.line.shutdown(Shutdown::Write);
-        let mut report = [0; 3];
+        let mut report = [0; 4];
         if self.line.read_exact(&mut report).is_ok() {
             return Ending::decode(report);
         }

@@ -14,11 +14,14 @@ mod guard;
 mod hidden;
 mod hints;
 mod init;
+mod join;
 mod launch;
+mod limits;
 mod off_limits;
 mod place;
 mod plan;
 mod protected;
+mod proxy;
 mod running;
 mod survey;
 mod tree;
@@ -29,9 +32,12 @@ pub use guard::{Guard, GuardSpec};
 pub use hidden::MOVABLE;
 pub use hints::{installation, tells_of_refused_change};
 pub use init::{Ending, enter_if_inner};
+pub use join::Loopback;
+pub use limits::Resource;
 pub use off_limits::OffLimits;
 pub use plan::Overlay;
 pub use protected::Change;
+pub use proxy::{Blocked, Proxy};
 pub use running::{Invocation, Running, Worker};
 
 use crate::config::{Dirs, Settings};
@@ -41,6 +47,7 @@ use crate::sys::spawn::inside::SocketFence;
 use crate::text::{escape, names};
 use hidden::Hidden;
 use launch::Launcher;
+use limits::Limits;
 use nix::unistd::{AccessFlags, access};
 use place::Resolver;
 use protected::{Protector, Trees};
@@ -90,6 +97,7 @@ pub struct Sandbox {
     workdirs: Vec<Workdir>,
     read_only: bool,
     trusted: Trusted,
+    limits: Limits,
     hidden: Hidden,
     protector: Protector,
     resolved_protector: OnceLock<Protector>,
@@ -112,6 +120,7 @@ impl Sandbox {
         let searched = [&server_path, &trusted.environment[OsStr::new("PATH")]].into_iter().flat_map(env::split_paths);
         Ok(Self {
             launcher: Launcher::new(find_bwrap(mode, bwrap, &server_path, &tops)?),
+            limits: Limits::new(settings)?,
             hidden: Hidden::new(settings, &dirs.home, &workdirs)?,
             protector: Protector::new(&dirs.home, &tops, searched),
             resolved_protector: OnceLock::new(),
@@ -176,13 +185,14 @@ impl Sandbox {
             ("runtime_paths", json!(runtime)),
             ("environment", json!(variables)),
             ("hidden", json!(self.hidden.labels)),
-            ("sandbox_limits", json!(self.limits())),
+            ("sandbox_limits", json!(self.gaps())),
+            ("limits", self.limits.describe(self.is_isolated().then(|| self.launcher.abilities()))),
         ];
         fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
     }
 
     /// What the sandbox does not stop on this host.
-    fn limits(&self) -> Vec<String> {
+    fn gaps(&self) -> Vec<String> {
         if !self.is_isolated() {
             return vec!["There is no sandbox: commands can reach everything, hidden files included.".into()];
         }

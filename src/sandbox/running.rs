@@ -5,19 +5,24 @@
 use super::access::{Access, Level};
 use super::hints::Failure;
 use super::init::{Ending, Order};
-use super::launch::{Confined, Start};
+use super::join::Loopback;
+use super::launch::{Confined, Network, Start};
+use super::limits::{Limits, Quota, Resource};
 use super::place::{Identity, identity};
 use super::plan::{Overlay, Plan};
 use super::protected::{Change, Watch};
+use super::proxy::{self, Proxy};
 use super::survey::{ForCommand, ForWorker, Survey};
 use super::trusted::Environment;
 use super::{GuardSpec, Sandbox, Workdir};
-use crate::error::{Error, Result};
-use crate::policy::Permit;
+use crate::error::{Context, Error, Result};
+use crate::policy::{Grants, Permit};
 use crate::sys::cancel::Cancel;
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{env, fs};
 
 /// A command to run.
@@ -33,6 +38,10 @@ pub struct Invocation {
     pub inspects: bool,
     /// It can write to the workdir, but its changes go here.
     pub stage: Option<Overlay>,
+    /// The network that it shares, in place of one of its own.
+    pub joins: Option<Arc<Loopback>>,
+    /// Whether the settings `limit.*` hold for it.
+    pub is_limited: bool,
 }
 
 impl Sandbox {
@@ -49,7 +58,7 @@ impl Sandbox {
             let ForWorker { plan, guard, depends_on } = Survey::new(self, permit, workdir, access)?.for_worker()?;
             let mounted = depends_on.into_iter().map(|path| (identify(&path), path)).collect();
             let order = Order { cwd: workdir.resolved.clone().into(), ..Order::default() };
-            Ok((Start { plan, order, network: false }, (guard, mounted)))
+            Ok((Start { plan, order, network: Network::Own }, (guard, mounted)))
         };
         let (confined, (guard, mounted)) = self.launcher.start(prepare, &[stdin, stdout], &Cancel::default())?;
         Ok(Worker { guard, confined, mounted })
@@ -71,12 +80,17 @@ impl Sandbox {
         if invocation.stage.is_some() && !(self.is_isolated() && access.workdir == Level::Read) {
             bail!("nothing ran: stage needs bubblewrap and the grant workdir-read, without any write grant");
         }
+        let granted: Vec<_> = permit.grants().hosts().filter(|_| access.proxy && self.is_isolated()).collect();
         let prepare = |abilities| {
             let ForCommand { plan, extras, watch } =
                 Survey::new(self, permit, workdir, access)?.for_command(abilities, invocation.stage.as_ref())?;
             let provided = if self.is_isolated() { extras.variables } else { host_variables(access) };
             let mut environment: Environment = provided.into_iter().map(|(name, value)| (name.into(), value)).collect();
             environment.extend(self.trusted.environment.clone());
+            if !granted.is_empty() {
+                environment.retain(|name, _| !name.to_str().is_some_and(proxy::is_variable));
+                environment.extend(proxy::companions(&granted).map(|(name, value)| (name.into(), value.into())));
+            }
             environment.extend(invocation.environment.iter().map(|(name, value)| (name.into(), value.into())));
             let order = Order {
                 argv: invocation.argv.clone(),
@@ -85,13 +99,35 @@ impl Sandbox {
                 within: invocation.inspects.then(|| workdir.resolved.clone().into()),
                 mounts: Vec::new(),
                 sockets: self.is_isolated().then(|| extras.sockets.into_iter().map(Into::into).collect()),
+                proxy: !granted.is_empty(),
+                quota: match invocation.is_limited {
+                    true => self.limits.order(self.is_isolated().then_some(abilities), plan.scratch()),
+                    false => Quota::default(),
+                },
             };
-            Ok((Start { plan: plan.clone(), order, network: access.network }, (plan, watch)))
+            let network = match &invocation.joins {
+                _ if access.network => Network::Host,
+                Some(loopback) => Network::Joined(Arc::clone(loopback)),
+                None => Network::Own,
+            };
+            Ok((Start { plan: plan.clone(), order, network }, (plan, watch)))
         };
         let (confined, (plan, watch)) = self.launcher.start(prepare, &streams, cancel)?;
         // A wider grant may have opened the workdir.
         let access = Access { workdir: plan.level(&workdir.resolved), ..access };
-        Ok(Running { sandbox: self, permit, access, plan, watch, confined })
+        let proxy = (!granted.is_empty()).then(|| Proxy::start(confined.proxy_port()?, granted)).transpose();
+        Ok(Running {
+            proxy: ProxyGuard(proxy.context(|| "the proxy could not start, so the command was killed")?),
+            grants: Cow::Borrowed(permit.grants()),
+            home: Cow::Borrowed(&self.dirs.home),
+            search_path: Cow::Borrowed(&self.trusted.environment[OsStr::new("PATH")]),
+            limits: self.limits,
+            is_isolated: self.is_isolated(),
+            access,
+            plan,
+            watch,
+            confined,
+        })
     }
 }
 
@@ -127,18 +163,50 @@ impl Worker {
 
 /// A running command. Dropping it kills all its processes.
 pub struct Running<'a> {
-    sandbox: &'a Sandbox,
-    permit: &'a Permit,
+    grants: Cow<'a, Grants>,
+    home: Cow<'a, Path>,
+    search_path: Cow<'a, OsStr>,
+    limits: Limits,
+    is_isolated: bool,
     access: Access,
     plan: Plan,
     watch: Option<Watch>,
     confined: Confined,
+    proxy: ProxyGuard,
+}
+
+/// Closes the proxy with its command.
+struct ProxyGuard(Option<Arc<Proxy>>);
+
+impl Drop for ProxyGuard {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|proxy| proxy.close());
+    }
 }
 
 impl Running<'_> {
+    /// The same, free to outlive its call.
+    pub fn into_owned(self) -> Running<'static> {
+        let Self { grants, home, search_path, limits, is_isolated, access, plan, watch, confined, proxy } = self;
+        let (grants, home) = (Cow::Owned(grants.into_owned()), Cow::Owned(home.into_owned()));
+        let search_path = Cow::Owned(search_path.into_owned());
+        Running { grants, home, search_path, limits, is_isolated, access, plan, watch, confined, proxy }
+    }
+
     /// Becomes readable when the command and all its processes have ended.
     pub fn ending_fd(&self) -> BorrowedFd<'_> {
         self.confined.ending_fd()
+    }
+
+    /// Its proxy, if it was granted single hosts.
+    pub fn proxy(&self) -> Option<&Arc<Proxy>> {
+        self.proxy.0.as_ref()
+    }
+
+    /// Its network, unless that is the host's.
+    pub fn loopback(&self) -> Result<Option<Loopback>> {
+        let is_private = self.is_isolated && !self.access.network;
+        is_private.then(|| self.confined.loopback()).transpose().context(|| "its network cannot be found")
     }
 
     /// Kills whatever still runs. Returns how the command ended, and what it left that could run outside.
@@ -146,16 +214,22 @@ impl Running<'_> {
         (self.confined.end(), self.watch.take().map(Watch::changes).unwrap_or_default())
     }
 
+    /// Says that it was killed for using too much of `resource`.
+    pub fn explain_excess(&self, resource: Resource) -> String {
+        format!("The command was killed for going above the owner's setting {}.", self.limits.setting(resource))
+    }
+
     /// Says which grant or setting may be missing, given the end of a failed command's output.
     pub fn hint(&self, output: &str) -> Option<String> {
         let failure = Failure {
-            grants: self.permit.grants(),
+            grants: &self.grants,
             access: self.access,
-            home: &self.sandbox.dirs.home,
-            search_path: &self.sandbox.trusted.environment[OsStr::new("PATH")],
+            limits: self.limits,
+            home: &self.home,
+            search_path: &self.search_path,
             was_visible: &|path| self.plan.level(path) != Level::Closed,
             output,
         };
-        self.sandbox.is_isolated().then(|| failure.hint())?
+        self.is_isolated.then(|| failure.hint())?
     }
 }

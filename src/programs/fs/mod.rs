@@ -16,9 +16,10 @@ use crate::config::keys;
 use crate::config::options::{Opt, Program};
 use crate::error::{Context, Result};
 use crate::policy::vocabulary::FS;
-use crate::server::tool::Definition;
+use crate::protocol::RpcError;
+use crate::server::tool::{Definition, Value};
 use crate::server::workdirs::{self, Places, Shared, new_sandbox, requests};
-use crate::server::{App, Service, Start, Startup};
+use crate::server::{App, Call, Service, Start, Startup};
 use crate::{files, sandbox};
 
 const PROGRAM: Program = Program {
@@ -117,10 +118,22 @@ impl Deref for Fs {
 impl Service for Fs {
     fn offers(&self, tool: &Definition) -> bool {
         // Only a sandbox can keep a command from writing.
-        !self.read_only || tool.hints.read_only || (tool.name == "exec" && self.sandbox.is_isolated())
+        !self.read_only || tool.hints.read_only || (matches!(tool.name, "exec" | "job") && self.sandbox.is_isolated())
     }
 
     fn warm_up(&self) {
         self.places.warm_up();
+    }
+
+    fn capabilities(&self, call: &Call) -> Value {
+        commands::busy::capabilities(call)
+    }
+
+    fn answer(&self, call: &Call) -> Option<Result<String, RpcError>> {
+        commands::busy::answer(call, &|| self.jobs.is_busy())
+    }
+
+    fn stopping(&self) {
+        self.jobs.stop_all();
     }
 }

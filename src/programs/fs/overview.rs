@@ -10,6 +10,9 @@ use crate::policy::vocabulary::FS;
 use crate::protocol::Output;
 use crate::server::{Call, Hints, Run, tool};
 
+const ONE_HOST: (&str, &str) =
+    ("network:HOST[:PORT]", "Reach that host alone, through an HTTP proxy; *.DOMAIN stands for its subdomains");
+
 tool! {
     /// Show the workdirs with their IDs, the sandbox grants, mounts and hidden files. Needs no permission.
     "workdirs" (Hints::READS) => pub struct Overview {}
@@ -24,6 +27,7 @@ impl Run<Fs> for Overview {
             Some((it.argument.clone(), json!(commands::backends_in(&it.workdir.as_ref().ok()?.resolved))))
         });
         let grants = FS.grants.iter().filter(|grant| !(fs.read_only && is_write(grant.name)));
+        let grants = grants.map(|grant| (grant.name, grant.description)).chain([ONE_HOST]);
         let mut overview = json!({
             "workdirs": by_id(&|it| Some(json!(it.argument))),
             "resolved_workdirs": by_id(&|it| Some(json!(it.workdir.as_ref().ok()?.resolved.to_string_lossy()))),
@@ -31,7 +35,7 @@ impl Run<Fs> for Overview {
             "workdir_vcs": checkouts.collect::<Map<_, _>>(),
             "vcs_backends": fs.sandbox.installed_clients(),
             "sandbox": if fs.sandbox.is_isolated() { "bubblewrap" } else { "UNSANDBOXED" },
-            "sandbox_grants": grants.map(|grant| (grant.name.into(), json!(grant.description))).collect::<Map<_, _>>(),
+            "sandbox_grants": grants.map(|(name, description)| (name.into(), json!(description))).collect::<Map<_, _>>(),
             "read_only": fs.read_only,
             "umask": umask(),
             "host": null,

@@ -15,6 +15,7 @@ use super::cookies::Jar;
 use super::target::Target;
 use super::{addresses, connections, headers, media};
 use crate::error::{Context, Result};
+use crate::net::address::is_public;
 use crate::net::agent;
 use crate::policy::Request;
 use crate::server::Call;
@@ -65,7 +66,7 @@ impl Hop {
             self.addresses = Some(if has_proxy { found.unwrap_or_default() } else { found? });
         }
         let addresses = self.addresses.as_deref().unwrap_or_default();
-        let is_private = addresses.is_empty() || !addresses.iter().copied().all(addresses::is_public);
+        let is_private = addresses.is_empty() || !addresses.iter().copied().all(is_public);
         if is_private || !is_named {
             let permit = call.authorize(self.describe(about, is_private))?;
             if is_private && !permit.grants().contains(PRIVATE_NETWORK) {

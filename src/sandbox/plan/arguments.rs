@@ -1,4 +1,4 @@
-//! Spells a plan as options that bubblewrap 0.5 and later know. Only an overlay needs 0.11.
+//! Spells a plan as options that bubblewrap 0.5 and later know. Only a size needs 0.7, and an overlay 0.11.
 
 use super::{Content, Kind, Level, Mount, Plan};
 use std::ffi::{OsStr, OsString};
@@ -11,8 +11,13 @@ impl Plan {
         self.0.values().filter_map(|mount| if let Mount::File(content) = mount { Some(content) } else { None })
     }
 
+    /// The private directories that can be written.
+    pub fn scratch(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().filter(|(_, mount)| matches!(mount, Mount::Scratch | Mount::Dev)).map(|(path, _)| path.as_path())
+    }
+
     /// The options. `descriptors` hold the [`files`](Self::files), in their order.
-    pub fn arguments(&self, descriptors: impl IntoIterator<Item = RawFd>) -> Vec<OsString> {
+    pub fn arguments(&self, descriptors: impl IntoIterator<Item = RawFd>, scratch_size: Option<u64>) -> Vec<OsString> {
         let (mut descriptors, mut arguments, mut to_freeze) = (descriptors.into_iter(), Vec::new(), Vec::new());
         let bind = |level: &Level| if *level == Level::Write { "--bind" } else { "--ro-bind" };
         for (path, mount) in &self.0 {
@@ -30,7 +35,11 @@ impl Plan {
                 }
                 Mount::Device => add(&["--dev-bind"], Some(path)),
                 Mount::Empty if path.parent().is_none() => {}
-                Mount::Empty | Mount::Scratch => add(&["--tmpfs"], None),
+                Mount::Empty => add(&["--tmpfs"], None),
+                Mount::Scratch => match scratch_size {
+                    Some(size) => add(&["--size", &size.to_string(), "--tmpfs"], None),
+                    None => add(&["--tmpfs"], None),
+                },
                 Mount::Proc => add(&["--proc"], None),
                 Mount::Dev => add(&["--dev"], None),
                 // A device on a mount that allows none fails to open, where an empty file would pass for the content.

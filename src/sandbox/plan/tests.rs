@@ -21,7 +21,7 @@ fn granted<const N: usize>(grants: [(&str, Level); N]) -> Wishes {
 }
 
 fn options(wishes: &Wishes) -> Result<String> {
-    let arguments = Plan::share(wishes).restrict(wishes)?.arguments(7..);
+    let arguments = Plan::share(wishes).restrict(wishes)?.arguments(7.., None);
     let line = arguments.join(" ".as_ref()).into_string().unwrap();
     Ok(line.replace("--remount-ro / ", ""))
 }
@@ -120,4 +120,21 @@ fn what_mounts_cannot_ensure_is_refused() {
         assert!(message.contains(part), "{message}");
     }
     check(&Wishes { sealed: behind_link(), ..granted([("/h", Read)]) }, "--ro-bind /h /h");
+}
+
+#[test]
+fn nothing_writable_is_mounted_on_an_overlay() {
+    let wishes = Wishes {
+        hidden: vec![file("/w/a/key"), file("/w/gone/key")],
+        protected: vec![dir("/w/.git/hooks")],
+        anchors: vec![dir("/w"), dir("/w/inner")],
+        ..granted([("/w", Write)])
+    };
+    let mut plan = Plan::share(&wishes).restrict(&wishes).unwrap();
+    plan.stage("/w".as_ref(), &Overlay { upper: "/u".into(), work: "/k".into() }, &|path| path.starts_with("/w/gone"));
+    assert_eq!(
+        plan.arguments(7.., None).join(" ".as_ref()),
+        "--overlay-src /w --overlay /u /k /w --ro-bind /w/.git/hooks /w/.git/hooks --ro-bind /dev/null /w/a/key \
+         --remount-ro /"
+    );
 }

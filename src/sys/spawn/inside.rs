@@ -36,6 +36,31 @@ pub fn leave_keyring() {
     unsafe { libc::syscall(libc::SYS_keyctl, libc::KEYCTL_JOIN_SESSION_KEYRING, 0usize) };
 }
 
+/// Which namespace a descriptor is to lead into.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Namespace {
+    /// The network that it stands for.
+    Network,
+    /// The user namespace that it stands for. It fails for the one that we are in.
+    User,
+    /// The user namespace that owns what it stands for, likewise.
+    Owner,
+}
+
+/// Moves this process, which must have one thread, into a namespace of the inherited `descriptor`.
+pub fn enter(descriptor: RawFd, namespace: Namespace) -> io::Result<()> {
+    let kind = if namespace == Namespace::Network { libc::CLONE_NEWNET } else { libc::CLONE_NEWUSER };
+    // SAFETY: neither call takes a pointer. The descriptor that the first makes closes on exec.
+    unsafe {
+        let target = match namespace {
+            Namespace::Owner => Errno::result(libc::ioctl(descriptor, libc::NS_GET_USERNS))?,
+            _ => descriptor,
+        };
+        Errno::result(libc::setns(target, kind))?;
+    }
+    Ok(())
+}
+
 /// Collects one child that has ended. Unlike nix's wrapper, this copes with real-time signals.
 pub fn reap() -> nix::Result<Option<(Pid, ExitStatus)>> {
     let mut status = 0;

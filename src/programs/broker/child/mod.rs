@@ -245,10 +245,21 @@ impl Child {
                 continue;
             }
             drop(state);
-            if self.stop_if_unused(connection, GRACE, || true) {
+            // A call that came while the child was being asked may have started a job.
+            let is_still_idle = || connection.unused_for().is_some_and(|unused| unused >= limit);
+            if self.is_busy(connection) {
+                connection.restart_idle_clock();
+            } else if is_still_idle() && self.stop_if_unused(connection, GRACE, || true) {
                 self.hub.log.activity(format_args!("{}: stopped, as it was idle", self.prefix()));
             }
         }
+    }
+
+    /// Whether the child works between calls, as mcp-fs does for its jobs.
+    fn is_busy(&self, connection: &Connection) -> bool {
+        let patience = Patience { deadline: Some(Instant::now() + IDLE_EXIT_LIMIT), cancel: &self.retired };
+        let ask = || connection.client.request("anyevent-mcp/busy", json!({}), patience, &mut |_, _| {});
+        connection.declares("/experimental/anyevent-mcp~1busy") && ask().is_ok_and(|answer| answer["busy"] == true)
     }
 
     fn agree_to_idle_exit(&self, connection: &Arc<Connection>) {

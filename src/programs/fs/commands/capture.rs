@@ -5,6 +5,7 @@
 use crate::error::{Error, Result};
 use crate::text::budget::{Budget, encoded_len};
 use std::collections::VecDeque;
+use std::{mem, str};
 
 /// A filter sees a longer line in pieces of this size.
 const LONGEST_LINE: usize = 1 << 20;
@@ -16,17 +17,18 @@ const LONGEST_TAIL: usize = 16_000;
 const SLACK: usize = 4;
 
 /// Says whether to keep a line, given without its end.
-pub type Filter<'a> = Box<dyn FnMut(&str) -> Result<bool> + 'a>;
+pub type Filter = Box<dyn FnMut(&str) -> Result<bool> + Send>;
 
 /// One stream.
-pub struct Capture<'a> {
-    filter: Option<Filter<'a>>,
+pub struct Capture {
+    filter: Option<Filter>,
     /// The start of a line that the filter has yet to see.
     pending: Vec<u8>,
     room: usize,
     start: Vec<u8>,
     end: VecDeque<u8>,
-    has_gap: bool,
+    /// How many bytes have gone into those two, some of which may have been dropped between them.
+    kept: usize,
     /// Whether the filter was given a line in pieces.
     pub split_line: bool,
     /// Why the filter failed. Nothing is kept after that.
@@ -41,19 +43,26 @@ pub struct Shown {
     pub tail: Option<String>,
 }
 
-impl<'a> Capture<'a> {
+impl Capture {
     /// Keeps as much as `budget` could show.
-    pub fn new(budget: Budget, filter: Option<Filter<'a>>) -> Self {
+    pub fn new(budget: Budget, filter: Option<Filter>) -> Self {
         let (pending, start, end) = Default::default();
         let room = budget.raw + SLACK;
-        Self { filter, pending, room, start, end, has_gap: false, split_line: false, filter_error: None }
+        Self { filter, pending, room, start, end, kept: 0, split_line: false, filter_error: None }
     }
 
-    /// Takes the next bytes.
-    pub fn push(&mut self, bytes: &[u8]) {
+    /// Takes the next bytes, and says whether any were kept.
+    pub fn push(&mut self, bytes: &[u8]) -> bool {
+        let before = self.kept;
         if self.filter.is_none() {
-            return self.keep(bytes);
+            self.keep(bytes);
+        } else {
+            self.sift(bytes);
         }
+        self.kept > before
+    }
+
+    fn sift(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.pending.extend_from_slice(piece);
             let is_whole = piece.ends_with(b"\n");
@@ -66,7 +75,7 @@ impl<'a> Capture<'a> {
 
     /// Lets the filter see a last line that has no end.
     pub fn finish_line(&mut self) {
-        let mut line = std::mem::take(&mut self.pending);
+        let mut line = mem::take(&mut self.pending);
         if let (Some(filter), None, false) = (&mut self.filter, &self.filter_error, line.is_empty()) {
             let text = String::from_utf8_lossy(&line);
             let text = text.strip_suffix('\n').unwrap_or(&text);
@@ -85,7 +94,7 @@ impl<'a> Capture<'a> {
         self.start.extend_from_slice(first);
         self.end.extend(rest);
         let excess = self.end.len().saturating_sub(self.room);
-        self.has_gap |= excess > 0;
+        self.kept += bytes.len();
         self.end.drain(..excess);
     }
 
@@ -96,18 +105,31 @@ impl<'a> Capture<'a> {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
-    fn into_text(mut self) -> Text {
-        let end = self.end.make_contiguous();
-        let end = if self.has_gap { Some(String::from_utf8_lossy(end).into_owned()) } else { None };
-        if end.is_none() {
-            self.start.extend(self.end);
+    /// Hands over what has been kept. Unless it `is_over`, a character that has not come in whole stays.
+    pub fn take(&mut self, is_over: bool) -> Text {
+        let (mut start, mut end) = (mem::take(&mut self.start), Vec::from(mem::take(&mut self.end)));
+        let has_gap = mem::take(&mut self.kept) > start.len() + end.len();
+        if !has_gap {
+            start.append(&mut end);
         }
-        Text { start: String::from_utf8_lossy(&self.start).into_owned(), end }
+        if !is_over {
+            let last = if has_gap { &mut end } else { &mut start };
+            self.keep(&last.split_off(last.len() - unfinished(last)));
+        }
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Text { start: text(&start), end: has_gap.then(|| text(&end)) }
     }
 }
 
+/// How many bytes at the end are the start of a character.
+fn unfinished(bytes: &[u8]) -> usize {
+    let is_start =
+        |tail: &[u8]| str::from_utf8(tail).is_err_and(|it| it.valid_up_to() == 0 && it.error_len().is_none());
+    (1..SLACK.min(bytes.len() + 1)).find(|count| is_start(&bytes[bytes.len() - count..])).unwrap_or(0)
+}
+
 /// A stream's start, and its end if something between them was dropped.
-struct Text {
+pub struct Text {
     start: String,
     end: Option<String>,
 }
@@ -130,8 +152,7 @@ impl Text {
 }
 
 /// Shares `budget` between the streams. One that needs less than half leaves the rest to the other.
-pub fn show(stdout: Capture, stderr: Capture, budget: Budget, max_lines: usize, is_per_stream: bool) -> [Shown; 2] {
-    let [out, err] = [stdout.into_text(), stderr.into_text()];
+pub fn show([out, err]: [Text; 2], budget: Budget, max_lines: usize, is_per_stream: bool) -> [Shown; 2] {
     let show = |own: &Text, other: &Text, max_lines| {
         let encoded = budget.encoded - encoded_len(&other.start).min(budget.encoded / 2);
         let room = |raw, encoded| Budget { raw, encoded };
@@ -153,10 +174,10 @@ mod tests {
     fn shown(out: &str, err: &str, budget: Budget, max_lines: usize, is_per_stream: bool) -> [Shown; 2] {
         let capture = |text: &str| {
             let mut capture = Capture::new(budget, None);
-            text.as_bytes().chunks(7).for_each(|chunk| capture.push(chunk));
-            capture
+            text.as_bytes().chunks(7).for_each(|chunk| _ = capture.push(chunk));
+            capture.take(true)
         };
-        show(capture(out), capture(err), budget, max_lines, is_per_stream)
+        show([capture(out), capture(err)], budget, max_lines, is_per_stream)
     }
 
     #[test]
@@ -168,6 +189,16 @@ mod tests {
         assert_eq!(stdout(99, 4).next(), cut("1\n22\n333\n4\n", "5\n"));
         assert_eq!(stdout(6, 9).next(), cut("1\n22\n3", "4\n5\n"));
         assert_eq!(stdout(13, 5).next().unwrap().tail, None);
+    }
+
+    #[test]
+    fn a_character_is_never_split_between_two_results() {
+        let mut capture = Capture::new(Budget::of_content(99), None);
+        let take = |byte: &u8| {
+            capture.push(&[*byte]);
+            capture.take(false).start
+        };
+        assert_eq!("a€🦀é".as_bytes().iter().map(take).collect::<String>(), "a€🦀é");
     }
 
     proptest! {

@@ -2,7 +2,9 @@
 //!
 //! Invariant: authority comes from the grants alone; a command is never judged safe by its text.
 
-use super::run::{Job, MaxBytes, USUAL_TIMEOUT, View};
+use super::jobs::Job;
+use super::report::{MaxBytes, View};
+use super::run::{Allowed, Input, USUAL_TIMEOUT};
 use super::subject;
 use crate::error::{Context, Result};
 use crate::policy::vocabulary::FS;
@@ -14,6 +16,7 @@ use crate::sandbox::{Invocation, Overlay};
 use crate::server::tool::{Argument, Shape, Value};
 use crate::server::{Between, Call, Hints, List, Run, choice, tool};
 use crate::text::escape;
+use crate::text::pattern::Pattern;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use std::collections::BTreeMap;
@@ -54,12 +57,13 @@ impl Argument for Staging {
 
 tool! {
     /// Run a program in a fresh sandbox, without a shell or terminal. Returns exit, stdout and stderr;
-    /// of long output, the start and the end. Background processes end with the command.
+    /// of long output, the start and the end. Background processes end with the command. One still running after
+    /// wait returns a job.
     "exec" (Hints::CHANGES.open_world()) => pub struct Exec {
         /// Program and arguments. For shell syntax: ["sh","-c","..."].
         argv: Vec<String>,
-        /// What it needs; default ["workdir-read"]. Builds and commits need workdir-write, downloads network.
-        /// The workdirs tool lists all grants.
+        /// What it needs; default ["workdir-read"]. Builds and commits need workdir-write, downloads
+        /// network:HOST or network. The workdirs tool lists all grants.
         sandbox_grants: Option<List<String>>,
         /// Default: the workdir.
         cwd: Option<String>,
@@ -69,8 +73,13 @@ tool! {
         stdin_encoding: Option<Encoding>,
         /// Seconds, at most 21600. Over 300 asks for long-running.
         timeout: f64 = USUAL_TIMEOUT,
-        /// true: write to a copy of the workdir, with no write grant, and return a change to apply or discard.
-        /// A change's ID goes on in it.
+        /// Seconds; by default and at most about 50.
+        wait: Option<f64>,
+        /// Keep stdin open for job input.
+        interactive: Option<bool>,
+        /// A job whose localhost to share.
+        join: Option<String>,
+        /// true, or a change's ID: write to a copy of the workdir, with no write grant. Returns a change to apply.
         stage: Option<Staging>,
         /// Keep only stdout lines that match this regex.
         grep: Option<String>,
@@ -89,7 +98,11 @@ impl Run<Fs> for Exec {
         if self.timeout <= 0.0 || self.timeout > LONGEST_TIMEOUT {
             bail!("timeout must be above 0 and at most {LONGEST_TIMEOUT} seconds, not {}", self.timeout);
         }
-        let view = View::new(self.grep, self.max_lines, self.max_bytes)?;
+        let (wait, is_interactive) = (seconds_to_wait(self.wait)?, self.interactive == Some(true));
+        if is_interactive || wait.is_some() {
+            fs.jobs.reserve(call).context(|| "nothing ran, as wait and interactive need a job")?;
+        }
+        let (pattern, view) = (compile(self.grep)?, View::new(self.max_lines, self.max_bytes));
         let encoding = self.stdin_encoding.unwrap_or(Encoding::Utf8);
         let stdin = self.stdin.map(|text| decode(text, encoding)).transpose()?;
 
@@ -106,14 +119,24 @@ impl Run<Fs> for Exec {
             check_staging(fs, &request.grants)?;
             request.grants.insert("workdir-read");
         }
+        let joined = self.join.map(|id| fs.jobs.find(call, &id)).transpose()?;
+        if let Some(job) = &joined {
+            job.loopback()?;
+            request.grants = request.grants.iter().chain(network_of(&job.grants).iter()).collect();
+            check_network(job, &FS.closure(&request.grants))?;
+        }
         subject::describe(&mut request, &self.argv, &environment);
         let directory = self.cwd.iter().map(|cwd| ("Directory".into(), workdir.typed.join(cwd).display().to_string()));
         let variables = environment.iter().map(|(name, value)| ("Environment".into(), format!("{name}={value}")));
         request.facts = directory.chain(variables).collect();
         request.facts.extend(staged.map(|_| ("Staged".into(), "changes wait until they are applied".into())));
+        let describe = |job: &Job| format!("{} (job {}, grants {})", job.title(), job.id, job.grants);
+        request.facts.extend(joined.as_deref().map(|job| ("Shares the network of".into(), describe(job))));
+        request.facts.extend(is_interactive.then(|| ("Input".into(), "stays open for more".into())));
         request.details.extend(stdin.as_deref().map(|bytes| ("View stdin".into(), preview(bytes, encoding))));
         let permit = fs.authorize(call, workdir, request)?;
 
+        let joins = joined.map(|job| check_network(&job, permit.grants()).and_then(|()| job.loopback())).transpose()?;
         let begin = |word| fs.begin_stage(call, workdir, &permit, Some(word).filter(|id| *id != "true"), &self.argv);
         let stage = staged.map(begin).transpose()?;
         let invocation = Invocation {
@@ -121,11 +144,51 @@ impl Run<Fs> for Exec {
             argv: self.argv.into_iter().map(Into::into).collect(),
             cwd: self.cwd.unwrap_or_default().into(),
             environment: environment.into_iter().collect(),
-            ..Invocation::default()
+            joins: joins.flatten(),
+            inspects: false,
+            is_limited: true,
         };
         let timeout = Duration::from_secs_f64(self.timeout);
-        Job { permit: &permit, workdir, invocation, stdin, timeout, view, screen: None, stage }.run(&fs.sandbox, call)
+        let input = if is_interactive {
+            Input::Open(stdin.unwrap_or_default())
+        } else {
+            stdin.map_or(Input::Empty, Input::Whole)
+        };
+        Allowed { permit: &permit, workdir, invocation, input, timeout, wait, view, pattern, screen: None, stage }
+            .run(fs, call)
     }
+}
+
+/// Reads the argument `wait`.
+pub fn seconds_to_wait(wait: Option<f64>) -> Result<Option<Duration>> {
+    match wait {
+        Some(seconds) if seconds < 0.0 => bail!("wait must be 0 or more seconds, not {seconds}"),
+        wait => Ok(wait.map(|seconds| Duration::from_secs_f64(seconds.min(LONGEST_TIMEOUT)))),
+    }
+}
+
+/// Reads the argument `grep`.
+pub fn compile(grep: Option<String>) -> Result<Option<Pattern>> {
+    grep.as_deref().map(Pattern::new).transpose().context(|| "grep")
+}
+
+/// The part of a closure that opens a network.
+fn network_of(closure: &Grants) -> Grants {
+    if closure.contains("network") { ["network"].into() } else { closure.hosts().map(|hosts| hosts.grant()).collect() }
+}
+
+/// Each of two commands on one loopback can use the other's proxy, so neither may reach more.
+fn check_network(job: &Job, closure: &Grants) -> Result<()> {
+    let (own, theirs) = (network_of(closure), network_of(&job.grants));
+    if own.is_subset(&theirs) && theirs.is_subset(&own) {
+        return Ok(());
+    }
+    let theirs = if theirs.is_empty() { "none".into() } else { theirs.to_string() };
+    bail!(
+        "nothing ran: a command that joins job {} must have just its network grants ({theirs}); leave out others, or \
+         start the job again with them",
+        job.id
+    )
 }
 
 fn check_staging(fs: &Fs, grants: &Grants) -> Result<()> {
@@ -170,10 +233,15 @@ fn decode(text: String, encoding: Encoding) -> Result<Vec<u8>> {
             STANDARD.decode(text).context(|| "stdin is not Base64 with padding and without line ends")?
         }
     };
+    check_stdin(&bytes).map(|()| bytes)
+}
+
+/// Refuses too much input.
+pub fn check_stdin(bytes: &[u8]) -> Result<()> {
     if bytes.len() > LARGEST_STDIN {
         bail!("stdin exceeds 4 MiB; write it to a file and have the command read that");
     }
-    Ok(bytes)
+    Ok(())
 }
 
 fn preview(bytes: &[u8], encoding: Encoding) -> String {

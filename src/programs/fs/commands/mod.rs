@@ -1,13 +1,18 @@
-//! The tools that run programs: `exec` and the version-control tools.
+//! The tools that run programs: `exec`, `job` and the version-control tools.
 //!
 //! Invariant: arguments are checked before anyone is asked, and each call gets a sandbox of its own.
 
+pub mod busy;
 mod capture;
 mod exec;
+mod follow;
+mod jobs;
+mod report;
 mod run;
 pub mod subject;
 mod vcs;
 
+pub use jobs::Jobs;
 pub use vcs::backends_in;
 
 use super::Fs;
@@ -24,18 +29,9 @@ use std::io;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 
-/// The commands that still run.
-pub struct Jobs;
-
-impl Jobs {
-    pub fn new(_: &crate::server::Startup) -> Result<Self> {
-        Ok(Self)
-    }
-}
-
 /// Adds the tools.
 pub fn add(tools: &mut Tools<Fs>) {
-    tools.add::<exec::Exec>().add::<vcs::Diff>().add::<vcs::Status>().add::<vcs::Log>();
+    tools.add::<exec::Exec>().add::<jobs::JobTool>().add::<vcs::Diff>().add::<vcs::Status>().add::<vcs::Log>();
 }
 
 /// Does `--exec-cmd`: runs `argv` on our own streams, and ends as a shell would after it.
@@ -43,7 +39,7 @@ pub fn add(tools: &mut Tools<Fs>) {
 pub fn exec_cmd(sandbox: &Sandbox, grants: &Grants, workdir: &Workdir, argv: Vec<OsString>) -> Result<ExitCode> {
     let (permit, cancel) = (Permit::new(FS.closure(grants), Restrictions::default()), Cancel::default());
     let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
-    let invocation = Invocation { argv, ..Invocation::default() };
+    let invocation = Invocation { argv, is_limited: true, ..Invocation::default() };
     let streams = [stdin.as_fd(), stdout.as_fd(), stderr.as_fd()];
     let mut running = sandbox.start(&permit, workdir, &invocation, streams, &cancel)?;
     let waited = Waiter::new(&cancel).and_then(|waiter| waiter.wait(&[(running.ending_fd(), PollFlags::POLLIN)], None));
@@ -51,7 +47,9 @@ pub fn exec_cmd(sandbox: &Sandbox, grants: &Grants, workdir: &Workdir, argv: Vec
     waited.context(|| "cannot wait for the command")?;
     let not_found = || running.hint(&format!("{}: not found", invocation.argv[0].to_string_lossy()));
     let hint = if ending.exit == Some(127) { not_found() } else { None };
-    for note in run::warning(&changes).into_iter().chain(hint) {
+    let excess = ending.exceeded.map(|resource| running.explain_excess(resource));
+    let blocked = running.proxy().and_then(|proxy| report::about_blocked(&proxy.take_blocked()));
+    for note in [follow::warning(&changes), excess, blocked, hint].into_iter().flatten() {
         eprintln!("mcp-fs: {note}");
     }
     Ok(ending.exit.unwrap_or_else(|| 128 + ending.signal.unwrap_or_default()).into())

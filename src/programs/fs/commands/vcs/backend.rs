@@ -142,7 +142,7 @@ impl Backend {
     }
 
     /// For the clients that cannot exclude files: drops the parts of a diff that are about hidden ones.
-    pub fn screen<'a>(self, guard: Guard, cwd: &Path) -> Option<Filter<'a>> {
+    pub fn screen(self, guard: Guard, cwd: &Path) -> Option<Filter> {
         let (cwd, mut is_shown) = (cwd.to_owned(), true);
         let screen = move |line: &str| {
             if let Some(name) = line.strip_prefix("Index: ") {

@@ -4,7 +4,9 @@
 
 mod backend;
 
-use super::run::{Job, MaxBytes, USUAL_TIMEOUT, View};
+use super::exec::compile;
+use super::report::{MaxBytes, View};
+use super::run::{Allowed, Input, USUAL_TIMEOUT};
 use super::subject;
 use crate::config::paths::{normalise, resolve};
 use crate::error::Result;
@@ -14,6 +16,7 @@ use crate::protocol::Output;
 use crate::sandbox::{Invocation, Workdir};
 use crate::server::{Between, Call, Hints, Run, tool};
 use crate::text::escape;
+use crate::text::pattern::Pattern;
 use backend::{Backend, Operation};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -41,9 +44,9 @@ macro_rules! vcs_tool {
         impl Run<Fs> for $name {
             fn run(self, fs: &Fs, call: &Call) -> Result<Output> {
                 let $this = self;
-                let view = View::new($this.grep, $this.max_lines, $this.max_bytes)?;
+                let (pattern, view) = (compile($this.grep)?, View::new($this.max_lines, $this.max_bytes));
                 let (backend, files, cwd) = ($this.backend, $this.files.unwrap_or_default(), $this.cwd);
-                Query { action: $tool, operation: $operation, backend, files, cwd, view }.run(fs, call)
+                Query { action: $tool, operation: $operation, backend, files, cwd, pattern, view }.run(fs, call)
             }
         }
     };
@@ -86,6 +89,7 @@ struct Query {
     backend: Option<Backend>,
     files: Vec<String>,
     cwd: Option<String>,
+    pattern: Option<Pattern>,
     view: View,
 }
 
@@ -123,11 +127,13 @@ impl Query {
             environment: backend.environment(),
             cwd,
             inspects: true,
+            is_limited: true,
             ..Invocation::default()
         };
         let timeout = Duration::from_secs(USUAL_TIMEOUT);
-        Job { permit: &permit, workdir, invocation, stdin: None, timeout, view: self.view, screen, stage: None }
-            .run(&fs.sandbox, call)
+        let (Self { pattern, view, .. }, input) = (self, Input::Empty);
+        Allowed { permit: &permit, workdir, invocation, input, timeout, wait: None, view, pattern, screen, stage: None }
+            .run(fs, call)
     }
 }
 

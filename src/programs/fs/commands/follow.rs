@@ -1,0 +1,224 @@
+//! Collects a running command's output, on the thread of its call or of its job.
+//!
+//! Invariant: the pipes are always read, so a command never waits for anyone to look.
+
+use super::capture::Capture;
+use crate::files::Stage;
+use crate::sandbox::{Change, Ending, Invocation, Proxy, Running, tells_of_refused_change};
+use crate::server::Call;
+use crate::sys::lock;
+use crate::sys::spawn::{Waiter, Woken};
+use crate::text::escape;
+use nix::poll::PollFlags;
+use serde_json::{Map, Value};
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::os::fd::AsFd;
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::{Duration, Instant};
+
+/// How much of the end of a stream is searched for the cause of a failure.
+const HINT_BYTES: usize = 8192;
+
+/// What is known of a command. Its follower writes this, and calls read it.
+pub struct Live {
+    pub state: Mutex<State>,
+    /// Signals the first unread output, and the end.
+    pub changed: Condvar,
+    pub proxy: Option<Arc<Proxy>>,
+    /// The ID of its staged change.
+    pub change: Option<String>,
+    pub began: Instant,
+}
+
+/// The part of it that changes.
+pub struct State {
+    /// What no result has shown yet, of standard output and standard error.
+    pub captures: [Capture; 2],
+    /// When the latest of that came.
+    pub printed_at: Option<Instant>,
+    pub end: Option<End>,
+    /// Whether a result has told of the end.
+    pub is_told: bool,
+}
+
+/// Why a command is no longer followed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Cause {
+    Finished,
+    TimedOut,
+    /// Its call was cancelled, or its job stopped.
+    Stopped,
+    /// Waiting failed, with these words.
+    Lost(String),
+}
+
+/// All that is to be said of a command that has ended.
+pub struct End {
+    pub cause: Cause,
+    pub ending: Ending,
+    pub at: Instant,
+    pub notes: Vec<String>,
+    /// Those of the notes that belong in the audit trail.
+    pub for_the_record: Vec<String>,
+    /// The fields that describe its staged change.
+    pub staged: Map<String, Value>,
+}
+
+/// Holds a command until it ends.
+pub struct Follower<'a> {
+    // Fields drop in this order, and the stage must stay locked until its sandbox has been told to end.
+    pub running: Running<'a>,
+    pub live: Arc<Live>,
+    stage: Option<Stage>,
+    /// Each is dropped when it closes.
+    pipes: [Option<File>; 2],
+    timeout: Duration,
+    inspects: bool,
+    has_spaced_program: bool,
+}
+
+impl<'a> Follower<'a> {
+    pub fn new(
+        running: Running<'a>,
+        invocation: &Invocation,
+        pipes: [File; 2],
+        captures: [Capture; 2],
+        timeout: Duration,
+        stage: Option<Stage>,
+    ) -> Self {
+        let live = Arc::new(Live {
+            state: Mutex::new(State { captures, printed_at: None, end: None, is_told: false }),
+            changed: Condvar::new(),
+            proxy: running.proxy().cloned(),
+            change: stage.as_ref().map(|stage| stage.id().into()),
+            began: Instant::now(),
+        });
+        let (inspects, has_spaced_program) =
+            (invocation.inspects, invocation.argv[0].as_encoded_bytes().contains(&b' '));
+        Self { running, live, stage, pipes: pipes.map(Some), timeout, inspects, has_spaced_program }
+    }
+
+    /// The same, free to outlive its call.
+    pub fn into_owned(self) -> Follower<'static> {
+        let Self { running, live, stage, pipes, timeout, inspects, has_spaced_program } = self;
+        Follower { running: running.into_owned(), live, stage, pipes, timeout, inspects, has_spaced_program }
+    }
+
+    /// Collects output until there is a cause to stop, or else until `until`.
+    pub fn follow(&mut self, waiter: &Waiter, until: Option<Instant>, mut pulse: Option<&mut Pulse>) -> Option<Cause> {
+        let killed_at = self.live.began + self.timeout;
+        let last = until.map_or(killed_at, |until| until.min(killed_at));
+        loop {
+            let pipes = self.pipes.iter().flatten().map(AsFd::as_fd);
+            let watched: Vec<_> =
+                [self.running.ending_fd()].into_iter().chain(pipes).map(|fd| (fd, PollFlags::POLLIN)).collect();
+            let next = pulse.as_ref().map_or(last, |pulse| pulse.next_before(last));
+            match waiter.wait(&watched, Some(next)) {
+                Ok(Woken::Ready(ready)) if ready & 1 == 0 => (0..2).for_each(|stream| _ = self.read(stream)),
+                Ok(Woken::Ready(_)) => return Some(Cause::Finished),
+                Ok(Woken::Cancelled) => return Some(Cause::Stopped),
+                Ok(Woken::TimedOut) if next < last => pulse.iter_mut().for_each(|pulse| pulse.beat(&self.live)),
+                Ok(Woken::TimedOut) => return (last == killed_at).then_some(Cause::TimedOut),
+                Err(error) => return Some(Cause::Lost(error.to_string())),
+            }
+        }
+    }
+
+    /// Reads once, and says whether anything came.
+    fn read(&mut self, stream: usize) -> bool {
+        let mut buffer = [0; 32 << 10];
+        match self.pipes[stream].as_mut().map(|pipe| pipe.read(&mut buffer)) {
+            Some(Ok(count @ 1..)) => {
+                let mut state = lock(&self.live.state);
+                if state.captures[stream].push(&buffer[..count]) && state.printed_at.replace(Instant::now()).is_none() {
+                    self.live.changed.notify_all();
+                }
+                return true;
+            }
+            Some(Err(error)) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+            _ => self.pipes[stream] = None,
+        }
+        false
+    }
+
+    /// Kills whatever still runs, and looks at what the command has left.
+    pub fn conclude(mut self, cause: Cause) -> (Arc<Live>, End) {
+        // The limit is for a pipe that was handed to a process outside.
+        const READS_FOR_THE_LARGEST_PIPE: usize = 64;
+        let (ending, changes) = self.running.end();
+        let staged = self.stage.take().map(Stage::finish).unwrap_or_default();
+        (0..2).for_each(|stream| _ = (0..READS_FOR_THE_LARGEST_PIPE).all(|_| self.read(stream)));
+        lock(&self.live.state).captures.iter_mut().for_each(Capture::finish_line);
+        let cause = if cause == Cause::TimedOut && ending.exit.is_some() { Cause::Finished } else { cause };
+        let excess = ending.exceeded.map(|resource| self.running.explain_excess(resource));
+        let for_the_record: Vec<_> = warning(&changes).into_iter().chain(excess).collect();
+        let mut notes = for_the_record.clone();
+        notes.extend(self.hint(ending).filter(|_| cause != Cause::Stopped && ending.exceeded.is_none()));
+        if ending.exit == Some(127) && self.has_spaced_program {
+            notes.push(r#"argv runs without a shell: give one word per item, or use ["sh","-c","..."]."#.into());
+        }
+        notes.extend(match &cause {
+            Cause::TimedOut => {
+                Some(format!("The command was killed at its timeout of {} s.", self.timeout.as_secs_f64()))
+            }
+            Cause::Lost(why) => Some(format!("The command could not be followed, so it was killed: {why}.")),
+            _ => ending.left_processes.then(|| "Processes that the command left in the background were killed.".into()),
+        });
+        (self.live, End { cause, ending, at: Instant::now(), notes, for_the_record, staged })
+    }
+
+    fn hint(&self, ending: Ending) -> Option<String> {
+        let [out, err] = &lock(&self.live.state).captures;
+        let complaints = err.latest(HINT_BYTES);
+        if ending.exit == Some(0) && !tells_of_refused_change(&complaints) {
+            return None;
+        }
+        let printed = if self.inspects { String::new() } else { out.latest(HINT_BYTES) };
+        self.running.hint(&format!("{printed}\n{complaints}"))
+    }
+}
+
+impl Live {
+    /// Lets calls see the end.
+    pub fn publish(&self, end: End) {
+        lock(&self.state).end = Some(end);
+        self.changed.notify_all();
+    }
+}
+
+/// Reports a call's progress at growing intervals, if its client asked for that.
+pub struct Pulse<'a> {
+    call: &'a Call<'a>,
+    began: Instant,
+    after: Option<Duration>,
+}
+
+impl<'a> Pulse<'a> {
+    pub fn new(call: &'a Call<'a>) -> Self {
+        Self { call, began: Instant::now(), after: call.wants_progress().then_some(Duration::from_secs(1)) }
+    }
+
+    /// When the next report is due, or `limit` if that is sooner.
+    pub fn next_before(&self, limit: Instant) -> Instant {
+        self.after.map_or(limit, |after| limit.min(self.began + after))
+    }
+
+    /// Reports the latest line of output, if a report is due.
+    pub fn beat(&mut self, live: &Live) {
+        let Some(after) = self.after.as_mut().filter(|after| self.began.elapsed() >= **after) else { return };
+        let latest = lock(&live.state).captures.each_ref().map(|capture| capture.latest(400));
+        let line = latest.iter().find_map(|text| Some(escape::shortened(text.trim_end().lines().next_back()?, 200)));
+        self.call.progress(after.as_secs_f64(), None, line.as_deref().unwrap_or("running"));
+        *after += Duration::from_secs(8).min(*after);
+    }
+}
+
+/// Names what a command left that can make programs run outside.
+pub fn warning(changes: &[Change]) -> Option<String> {
+    const MOST_NAMED: usize = 10;
+    let mut named: Vec<_> = changes.iter().take(MOST_NAMED).map(Change::to_string).collect();
+    named.extend((changes.len() > MOST_NAMED).then(|| format!("and {} more", changes.len() - MOST_NAMED)));
+    let list = named.join("; ");
+    (!changes.is_empty()).then(|| format!("Check before use, as these can run programs outside the sandbox: {list}."))
+}
