@@ -6,7 +6,7 @@ use super::*;
 const AS_IN_A_CONTAINER: [&str; 6] = ["--ro-bind", "/proc/sys", "/proc/sys", "--ro-bind", "/dev/null", "/proc/uptime"];
 
 /// A bubblewrap that fails with `words` when it is given `option`, and otherwise is the real one.
-fn failing_at(home: &Home, option: &str, words: &str) -> String {
+pub fn failing_at(home: &Home, option: &str, words: &str) -> String {
     let script = format!(
         "#!/bin/sh\ncase \" $* \" in *' {option} '*) echo \"bwrap: {words}\" >&2; exit 1;; esac\nexec bwrap \"$@\"\n"
     );

@@ -5,10 +5,12 @@ mod git;
 mod grants;
 mod hiding;
 mod lifetime;
+mod limits;
 mod own_files;
 mod protected;
 mod settings;
 mod sockets;
+mod staging;
 
 use crate::support::*;
 

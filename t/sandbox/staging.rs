@@ -1,0 +1,117 @@
+//! The overlay of a staged command. What becomes of its changes is tested with the change store.
+
+use super::failures::failing_at;
+use super::*;
+use crate::jobs::Job;
+
+fn staged(fs: &mut Session, stage: impl Into<Value>, grants: &[&str], script: &str) -> Reply {
+    fs.call("exec", json!({"argv": ["sh", "-ec", script], "sandbox_grants": grants, "stage": stage.into()}))
+}
+
+/// Ends the test as skipped if bubblewrap has no overlays.
+macro_rules! need_overlays {
+    () => {
+        if !Home::create().run("bwrap", &["--help"]).stdout.contains("--overlay-src") {
+            skip!("bubblewrap is older than 0.11");
+        }
+    };
+}
+
+#[test]
+fn no_write_reaches_the_tree_whatever_is_mounted_in_it() {
+    need_overlays!();
+    for home in homes() {
+        init_repository(&home);
+        for name in ["a/b/key", "a/b/file", "inner/file", "mounted/file"] {
+            home.write(format!("project/{name}"), "old");
+        }
+        let before = home.snapshot("project");
+        let mount = format!("mount.in=rw:{}", home.absolute("project/mounted"));
+        let mut fs = home.fs_with(&["--set", "hide.key=./a/b/key", "--set", &mount, "project/inner"]);
+        let script = "for dir in . a a/b inner mounted .git; do echo new > $dir/file; done; rm a.txt; cat a/b/file";
+        let arguments = json!({"argv": ["sh", "-ec", script], "stage": true, "workdir": home.absolute("project")});
+        assert_eq!(Ran(fs.call("exec", arguments).object()).output(), "new\n");
+        assert_eq!(home.snapshot("project").changes_since(&before), [""; 0]);
+    }
+}
+
+#[test]
+fn hidden_and_protected_files_stay_so() {
+    need_overlays!();
+    for home in homes() {
+        init_repository(&home);
+        home.write("project/a/key", "secret");
+        home.write("project/.mcp.json", "{}");
+        let mut fs = home.fs_with(&["--set", "hide.key=key"]);
+        for (script, part) in [
+            ("cat a/key", "Permission denied"),
+            ("mv a b; cat b/key", "Permission denied"),
+            ("ln a/key link", "cross-device"),
+            ("echo x > .mcp.json", "Read-only"),
+            ("touch .git/hooks/pre-commit", "Read-only"),
+        ] {
+            Ran(staged(&mut fs, true, READ, script).object()).assert_failed(part);
+        }
+        Ran(staged(&mut fs, true, READ, "git commit -q --allow-empty -m staged").object()).output();
+        assert_eq!(home.sh("git -c safe.directory='*' log --format=%s"), "first\n");
+    }
+}
+
+#[test]
+fn a_stage_goes_on_after_a_hidden_file_has_appeared_below_what_it_replaced() {
+    need_overlays!();
+    let home = Home::create();
+    home.mkdir("project/a");
+    let mut fs = home.fs_with(&["--set", "hide.key=key"]);
+    let change = staged(&mut fs, true, READ, "rmdir a; echo file > a").object()["change"].clone();
+    home.write("project/a/key", "secret");
+    assert_eq!(Ran(staged(&mut fs, change, READ, "cat a").object()).output(), "file\n");
+}
+
+#[test]
+fn the_start_reads_no_directory_of_the_tree() {
+    use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+    need_overlays!();
+    let home = Home::create();
+    init_repository(&home);
+    home.write("project/deep/file", "");
+    let mut fs = home.fs();
+    let watcher = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).unwrap();
+    watcher.add_watch(&home.path("project/deep"), AddWatchFlags::IN_OPEN).unwrap();
+    Ran(staged(&mut fs, true, READ, "true").object()).output();
+    assert!(watcher.read_events().is_err());
+    fs.sh(WRITE, "true").output();
+    assert!(watcher.read_events().is_ok(), "a direct run does search the tree");
+}
+
+#[test]
+fn a_staged_job_names_its_change_and_leaves_the_tree_alone() {
+    need_overlays!();
+    let home = Home::create();
+    let mut fs = home.fs();
+    let mut job = Job::start(&mut fs, "touch new; echo ready; sleep 600", json!({"stage": true}));
+    let change = job.last["change"].clone();
+    job.expect(&mut fs, "ready");
+    assert_eq!(job.call(&mut fs, "stop", json!({}))["change"], change);
+    assert_eq!(Ran(staged(&mut fs, change, READ, "ls").object()).output(), "new\n");
+    assert!(!home.exists("project/new"));
+}
+
+#[test]
+fn where_a_write_would_be_real_nothing_runs() {
+    let home = Home::create();
+    let mut fs = home.fs();
+    for grant in ["workdir-write", "homedir-write", "protected-write", "shared-tmp"] {
+        staged(&mut fs, true, &[grant], "touch ran").assert_tool_error(&format!("leave out the grant {grant}"));
+    }
+    staged(&mut home.fs_with(&["--sandbox", "none"]), true, READ, "touch ran").assert_tool_error("has no sandbox");
+    for (words, remedy) in [
+        ("Unknown option --overlay-src", "stage needs bubblewrap 0.11 or later"),
+        ("Can't make overlay mount on /newroot/w with options x: Invalid argument", "nothing mounted inside it"),
+    ] {
+        let mut fs = home.fs_with(&["--bwrap", &failing_at(&home, "--overlay-src", words)]);
+        staged(&mut fs, true, READ, "touch ran").assert_tool_error("nothing ran").assert_tool_error(remedy);
+        Ran(staged(&mut fs, false, READ, "true").object()).output();
+    }
+    assert!(!home.exists("project/ran"));
+}
