@@ -11,6 +11,8 @@ mod path_op;
 mod place;
 mod read;
 mod read_lines;
+#[cfg(feature = "context")]
+pub mod scan;
 mod scope;
 mod stat;
 mod store;
@@ -51,6 +53,8 @@ pub enum Operation {
     Preview(Change),
     Change(Change),
     Path(PathOp),
+    #[cfg(feature = "context")]
+    Scan(scan::Scan),
 }
 
 impl Operation {
@@ -65,6 +69,8 @@ impl Operation {
             Self::Preview(change) => change.preview(scope).map(|preview| Output::object(&preview)),
             Self::Change(change) => change.commit(scope),
             Self::Path(path_op) => path_op.run(scope),
+            #[cfg(feature = "context")]
+            Self::Scan(scan) => scan.run(scope),
         }
     }
 }
