@@ -1,0 +1,127 @@
+//! Gets vectors from an OpenAI-style endpoint, and compares them.
+//!
+//! Invariant: an answer is used only if it has one sound vector for each text. No error repeats the URL or the key.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::json;
+use ureq::http::Uri;
+
+use crate::config::Settings;
+use crate::error::{Context, Error, Result};
+use crate::net::address::HostPort;
+use crate::net::agent::{self, Agents};
+use crate::sys::cancel::Cancel;
+use crate::text::escape;
+
+const LARGEST_ANSWER: u64 = 32 << 20;
+const MOST_DIMENSIONS: usize = 16_384;
+
+/// A direction, with one signed byte for each dimension: a quarter of the size, at no loss that a ranking shows.
+pub type Vector = Vec<u8>;
+
+/// Why there are no vectors.
+pub struct Failure {
+    pub cause: Error,
+    /// The endpoint works, but not for these texts.
+    pub is_refusal: bool,
+}
+
+pub struct Endpoint {
+    pub model: String,
+    uri: Uri,
+    key: Option<String>,
+    agents: Agents,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    data: Vec<Embedding>,
+}
+
+#[derive(Deserialize)]
+struct Embedding {
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+impl Endpoint {
+    /// The endpoint that the settings name, if they do.
+    pub fn configured(settings: &Settings) -> Result<Option<Self>> {
+        let (url, model) = match (settings.get("embeddings_url"), settings.get("embeddings_model")) {
+            (Some(url), Some(model)) => (url, model.value.clone()),
+            (None, None) => return Ok(None),
+            (Some(alone), None) | (None, Some(alone)) => {
+                return Err(alone.invalid("set both embeddings_url and embeddings_model, or neither"));
+            }
+        };
+        let given = agent::parse_url(&url.value).map_err(|why| url.invalid(why))?;
+        let path = match given.path().trim_end_matches('/') {
+            "" => "/v1/embeddings".into(),
+            whole if whole.ends_with("/embeddings") => whole.into(),
+            base => format!("{base}/embeddings"),
+        };
+        let query = given.query().map(|query| format!("?{query}")).unwrap_or_default();
+        let authority = given.authority().map_or("", |it| it.as_str());
+        let uri = agent::parse_url(&format!("{}://{authority}{path}{query}", given.scheme_str().unwrap_or_default()))?;
+        let is_local = HostPort::parse(uri.host().unwrap_or_default()).is_ok_and(|place| place.is_loopback());
+        let key = settings.get("embeddings_key");
+        if let Some(key) = key.filter(|_| uri.scheme_str() == Some("http") && !is_local) {
+            return Err(key.invalid("it would cross the network in clear; use an https URL"));
+        }
+        let agents = Agents::new(agent::config_for(&uri)?);
+        Ok(Some(Self { model, uri, key: key.map(|key| key.value.clone()), agents }))
+    }
+
+    /// One vector for each of `texts`.
+    pub fn embed(&self, texts: &[&str], limit: Duration, cancel: &Cancel) -> Result<Vec<Vector>, Failure> {
+        let fail = |cause: Error, is_refusal| {
+            let cause = self.key.as_ref().map_or(cause.to_string(), |key| cause.message().replace(key, "[key]"));
+            let cause = escape::shortened(&cause, 300);
+            Failure {
+                cause: error!("the embeddings endpoint {} failed: {cause}", agent::origin(&self.uri)),
+                is_refusal,
+            }
+        };
+        match self.post(texts, limit, cancel).map_err(|cause| fail(error!("{cause}"), false))? {
+            (200, body) => vectors(&body, texts.len()).map_err(|cause| fail(cause, false)),
+            (status, body) => Err(fail(error!("status {status}: {body}"), matches!(status, 400 | 413 | 422 | 500))),
+        }
+    }
+
+    fn post(&self, texts: &[&str], limit: Duration, cancel: &Cancel) -> Result<(u16, String), ureq::Error> {
+        self.agents.lend(cancel, |agent| {
+            let mut request = agent.post(self.uri.clone()).config().timeout_global(Some(limit)).build();
+            if let Some(key) = &self.key {
+                request = request.header("Authorization", format!("Bearer {key}"));
+            }
+            let body = json!({"model": self.model, "input": texts}).to_string();
+            let mut response = request.content_type("application/json").send(body)?;
+            Ok((response.status().as_u16(), response.body_mut().with_config().limit(LARGEST_ANSWER).read_to_string()?))
+        })
+    }
+}
+
+fn vectors(body: &str, count: usize) -> Result<Vec<Vector>> {
+    let Answer { mut data } = serde_json::from_str(body).context(|| "its answer is not in OpenAI's form")?;
+    data.sort_by_key(|item| item.index);
+    let length = data.first().map_or(0, |item| item.embedding.len());
+    let is_sound = |item: &Embedding| item.embedding.len() == length && item.embedding.iter().all(|x| x.is_finite());
+    if data.len() != count || !(1..=MOST_DIMENSIONS).contains(&length) || !data.iter().all(is_sound) {
+        bail!("it did not send {count} vectors of one length");
+    }
+    Ok(data.iter().map(|item| shrink(&item.embedding)).collect())
+}
+
+fn shrink(numbers: &[f32]) -> Vector {
+    let largest = numbers.iter().fold(f32::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
+    numbers.iter().map(|x| (x / largest * 127.0).round() as i8 as u8).collect()
+}
+
+/// Greater as `vector` points more like `query`: their cosine, times a factor that depends on `query` alone.
+pub fn likeness(query: &[u8], vector: &[u8]) -> f64 {
+    let dot = |a: &[u8], b: &[u8]| a.iter().zip(b).map(|(&a, &b)| i32::from(a as i8) * i32::from(b as i8)).sum::<i32>();
+    f64::from(dot(query, vector)) / f64::from(dot(vector, vector).max(1)).sqrt()
+}

@@ -1,0 +1,222 @@
+//! One call in its workdir: its permits, its way to the files, and the folder with what we keep about that workdir.
+//!
+//! Invariant: no path leads out of the workdir, and a file is replaced only if it is still what the change was made from.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use super::Memory;
+use super::index::Embedder;
+use crate::config::{create_private_dir, paths};
+use crate::error::{Context, Result};
+use crate::files::scan::{Batch, Scan};
+use crate::files::{Caller, Change, Fingerprint, How, Location, Operation};
+use crate::policy::{Permit, Request};
+use crate::protocol::Output;
+use crate::sandbox::Workdir;
+use crate::server::workdirs::parse_path;
+use crate::server::workdirs::requests::Use;
+use crate::server::{Call, Preview, Startup};
+use crate::sys::cancel::Cancel;
+use crate::sys::fs;
+use crate::text::budget::Budget;
+use crate::text::{escape, hex};
+
+/// In a local prompt, the diff against the file takes the place of the detail with this label.
+const CHANGE_LABEL: &str = "View change";
+/// Left of a call's time for the last piece of work and the answer.
+pub const RESERVE: Duration = Duration::from_secs(3);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+/// For operations that have limits of their own.
+const SPARE_BUDGET: usize = 1 << 20;
+
+/// Where the data of one workdir lies, in the state directory.
+pub struct Folder {
+    path: PathBuf,
+    /// Instances may hide different files, so each has an index. They share the store.
+    instance: String,
+    pub embedder: Arc<Embedder>,
+}
+
+impl Folder {
+    pub fn new(startup: &Startup, workdir: &Workdir) -> Self {
+        let name = hex(&Sha256::digest(workdir.resolved.as_os_str().as_bytes())[..12]);
+        let path = startup.dirs.state.join("context").join(name);
+        Self { path, instance: startup.instance.clone(), embedder: Arc::default() }
+    }
+
+    /// A file that all instances share.
+    pub fn shared(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    /// A file of this instance.
+    pub fn own(&self, name: &str, extension: &str) -> PathBuf {
+        self.path.join(format!("{name}-{}.{extension}", self.instance))
+    }
+}
+
+/// Keeps other threads and servers from the same work, until it is dropped.
+pub struct Turn(File);
+
+impl Turn {
+    /// Waits for the lock `file`. There is no turn if the time runs out first.
+    pub fn take(file: &Path, deadline: Instant, cancel: &Cancel) -> Result<Option<Self>> {
+        file.parent().map_or(Ok(()), create_private_dir)?;
+        let opened = File::options().create(true).append(true).open(file);
+        let opened = opened.context(|| format!("cannot open {}", file.display()))?;
+        let started = Instant::now();
+        // A blocking lock could be neither cancelled nor timed.
+        while !fs::try_lock(&opened) {
+            if cancel.is_cancelled() || Instant::now() > deadline {
+                return Ok(None);
+            }
+            thread::sleep((started.elapsed() / 4).clamp(Duration::from_micros(200), LONGEST_PAUSE));
+        }
+        Ok(Some(Self(opened)))
+    }
+}
+
+impl Drop for Turn {
+    /// Closing would not do: a child that is being started may hold a copy of the descriptor.
+    fn drop(&mut self) {
+        fs::unlock(&self.0);
+    }
+}
+
+/// A call and the workdir that it selects.
+pub struct Workspace<'a> {
+    pub memory: &'a Memory,
+    pub call: &'a Call<'a>,
+    pub folder: &'a Folder,
+    workdir: &'a Workdir,
+}
+
+/// A change of one file, worked out from the file as it was.
+pub struct Draft {
+    pub path: Location,
+    pub fingerprint: Fingerprint,
+    pub diff: String,
+    pub text: String,
+}
+
+impl<'a> Workspace<'a> {
+    pub fn of(memory: &'a Memory, call: &'a Call) -> Result<Self> {
+        let workdir = memory.places.workdir(call)?;
+        Ok(Self { memory, call, folder: &memory.folders[&workdir.resolved], workdir })
+    }
+
+    /// Where the sandbox has the path that `text` spells.
+    pub fn locate(&self, text: &str) -> Result<Location> {
+        let path = self.memory.places.locate(self.workdir, &parse_path(text)?);
+        if !paths::normalise(&path).starts_with(&self.workdir.resolved) {
+            bail!("{} lies outside the workdir; give a path inside it", escape::shortened(text, 200));
+        }
+        Ok(Location(path))
+    }
+
+    /// A located path as results name it.
+    pub fn show(&self, path: &Path) -> String {
+        let relative = path.strip_prefix(&self.workdir.resolved).unwrap_or(path);
+        if relative.as_os_str().is_empty() { ".".into() } else { Location(relative.into()).to_string() }
+    }
+
+    /// A request for `action` on these paths, or without any on the workdir as a whole.
+    pub fn request(&self, action: &str, paths: &[Location]) -> Request {
+        let usage = if action == "write" { Use::Change } else { Use::Read };
+        let mut uses: Vec<_> = paths.iter().map(|path| (&**path, usage)).collect();
+        if uses.is_empty() {
+            uses.push((&self.workdir.resolved, usage));
+        }
+        self.memory.places.request(self.workdir, action, &uses)
+    }
+
+    pub fn authorize(&self, request: Request) -> Result<Permit> {
+        self.memory.places.authorize(self.call, self.workdir, request)
+    }
+
+    pub fn permit_to_read(&self, paths: &[Location]) -> Result<Permit> {
+        self.authorize(self.request("read", paths))
+    }
+
+    /// Gets leave to change one of `paths`. Any prompt shows `sent`; a local one shows what `draft` makes instead,
+    /// and then that draft is returned, since only it may be saved.
+    pub fn permit_to_write(
+        &self,
+        paths: &[Location],
+        sent: &str,
+        draft: &dyn Fn(&Permit) -> Result<Draft>,
+    ) -> Result<(Permit, Option<Draft>)> {
+        let mut request = self.request("write", paths);
+        request.details.push((CHANGE_LABEL.into(), sent.into()));
+        let previewed = Cell::new(None);
+        let preview = |permit: &Permit| {
+            let made = draft(permit);
+            let shown = made.as_ref().map_err(Clone::clone).map(|made| {
+                let diff = if made.diff.is_empty() { "[No line changes.]" } else { &made.diff };
+                let details = vec![(CHANGE_LABEL.into(), format!("File: {}\n\n{diff}", made.path))];
+                Preview { details, fingerprint: made.fingerprint.to_string() }
+            });
+            previewed.set(Some(made));
+            shown
+        };
+        let permit = self.memory.places.authorize_change(self.call, self.workdir, request, &preview)?;
+        // Only now may the caller learn why a preview failed, since the reason can quote the file.
+        Ok((permit, previewed.take().transpose()?))
+    }
+
+    /// What replacing the file at `path` with `text` would do.
+    pub fn draft(&self, permit: &Permit, path: &Location, text: &str) -> Result<Draft> {
+        let made = self.memory.places.workers.preview(&self.caller(permit), &writing(path, text, None))?;
+        Ok(Draft { path: path.clone(), fingerprint: made.fingerprint, diff: made.diff, text: text.into() })
+    }
+
+    /// Replaces or creates a file, unless it differs from what is `expected`.
+    pub fn write(&self, permit: &Permit, path: &Location, text: &str, expected: Option<Fingerprint>) -> Result<()> {
+        let change = Operation::Change(writing(path, text, expected));
+        self.run(permit, &change, Budget::of_result(SPARE_BUDGET)).map(drop)
+    }
+
+    /// The text of a file, if it exists.
+    pub fn read(&self, permit: &Permit, path: &Location) -> Result<Option<String>> {
+        Ok(self.scan::<Batch>(permit, Scan::Whole(path.clone()))?.files.pop().map(|file| file.text))
+    }
+
+    pub fn scan<T: DeserializeOwned>(&self, permit: &Permit, scan: Scan) -> Result<T> {
+        match self.run(permit, &Operation::Scan(scan), Budget::of_result(SPARE_BUDGET))? {
+            Output::Object(json) => serde_json::from_str(&json).context(|| "the file worker sent a broken answer"),
+            _ => bail!("the file worker sent no object"),
+        }
+    }
+
+    pub fn run(&self, permit: &Permit, operation: &Operation, budget: Budget) -> Result<Output> {
+        self.memory.places.workers.run(&self.caller(permit), operation, budget)
+    }
+
+    /// Waits for the lock `file`, which guards `what`.
+    pub fn turn(&self, file: &Path, what: &str) -> Result<Turn> {
+        let turn = Turn::take(file, self.call.deadline(), self.call.cancel())?;
+        turn.ok_or_else(|| error!("another call is still at work on {what}; try again"))
+    }
+
+    /// Whether the call should start no further piece of work, and answer.
+    pub fn is_late(&self) -> bool {
+        Instant::now() + RESERVE > self.call.deadline() || self.call.cancel().is_cancelled()
+    }
+
+    fn caller<'p>(&'p self, permit: &'p Permit) -> Caller<'p> {
+        Caller { permit, workdir: self.workdir, deadline: self.call.deadline(), cancel: self.call.cancel() }
+    }
+}
+
+fn writing(path: &Location, text: &str, expected: Option<Fingerprint>) -> Change {
+    Change { path: path.clone(), how: How::Write, bytes: text.into(), expected }
+}
