@@ -87,7 +87,7 @@ fn the_hints_of_mcp_fs_are_true() {
             .map(|tool| tool["name"].as_str().unwrap())
             .collect()
     };
-    let changing = BTreeSet::from(["exec", "file-edit", "file-patch", "file-write", "path-op"]);
+    let changing = BTreeSet::from(["change-op", "exec", "file-edit", "file-patch", "file-write", "job", "path-op"]);
     assert_eq!(with("readOnlyHint", false), changing);
     assert_eq!(with("destructiveHint", true), changing);
     assert!(with("openWorldHint", true).contains("exec") && with("openWorldHint", false).contains("file-read"));
