@@ -3,8 +3,10 @@
 //! Invariant: every hunk is placed in the original text before anything is spliced, so a patch applies
 //! wholly or not at all. Context lines are never rewritten.
 
+mod excerpt;
 mod parse;
 mod place;
+mod standard;
 #[cfg(test)]
 mod tests;
 
@@ -54,6 +56,11 @@ impl Patch<'_> {
     pub fn check_encoding(&self, content: &[u8]) -> Result<()> {
         let added = self.hunks.iter().flat_map(|hunk| &hunk.lines).filter(|line| line.kind == Kind::Added);
         lines::check_same_encoding(content, added.map(|line| line.body))
+    }
+
+    /// Whether the diff says of a line that it has no newline.
+    pub fn marks_missing_newline(&self) -> bool {
+        self.hunks.iter().flat_map(|hunk| &hunk.lines).any(|line| line.ending.is_empty())
     }
 
     /// The patched `content`.

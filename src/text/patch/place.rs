@@ -15,13 +15,18 @@ const PLACES_NAMED: usize = 5;
 impl Patch<'_> {
     /// What the patch does to `content`, in the order of the lines.
     pub fn replacements(&self, content: &[u8]) -> Result<Vec<Replacement>> {
+        self.place_in(content, true)
+    }
+
+    /// Unless `content` `is_whole`, no hunk is looked for far from its stated line.
+    pub(super) fn place_in(&self, content: &[u8], is_whole: bool) -> Result<Vec<Replacement>> {
         if lines::is_utf16(content) && self.hunks.iter().flat_map(|hunk| &hunk.lines).all(|l| !l.body.contains(&0)) {
             bail!("the file is UTF-16, and the diff is not; convert the file with a command first");
         }
         // The mark stays in front of the first line, unless the diff itself deals with it.
         let names_mark = self.hunks.iter().flat_map(|hunk| &hunk.lines).any(|line| line.body.starts_with(BOM));
         let unmarked = content.strip_prefix(BOM).filter(|_| !names_mark);
-        let file = File::new(unmarked.unwrap_or(content));
+        let file = File::new(unmarked.unwrap_or(content), is_whole);
 
         let mut placed = Vec::new();
         let mut previous = Previous::default();
@@ -51,11 +56,11 @@ impl Patch<'_> {
 }
 
 impl<'a> Hunk<'a> {
-    fn stated_start(&self) -> Option<usize> {
+    pub(super) fn stated_start(&self) -> Option<usize> {
         self.stated_line.map(|line| line.saturating_sub(1))
     }
 
-    fn without(&self, kind: Kind) -> Vec<Line<'a>> {
+    pub(super) fn without(&self, kind: Kind) -> Vec<Line<'a>> {
         self.lines.iter().copied().filter(|line| line.kind != kind).collect()
     }
 
@@ -63,6 +68,11 @@ impl<'a> Hunk<'a> {
     fn ends_in_file_names(&self) -> bool {
         matches!(&self.lines[..], [.., from, to] if from.body.starts_with(b"-- ") && to.body.starts_with(b"++ "))
     }
+}
+
+/// How many different lines a side has.
+pub(super) fn distinct(side: &[Line]) -> usize {
+    side.iter().map(|line| line.body).collect::<HashSet<_>>().len()
 }
 
 /// What the hunk before says about the place of the next.
@@ -81,14 +91,15 @@ enum Endings {
 
 struct File<'a> {
     content: &'a [u8],
+    is_whole: bool,
     lines: Vec<&'a [u8]>,
     /// Where each line occurs. Made only if a hunk is far from its stated place.
     index: OnceCell<HashMap<&'a [u8], Vec<usize>>>,
 }
 
 impl<'a> File<'a> {
-    fn new(content: &'a [u8]) -> Self {
-        Self { content, lines: lines::split(content).collect(), index: OnceCell::new() }
+    fn new(content: &'a [u8], is_whole: bool) -> Self {
+        Self { content, is_whole, lines: lines::split(content).collect(), index: OnceCell::new() }
     }
 
     /// The line, counting from 0, where the old side of `hunk` starts.
@@ -114,6 +125,9 @@ impl<'a> File<'a> {
 
     /// The only place of a hunk that does not fit near its stated line.
     fn distant(&self, hunk: &Hunk, old: &[Line], new: &[Line], previous: Previous) -> Result<usize> {
+        if !self.is_whole {
+            bail!("it does not fit near its stated line");
+        }
         let places = self.anywhere(old);
         // Looking further would repeat the change on some other text that happens to fit.
         let applied = self.near(hunk, new, previous).or_else(|| match (&places[..], &self.anywhere(new)[..]) {
@@ -153,9 +167,8 @@ impl<'a> File<'a> {
     /// A hunk may move by one line fewer than it has distinct lines. The nearest place wins, then the later.
     fn near(&self, hunk: &Hunk, side: &[Line], previous: Previous) -> Option<usize> {
         let stated = hunk.stated_start()?;
-        let distinct = side.iter().map(|line| line.body).collect::<HashSet<_>>().len();
         let anchored = stated == 0 && hunk.lines.last().is_some_and(|line| line.kind == Kind::Context);
-        let reach = if anchored { 0 } else { distinct.checked_sub(1)? };
+        let reach = if anchored { 0 } else { distinct(side).checked_sub(1)? };
         let leading = hunk.lines.iter().take_while(|line| line.kind == Kind::Context).count();
         let floor = if stated >= previous.stated { previous.changed_until.saturating_sub(leading) } else { 0 };
         let expected = stated.saturating_add_signed(previous.shift);
