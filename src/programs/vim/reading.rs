@@ -2,6 +2,7 @@
 //!
 //! Invariant: a result keeps to its budget, stays valid JSON, and says where to go on.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use serde::Deserialize;
@@ -162,7 +163,7 @@ impl Run<Vim> for Grep {
         let view = leave.look(About::Buffers(&named))?;
         let mut buffers =
             if named.is_empty() { view.files.iter().map(|it| it.buffer).collect() } else { named.clone() };
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         buffers.retain(|buffer| seen.insert(*buffer));
         // To the original plugin, no buffers means all, the hidden ones too.
         if buffers.is_empty() {

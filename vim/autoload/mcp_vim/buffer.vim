@@ -94,13 +94,13 @@ endfunction
 function! mcp_vim#buffer#inside(buffer, work) abort
   let l:job = {'buffer': a:buffer, 'work': a:work}
   let s:job = l:job
-  let l:window = mcp_vim#buffer#window(a:buffer)
   if a:buffer == bufnr('%')
     call s:run_job()
-  elseif l:window
-    call win_execute(l:window, 'call s:run_job()')
+  elseif bufwinid(a:buffer) > 0
+    call win_execute(bufwinid(a:buffer), 'call s:run_job()')
   else
-    " Only an autocommand gets a window that the user never sees.
+    " Only an autocommand gets a window that the user never sees. One in another tab would not do: a write there
+    " makes the editor forget the previous window.
     augroup mcp_vim_inside
       autocmd! User McpVimInside ++nested call s:run_job()
     augroup END

@@ -37,7 +37,7 @@ function! mcp_vim#link#connect(argument) abort
   endif
   call mcp_vim#link#disconnect()
   let g:mcp_vim_target = l:name
-  let s:link = {'host': l:host, 'port': l:port, 'token': l:token, 'name': l:name, 'wait': l:is_local ? 20 : 500,
+  let s:link = {'host': l:host, 'port': l:port, 'token': l:token, 'name': l:name, 'is_local': l:is_local,
         \ 'socket': {}, 'timer': -1, 'failures': 0, 'was_welcomed': 0, 'status': ''}
   call s:dial()
 endfunction
@@ -63,7 +63,10 @@ function! mcp_vim#link#status() abort
 endfunction
 
 function! s:dial(...) abort
-  let l:socket = mcp_vim#socket#open(s:link.host, s:link.port, s:link.wait,
+  " Vim stands still while it waits, so frequent attempts must be short.
+  let l:is_frequent = s:link.failures > 0 && s:link.failures <= s:QUICK_RETRIES
+  let l:wait = s:link.is_local ? 20 : l:is_frequent ? 100 : 1000
+  let l:socket = mcp_vim#socket#open(s:link.host, s:link.port, l:wait,
         \ function('s:on_lines'), function('s:on_close'))
   let s:link.socket = l:socket
   if empty(l:socket)
@@ -115,7 +118,7 @@ endfunction
 function! s:on_lines(socket, lines) abort
   for l:line in a:lines
     try
-      let [l:head, l:message] = json_decode(l:line)
+      let [l:head, l:message] = mcp_vim#socket#decode(l:line)
       let l:verb = l:head is# 'error' ? 'refusal' : l:message[0]
     catch
       return s:on_refusal(a:socket, 'what answers there is not mcp-vim; check the port')

@@ -47,9 +47,18 @@ function! mcp_vim#socket#close(socket) abort
   silent! call call(has('nvim') ? 'chanclose' : 'ch_close', [a:socket.channel])
 endfunction
 
+function! mcp_vim#socket#decode(line) abort
+  return json_decode(s:holds_raw_bytes() ? iconv(a:line, 'latin1', 'utf-8') : a:line)
+endfunction
+
+" Without a locale, Vim takes UTF-8 for Latin-1. The conversions that its JSON functions make must then be undone.
+function! s:holds_raw_bytes() abort
+  return &encoding ==# 'latin1' && v:ctype =~# '^\%(C\|POSIX\)\=$'
+endfunction
+
 function! s:encode(value) abort
   try
-    return json_encode(a:value)
+    return s:holds_raw_bytes() ? iconv(json_encode(a:value), 'utf-8', 'latin1') : json_encode(a:value)
   catch /E474:/
     " Neovim refuses text that is not UTF-8. Its other encoder leaves such bytes to the server.
     return luaeval('vim.json.encode(_A)', a:value)
