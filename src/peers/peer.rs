@@ -126,7 +126,7 @@ impl<S> Peer<S> {
         });
     }
 
-    /// Fails the open calls with `why`, drops what is not yet written, and closes the connection. The first cause counts.
+    /// Fails the open calls with `why`, drops what is unwritten, and closes the connection. The first cause counts.
     pub fn end(&self, why: &str) {
         self.end_with(why, Vec::new());
     }

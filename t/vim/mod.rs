@@ -1,14 +1,19 @@
 //! mcp-vim, with real Vim and real Neovim on a terminal.
 
-/// Declares each test once for Vim and once for Neovim. Its body gets the editor's program name.
+/// Makes two tests of each function: one that passes it `vim`, and one `nvim`.
 macro_rules! in_both_editors {
-    ($(fn $name:ident($program:ident) $body:block)*) => {
-        $(fn $name($program: &'static str) {
-            need_programs!($program);
-            $body
-        })*
-        mod vim { $(#[test] fn $name() { super::$name("vim") })* }
-        mod nvim { $(#[test] fn $name() { super::$name("nvim") })* }
+    ($($name:ident),* $(,)?) => {
+        in_both_editors!(@ vim: $($name)*);
+        in_both_editors!(@ nvim: $($name)*);
+    };
+    (@ $program:ident: $($name:ident)*) => {
+        mod $program {
+            $(#[test]
+            fn $name() {
+                need_programs!(stringify!($program));
+                super::$name(stringify!($program))
+            })*
+        }
     };
 }
 

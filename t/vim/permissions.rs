@@ -103,31 +103,34 @@ fn the_rules_in_the_manual_keep_open_and_save_within_a_project() {
     assert!(is_denied(&mut rig, "open", json!({"path": "b.txt"})));
 }
 
-in_both_editors! {
-    fn hidden_files_stay_hidden_although_the_user_has_them_open(program) {
-        let home = Home::create();
-        home.settings("[program mcp-vim]\nhide.env = *.env\n");
-        home.symlink(home.path("dotfiles/rules.ini"), home.config_dir().join("rules/vim-default.ini"));
-        home.write("dotfiles/rules.ini", format!("[rule]\ndecision=deny\naction=read\npath={}\n", home.absolute("private")));
-        home.symlink("../.ssh/id", "project/link");
-        let secrets = [".ssh/id", "project/x/a.env", "private/a", ".local/state/anyevent-mcp/a"];
-        secrets.iter().for_each(|path| home.write(path, "secret\n"));
-        let mut rig = Rig::with(home, program, super::rig::ALLOW_ALL);
-        for path in secrets.into_iter().chain(["project/link", ".config/anyevent-mcp/new.ini", "dotfiles/rules.ini"]) {
-            assert!(is_denied(&mut rig, "open", json!({"path": format!("../{path}")})), "{path}");
-        }
-        assert_eq!(rig.editor.eval("bufnr('$')"), 1);
-        rig.editor.type_keys(":set hidden\r:e ../private/a\r:e x/a.env\r:e ../dotfiles/rules.ini\r:e link\r");
-        rig.editor.type_keys(":vimgrep /secret/j link x/a.env\rV\x1b");
-        for buffer in 2..=5 {
-            assert!(is_denied(&mut rig, "read-lines", json!({"buffer": buffer, "ranges": ["%"]})));
-            assert!(is_denied(&mut rig, "grep", json!({"buffers": [1, buffer], "pattern": "."})));
-            rig.patch(buffer, "@@ -0 @@\n+x\n").assert_tool_error("Permission denied");
-            rig.edit("save", buffer, json!({})).assert_tool_error("Permission denied");
-        }
-        for (tool, arguments) in [("state", json!({})), ("diagnostics", json!({})), ("grep", json!({"pattern": "."}))] {
-            let text = rig.call(tool, arguments).text();
-            ["secret", "a.env", "private", "link", "rules"].iter().for_each(|part| assert_lacks(&text, part));
-        }
+in_both_editors!(hidden_files_stay_hidden_although_the_user_has_them_open,);
+
+fn hidden_files_stay_hidden_although_the_user_has_them_open(program: &str) {
+    let home = Home::create();
+    home.settings("[program mcp-vim]\nhide.env = *.env\n");
+    home.symlink(home.path("dotfiles/rules.ini"), home.config_dir().join("rules/vim-default.ini"));
+    home.write(
+        "dotfiles/rules.ini",
+        format!("[rule]\ndecision=deny\naction=read\npath={}\n", home.absolute("private")),
+    );
+    home.symlink("../.ssh/id", "project/link");
+    let secrets = [".ssh/id", "project/x/a.env", "private/a", ".local/state/anyevent-mcp/a"];
+    secrets.iter().for_each(|path| home.write(path, "secret\n"));
+    let mut rig = Rig::with(home, program, super::rig::ALLOW_ALL);
+    for path in secrets.into_iter().chain(["project/link", ".config/anyevent-mcp/new.ini", "dotfiles/rules.ini"]) {
+        assert!(is_denied(&mut rig, "open", json!({"path": format!("../{path}")})), "{path}");
+    }
+    assert_eq!(rig.editor.eval("bufnr('$')"), 1);
+    rig.editor.type_keys(":set hidden\r:e ../private/a\r:e x/a.env\r:e ../dotfiles/rules.ini\r:e link\r");
+    rig.editor.type_keys(":vimgrep /secret/j link x/a.env\rV\x1b");
+    for buffer in 2..=5 {
+        assert!(is_denied(&mut rig, "read-lines", json!({"buffer": buffer, "ranges": ["%"]})));
+        assert!(is_denied(&mut rig, "grep", json!({"buffers": [1, buffer], "pattern": "."})));
+        rig.patch(buffer, "@@ -0 @@\n+x\n").assert_tool_error("Permission denied");
+        rig.edit("save", buffer, json!({})).assert_tool_error("Permission denied");
+    }
+    for (tool, arguments) in [("state", json!({})), ("diagnostics", json!({})), ("grep", json!({"pattern": "."}))] {
+        let text = rig.call(tool, arguments).text();
+        ["secret", "a.env", "private", "link", "rules"].iter().for_each(|part| assert_lacks(&text, part));
     }
 }

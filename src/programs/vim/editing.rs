@@ -180,7 +180,8 @@ impl Run<Vim> for SetCursor {
 }
 
 tool! {
-    /// Run Ex commands and return their messages. What ran before an error stays done. Avoid commands that ask the user.
+    /// Run Ex commands and return their messages. What ran before an error stays done.
+    /// Avoid commands that ask the user.
     "ex" (Hints::CHANGES.open_world()) => pub struct Ex {
         /// The editor.
         target: String,

@@ -29,7 +29,8 @@ const PROGRAM: Program = Program {
     name: "mcp-vim",
     summary: "MCP server for the live buffers of Vim and Neovim",
     description: "Lets a model read and edit buffers, unsaved text included. Its port stays open beside --stdio. To \
-                  connect an editor, install the plugin and run :Mcp with the URL from --print-url and a name after it.",
+                  connect an editor, install the plugin and run :Mcp with the URL from --print-url and a \
+                  name after it.",
     settings: &[keys::PEERS, &[HIDE]],
     ..Program::EMPTY
 };
@@ -44,7 +45,7 @@ const SHORT_INSTRUCTIONS: &str = "The user's live Vim and Neovim buffers, with u
     An edit needs the buffer's current changedtick, and writes no file until save.";
 
 const FULL_INSTRUCTIONS: &str = "Each editor is a target, with its own buffer numbers. state shows its buffers, cursor \
-    and selection, and open loads another file. Read with read-lines or grep, and pass the changedtick that they return \
+    and selection, and open loads another file. Read with read-lines or grep, and pass the changedtick they return \
     to apply-diff or substitute. Each edit is one undo step, and returns the changedtick for the next. stale_buffer \
     means that the text has changed: read it again, and never just retry with the new number. Only set-cursor and ex \
     move the user's focus. Save only if the user wants that. Use ex only for what no other tool does. Buffers are \

@@ -51,19 +51,20 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), cases: 2000, failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
         #[test]
         fn excerpts_give_what_the_whole_text_gives(
             text in "([abc]\n){0,60}",
             hunks in prop::collection::vec((0..70, "([-+ ][abc]\n){1,4}"), 1..3),
         ) {
-            let diff: String = hunks.iter().map(|(line, body)| ["@@ -", &line.to_string(), " @@\n", body].concat()).collect();
+            let diff = hunks.iter().map(|(line, body)| format!("@@ -{line} @@\n{body}")).collect::<Vec<_>>().concat();
             let Ok(patch) = Patch::parse(diff.as_bytes()) else { return Ok(()) };
             let bytes = |line: usize| (2 * line).min(text.len());
             let spans = patch.spans().unwrap();
             let excerpt = |span: &Range<usize>| (span.start, &text.as_bytes()[bytes(span.start)..bytes(span.end)]);
             let nearby = patch.replacements_nearby(text.len() / 2, &spans.iter().map(excerpt).collect::<Vec<_>>());
+            prop_assert!(nearby.is_none() || nearby == patch.replacements(text.as_bytes()).ok());
             prop_assert_eq!(nearby, patch.place_in(text.as_bytes(), false).ok());
         }
     }

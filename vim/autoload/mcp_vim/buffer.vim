@@ -20,8 +20,10 @@ function! mcp_vim#buffer#load(buffer) abort
     return
   endif
   call mcp_vim#buffer#need_plain_file(mcp_vim#buffer#names(a:buffer)[1])
-  " The flag A keeps another editor's swap file from raising a prompt.
-  call mcp_vim#buffer#with_options({'shortmess': &shortmess . 'A'}, {-> execute('call bufload(' . a:buffer . ')')})
+  " The flag A keeps another editor's swap file from raising a prompt. As for a user, an error in an autocommand,
+  " or the lack of a place for the swap file, must not leave the buffer half loaded.
+  call mcp_vim#buffer#with_options({'shortmess': &shortmess . 'A'},
+        \ {-> execute('call bufload(' . a:buffer . ')', 'silent!')})
   if !bufloaded(a:buffer)
     throw 'rpc/cannot_load_buffer: the editor could not read the file'
   endif

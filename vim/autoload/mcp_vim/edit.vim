@@ -112,6 +112,8 @@ function! s:has_changed_on_disk() abort
     augroup END
     try
       execute 'checktime' bufnr('%')
+    catch /E11:/
+      " In the command-line window, the stamp is all that there is.
     finally
       autocmd! mcp_vim_disk FileChangedShell <buffer>
     endtry
@@ -196,7 +198,8 @@ function! s:close_undo_step() abort
 endfunction
 
 function! s:facts(buffer) abort
-  return {'buffer': a:buffer, 'changedtick': mcp_vim#buffer#tick(a:buffer), 'modified': getbufvar(a:buffer, '&modified')}
+  return {'buffer': a:buffer, 'changedtick': mcp_vim#buffer#tick(a:buffer),
+        \ 'modified': getbufvar(a:buffer, '&modified')}
 endfunction
 
 let &cpoptions = s:cpoptions

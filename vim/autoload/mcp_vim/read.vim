@@ -109,7 +109,8 @@ endfunction
 function! mcp_vim#read#grep(buffers, pattern, mode, max_results) abort
   let l:pattern = a:pattern
   if a:mode ==# 'word'
-    let l:pattern = '\V' . (a:pattern =~# '^\k' ? '\<' : '') . escape(a:pattern, '\') . (a:pattern =~# '\k$' ? '\>' : '')
+    let [l:before, l:after] = [a:pattern =~# '^\k' ? '\<' : '', a:pattern =~# '\k$' ? '\>' : '']
+    let l:pattern = '\V' . l:before . escape(a:pattern, '\') . l:after
   endif
   let l:matches = []
   for l:buffer in a:buffers
@@ -144,7 +145,8 @@ function! mcp_vim#read#diagnostics(buffer) abort
           \ '  severity = ({"error", "warning", "info", "hint"})[it.severity], source = it.source, code = it.code,',
           \ '} end, vim.diagnostic.get())']))
   endif
-  call filter(l:items, {_, item -> a:buffer is# v:null ? !item.buffer || bufexists(item.buffer) : item.buffer == a:buffer})
+  call filter(l:items,
+        \ {_, item -> a:buffer is# v:null ? !item.buffer || bufexists(item.buffer) : item.buffer == a:buffer})
   let [l:kept, l:names] = [l:items[: s:MAX_DIAGNOSTICS - 1], {0: ['', '']}]
   for l:item in l:kept
     if !has_key(l:names, l:item.buffer)

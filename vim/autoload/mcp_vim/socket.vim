@@ -53,7 +53,7 @@ endfunction
 
 " Without a locale, Vim takes UTF-8 for Latin-1. The conversions that its JSON functions make must then be undone.
 function! s:holds_raw_bytes() abort
-  return &encoding ==# 'latin1' && v:ctype =~# '^\%(C\|POSIX\)\=$'
+  return &encoding ==# 'latin1' && v:ctype =~# '^\%(C\|POSIX\)\=$' && &fileencodings !~? 'utf-8'
 endfunction
 
 function! s:encode(value) abort
