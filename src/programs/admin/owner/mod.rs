@@ -16,7 +16,7 @@ const LIFETIME: Opt = Opt::value("lifetime", "SECONDS", "How long the rule lasts
     .choices(&["indefinite", "900", "57600"]);
 
 /// Compact JSON as a line with the same meaning that is safe on a terminal too.
-fn json_line(json: impl ToString) -> String {
+pub(super) fn json_line(json: impl ToString) -> String {
     let mut line = String::new();
     for c in json.to_string().chars() {
         let is_plain = c == ' ' || c.is_ascii_graphic() || escape::line(c.encode_utf8(&mut [0; 4])).starts_with(c);
