@@ -1,5 +1,8 @@
 //! The makers' own programs read what `setup` wrote.
 //!
+//! None of them starts the server here: Codex's list never does, and the others do only in a folder that their user
+//! has trusted. `entries` has the handshake.
+//!
 //! Invariant: each runs only its command that lists servers, in a scratch home, with no variables but `HOME` and
 //! `PATH`, in a network namespace that has only loopback.
 
@@ -38,30 +41,33 @@ fn list(home: &Home, script: &str, options: &[&str]) -> (String, String) {
     (finished.stdout, finished.stderr)
 }
 
-#[test]
-fn claude_code_shows_us_connected() {
-    need_assistants!();
-    let home = Home::create();
-    home.write(".claude.json", "\u{FEFF}{\r\n  \"numStartups\": 1\r\n}\r\n");
-    setup(&home, &["claude-code", "project", "--write"]).assert_success();
-    let (listing, _) = list(&home, "@anthropic-ai/claude-code/cli-wrapper.cjs", &[]);
-    assert_contains(listing.lines().find(|line| line.starts_with("project:")).expect(&listing), " Connected");
+/// The entry as the lists spell it.
+fn listed(home: &Home, mode: &str) -> String {
+    let (program, workdir) = (built_program("mcp-fs"), home.absolute("project"));
+    format!("project: {} --stdio --name project --ask {mode} {workdir} ", program.display())
 }
 
 #[test]
-fn gemini_shows_us_connected() {
+fn claude_code_lists_our_command() {
+    need_assistants!();
+    let home = Home::create();
+    home.write(".claude.json", "\u{FEFF}{\r\n}\r\n");
+    setup(&home, &["claude-code", "project", "--write"]).assert_success();
+    assert_contains(&list(&home, "@anthropic-ai/claude-code/cli-wrapper.cjs", &[]).0, &listed(&home, "auto"));
+}
+
+#[test]
+fn gemini_lists_our_command() {
     need_assistants!();
     let home = Home::create();
     home.write(".gemini/settings.json", "{\n  // A comment.\n}\n");
-    home.write(".gemini/trustedFolders.json", json!({home.absolute("project"): "TRUST_FOLDER"}).to_string());
     setup(&home, &["gemini", "project", "--write"]).assert_success();
-    let listing = <[String; 2]>::from(list(&home, "@google/gemini-cli/bundle/gemini.js", &[])).concat();
-    assert_contains(listing.lines().find(|line| line.contains("project:")).expect(&listing), "- Connected");
+    let (stdout, stderr) = list(&home, "@google/gemini-cli/bundle/gemini.js", &[]);
+    assert_contains(&(stdout + &stderr), &listed(&home, "helper"));
 }
 
-/// Its list starts no server, so it can only show that the entry is understood.
 #[test]
-fn codex_shows_us_enabled() {
+fn codex_lists_our_command() {
     need_assistants!();
     let home = Home::create();
     home.write(".codex/config.toml", "# A comment.\r\n");

@@ -68,14 +68,24 @@ fn a_file_that_cannot_be_parsed_is_left_alone_and_its_line_named() {
 }
 
 #[test]
-fn what_the_client_may_refuse_is_merged_and_pointed_out() {
+fn what_the_client_would_refuse_is_merged_and_pointed_out() {
     let home = Home::create();
     home.write(".gemini/settings.json", "{\n  // fine\n  \"a\": 1,\n}\n");
     let merged = setup(&home, &["gemini", "project", "--write"]);
-    assert_contains(
-        &merged.assert_success().stderr,
-        "settings.json:16: gemini may refuse a file with a trailing comma",
-    );
+    assert_contains(&merged.assert_success().stderr, "settings.json:16: gemini refuses a file with a trailing comma");
+    assert_contains(&admin(&home, &["doctor"]).run().assert_failure("1 fault").stdout, "FAULT gemini: ");
+}
+
+#[test]
+fn replacing_an_entry_keeps_the_owners_restrictions() {
+    let home = Home::create();
+    let args =
+        ["--read-only", "/old", "--stdio", "--name=x", "--auto-deny", "exec", "--ask", "tty", "-s", "hide.a=b", "/b"];
+    home.write(".cursor/mcp.json", json!({"mcpServers": {"x": {"command": "mcp-fs", "args": args}}}).to_string());
+    setup(&home, &["cursor", "project", "--name", "x", "--write", "--replace"]).assert_success();
+    let kept = ["--read-only", "--auto-deny", "exec", "-s", "hide.a=b", &home.absolute("project")];
+    assert_eq!(entry(&home, "cursor", "x")["args"].as_array().unwrap()[5..], kept);
+    setup(&home, &["cursor", "project", "--name", "x", "--write"]).assert_success();
 }
 
 #[test]

@@ -64,9 +64,11 @@ fn build_mounts_the_toolchains_on_the_path_and_nothing_around_them() {
     home.write(".cargo/config.toml", "private");
     home.script(".nvm/v24/bin/node", "#!/bin/sh\ncat ~/.nvm/v24/lib/version\n");
     home.write(".nvm/v24/lib/version", "node\n");
+    home.script("work/bin/deno", "#!/bin/sh\necho deno\n");
+    home.write("work/notes", "private");
     home.script("zig", "#!/bin/sh\n");
     home.settings("[program mcp-fs]\nprepend-path = /usr/games\n");
-    let path = [".cargo/bin", ".nvm/v24/bin", ""].map(|dir| home.absolute(dir)).join(":");
+    let path = [".cargo/bin", ".nvm/v24/bin", "work/bin", ""].map(|dir| home.absolute(dir)).join(":");
     let build = || {
         let mut command = admin(&home, &["setup", "cursor", "project", "--write", "--policy", "build"]);
         command.env("PATH", format!("{path}:{SYSTEM_PATH}")).run()
@@ -76,9 +78,9 @@ fn build_mounts_the_toolchains_on_the_path_and_nothing_around_them() {
     assert_contains(&settings, "prepend-path = /usr/games:~/.cargo/bin:~/.nvm/v24/bin");
     build().assert_success();
     assert_eq!(home.read(SETTINGS), settings);
-    let script = "cargo; node; cat ~/.cargo/registry ~/.cargo/config.toml; touch ~/.rustup/planted";
+    let script = "cargo; node; deno; cat ~/work/notes ~/.cargo/registry ~/.cargo/config.toml; touch ~/.rustup/planted";
     let ran = session(&home).call("exec", json!({"argv": ["sh", "-c", script]})).object();
-    assert_eq!(ran["stdout"], "rust\nnode\nkept\n");
+    assert_eq!(ran["stdout"], "rust\nnode\ndeno\nkept\n");
     assert!(!home.exists(".rustup/planted") && !home.exists(".cargo/registry"));
     assert_lacks(&settings, "zig");
 }

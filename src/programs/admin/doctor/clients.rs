@@ -38,7 +38,11 @@ pub fn check<'a>(report: &Report, dirs: &Dirs, files: impl Iterator<Item = (&'a 
     for (client, file) in files {
         let topic = report.about(client.name);
         let found = topic.expect(store::read(&file).and_then(|text| {
-            client.doubt_about(&text, &file).into_iter().for_each(|doubt| topic.note(doubt));
+            match client.doubt_about(&text, &file) {
+                Some(doubt) if client.is_strict => topic.fault(doubt),
+                Some(doubt) => topic.note(doubt),
+                None => {}
+            }
             entries(client, &text, &file)
         }));
         has_none &= found.as_ref().is_some_and(Vec::is_empty);
@@ -135,8 +139,13 @@ impl Server<'_> {
 
     fn check_command(&self, mut launch: Launch) -> Result<()> {
         let (topic, command) = (self.topic, PathBuf::from(&launch.argv[0]));
-        let again = format!("run `anyevent-mcp setup {} DIR --write --replace`", self.client.name);
         let own = host::server_named(&command);
+        let again = match own {
+            Some("mcp-fs") => {
+                format!("run `anyevent-mcp setup {} DIR --name NAME --write --replace`", self.client.name)
+            }
+            _ => "set it in the entry's env".into(),
+        };
         if command.is_relative() && command.components().count() > 1 {
             topic
                 .note(format!("not tried: {} depends on where the client starts; give a full path", command.display()));

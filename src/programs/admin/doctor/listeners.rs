@@ -28,6 +28,9 @@ pub fn check(report: &Report, dirs: &Dirs, scopes: &[Scope]) {
         }
         check_certificate(&certificates, scope);
     }
+    if !scopes.is_empty() && scopes.iter().all(|scope| scope.settings.get("bind").is_none()) {
+        ports.ok("no setting names one");
+    }
     if cfg!(feature = "tls") {
         match tls::count_authorities() {
             Ok(count) => certificates.ok(format!("outgoing connections trust {count} authorities")),

@@ -1,7 +1,7 @@
 //! `doctor`: finds what is wrong, and says how to mend it.
 //!
-//! Invariant: it mends nothing, prints no token, and contacts no other machine. Of the commands in clients' files
-//! it starts only our own servers.
+//! Invariant: it mends nothing, prints no token, and calls no URL of another machine. Of the commands in clients'
+//! files it starts only our own servers.
 
 mod asking;
 mod clients;

@@ -46,6 +46,8 @@ enum Forms {
 pub struct Client {
     pub name: &'static str,
     pub format: Format,
+    /// Whether it was seen to refuse a file that goes beyond that format.
+    pub is_strict: bool,
     /// The member that holds the servers by name.
     pub servers: &'static str,
     pub passing: Passing,
@@ -62,16 +64,18 @@ pub const ALL: [Client; 6] = [
     Client {
         name: "claude-code",
         format: Format::Json(&[Extra::ByteOrderMark]),
+        is_strict: true,
         servers: "mcpServers",
         passing: Passing::Inherited,
         has_type: true,
-        next_step: "Restart Claude Code; `claude mcp list` shows the server.",
+        next_step: "Restart Claude Code; in a folder that it trusts, `claude mcp list` shows the server.",
         forms: Forms::Sometimes,
         place: (Some("CLAUDE_CONFIG_DIR"), "", ".claude.json"),
     },
     Client {
         name: "claude-desktop",
         format: Format::Json(&[]),
+        is_strict: false,
         servers: "mcpServers",
         passing: Passing::Copied,
         has_type: false,
@@ -82,6 +86,7 @@ pub const ALL: [Client; 6] = [
     Client {
         name: "codex",
         format: Format::Toml,
+        is_strict: true,
         servers: "mcp_servers",
         passing: Passing::Listed,
         has_type: false,
@@ -92,6 +97,7 @@ pub const ALL: [Client; 6] = [
     Client {
         name: "gemini",
         format: Format::Json(&[Extra::Comment]),
+        is_strict: true,
         servers: "mcpServers",
         passing: Passing::Referenced("${"),
         has_type: false,
@@ -102,6 +108,7 @@ pub const ALL: [Client; 6] = [
     Client {
         name: "cursor",
         format: Format::Json(&[]),
+        is_strict: false,
         servers: "mcpServers",
         passing: Passing::Referenced("${env:"),
         has_type: true,
@@ -112,6 +119,7 @@ pub const ALL: [Client; 6] = [
     Client {
         name: "vscode",
         format: Format::Json(&[Extra::ByteOrderMark, Extra::Comment, Extra::TrailingComma]),
+        is_strict: false,
         servers: "servers",
         passing: Passing::Inherited,
         has_type: true,
@@ -173,11 +181,12 @@ impl Client {
         }
     }
 
-    /// A warning if the text holds something beyond JSON that the client may refuse.
+    /// A warning if the text holds something beyond JSON that the client is not known to read.
     pub fn doubt_about(&self, text: &str, file: &Path) -> Option<String> {
         let Format::Json(known) = self.format else { return None };
         let document = json::Document::parse(text, file).ok()?;
         let (extra, line) = document.extras().find(|(extra, _)| !known.contains(extra))?;
-        Some(format!("{}:{line}: {} may refuse a file with {extra}; remove it", file.display(), self.name))
+        let verb = if self.is_strict { "refuses" } else { "may refuse" };
+        Some(format!("{}:{line}: {} {verb} a file with {extra}; remove it", file.display(), self.name))
     }
 }

@@ -11,6 +11,9 @@ use super::host::{self, LOGIN_VARIABLES};
 use crate::error::Result;
 use crate::text::escape;
 
+/// The options of mcp-fs that take no value.
+const FLAGS: [&str; 3] = ["--stdio", "--read-only", "--quiet"];
+
 /// One server in a client's file.
 pub struct Entry<'a> {
     client: &'a Client,
@@ -72,8 +75,29 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Carries over the variables that the owner added to `old`.
+/// The options in `args` that `setup` does not write, each with its value.
+fn added_options(args: &Value) -> Vec<Value> {
+    let (mut words, mut added) = (args.as_array().into_iter().flatten().peekable(), Vec::new());
+    let text = |word: &'_ Value| word.as_str().unwrap_or_default().to_owned();
+    while let Some(option) = words.next().map(text).filter(|word| word != "--") {
+        let takes_value =
+            (option.starts_with("--") && !option.contains('=') || option == "-s") && !FLAGS.contains(&&*option);
+        let value = words.next_if(|next| takes_value && !text(next).starts_with("--"));
+        let name = option.split('=').next().unwrap_or_default();
+        if option.starts_with('-') && !["--stdio", "--name", "--ask"].contains(&name) {
+            added.extend([option.into()].into_iter().chain(value.cloned()));
+        }
+    }
+    added
+}
+
+/// Carries over the options and variables that the owner added to `old`, which may be restrictions.
 fn keep_additions(old: &Value, wanted: &mut Map<String, Value>) {
+    if let Some(Value::Array(args)) = wanted.get_mut("args") {
+        let first_workdir = args.iter().position(|word| word.as_str().is_some_and(|word| word.starts_with('/')));
+        let at = first_workdir.unwrap_or(args.len());
+        args.splice(at..at, added_options(&old["args"]));
+    }
     let is_ours = |name: &str| host::lasting_variables().chain(LOGIN_VARIABLES).any(|ours| ours == name);
     if let Some(variables) = old["env"].as_object() {
         let merged = wanted.entry("env").or_insert(json!({}));

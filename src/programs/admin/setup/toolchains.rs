@@ -83,7 +83,7 @@ impl Instance<'_> {
     fn needs(&self, name: &str, program: &Path, cache: Option<&str>) -> Result<Vec<(String, String)>> {
         let (home, real) = (&self.dirs.home, paths::resolve(program));
         let directories = [program, &real].into_iter().filter_map(Path::parent);
-        let mut trees: Vec<PathBuf> = directories.map(|dir| sandbox::installation(dir, home).into()).collect();
+        let mut trees: Vec<PathBuf> = directories.map(|dir| installation(dir, home).into()).collect();
         let mut needs = Vec::new();
         if name == "cargo" && program.with_file_name("rustup").exists() {
             let moved = host::variable("RUSTUP_HOME");
@@ -138,6 +138,14 @@ impl Instance<'_> {
     fn spelt(&self, path: &Path) -> String {
         path.strip_prefix(&self.dirs.home).map_or(path.into(), |rest| Path::new("~").join(rest)).display().to_string()
     }
+}
+
+/// A `bin` among the owner's own files, as in `~/work/bin`, is mounted alone.
+fn installation<'a>(directory: &'a Path, home: &Path) -> &'a Path {
+    let top = sandbox::installation(directory, home);
+    let has_libraries =
+        ["lib", "libexec", "pkg/tool", "versions", "installs"].iter().any(|part| top.join(part).is_dir());
+    if has_libraries { top } else { directory }
 }
 
 /// Whether the owner has this value under any label, or has cancelled this key.
