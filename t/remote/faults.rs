@@ -94,6 +94,14 @@ fn both_ends_give_up_a_link_that_has_fallen_silent() {
 }
 
 #[test]
+fn a_quiet_command_is_not_taken_for_a_silent_link() {
+    need_ssh!();
+    let machines = Machines::new();
+    let mut fs = machines.serve(&["--link-timeout", "5", "--auto-allow", "*"]);
+    assert_eq!(fs.call("exec", json!({"argv": ["sleep", "6"]})).object()["exit"], 0);
+}
+
+#[test]
 fn nothing_outlives_the_server() {
     need_ssh!();
     for signal in [Signal::SIGKILL, Signal::SIGTERM] {

@@ -227,3 +227,14 @@ fn decode<T: DeserializeOwned>(line: &[u8]) -> Result<T> {
     let shown = || escape::shortened(&String::from_utf8_lossy(line), 80);
     serde_json::from_slice(line).map_err(|_| error!("it sent what is no message: {}", shown()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_that_a_client_spread_over_lines_travels_as_one() {
+        let spread = RawValue::from_string("{\n\"text\":\n\"a\\nb\"}".into()).unwrap();
+        assert_eq!(encode(&spread).unwrap(), b"{ \"text\": \"a\\nb\"}\n");
+    }
+}
