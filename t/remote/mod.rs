@@ -11,6 +11,7 @@ macro_rules! need_ssh {
 mod deciding;
 mod distrust;
 mod faults;
+mod jobs;
 mod starting;
 mod topics;
 

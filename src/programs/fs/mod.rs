@@ -115,10 +115,14 @@ impl Deref for Fs {
     }
 }
 
+fn is_offered(tool: &Definition, is_read_only: bool, is_isolated: bool) -> bool {
+    // Only a sandbox can keep a command from writing.
+    !is_read_only || tool.hints.read_only || (matches!(tool.name, "exec" | "job") && is_isolated)
+}
+
 impl Service for Fs {
     fn offers(&self, tool: &Definition) -> bool {
-        // Only a sandbox can keep a command from writing.
-        !self.read_only || tool.hints.read_only || (matches!(tool.name, "exec" | "job") && self.sandbox.is_isolated())
+        is_offered(tool, self.read_only, self.sandbox.is_isolated())
     }
 
     fn warm_up(&self) {

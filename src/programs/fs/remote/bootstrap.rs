@@ -39,7 +39,7 @@ impl Bootstrap {
             route.program.as_deref().unwrap_or_default(),
             far_end::ENTRY,
         ];
-        let quoted = arguments.map(|word| format!("'{}'", word.replace('\'', r"'\''")));
+        let quoted = arguments.map(escape::shell_word);
         Ok(Self { script: format!("set -- {}\n{}", quoted.join(" "), include_str!("bootstrap.sh")), executable })
     }
 

@@ -64,7 +64,7 @@ pub fn relay(link: &Arc<Link>, arguments: &Value, call: &Call) -> Result<Output>
                 };
                 match leave {
                     Ok(permit) => {
-                        if call.tool_name() == "exec" {
+                        if vetting::runs_command(call.tool_name()) {
                             link.expect_sequel(exchange.number, call.sequel());
                         }
                         let leave = Leave::new(permit.grants(), permit.hidden_paths(), permit.denied_paths());
@@ -98,6 +98,11 @@ pub fn relay(link: &Arc<Link>, arguments: &Value, call: &Call) -> Result<Output>
         Some(refusal) if !may_have_acted => Err(refusal),
         _ => Err(interrupted(link, call, &cause, may_have_acted && !call.is_read_only())),
     }
+}
+
+/// Whether the far end has jobs.
+pub fn is_busy(link: &Arc<Link>, cancel: &Cancel) -> bool {
+    matches!(Exchange::new(link, cancel).ask(Order::AskBusy), Ok(Report::Busy(true)))
 }
 
 fn out_of_turn() -> Error {

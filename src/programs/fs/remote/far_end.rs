@@ -53,7 +53,7 @@ fn serve(app: &App<Fs>) -> Result<()> {
     let setup: Setup = receiver.greeting().context(|| "the local mcp-fs did not introduce itself")?;
     receiver.set_patience(setup.patience);
     let (started, ready) = match start(app, &setup) {
-        Ok((server, fs)) => (Some((server.clone(), fs.clone())), Ok(describe(&server, &fs))),
+        Ok((server, fs)) => (Some((server, fs.clone())), Ok(describe(&fs))),
         Err(fault) => (None, Err(fault.to_string())),
     };
     sender.send(&wire::encode(&ready)?).context(unusable)?;
@@ -64,6 +64,9 @@ fn serve(app: &App<Fs>) -> Result<()> {
     let (crew, calls, (running, all_ended)) = (Crew::default(), Calls::default(), mpsc::channel::<()>());
     while let Ok((number, order)) = receiver.message::<(u64, Order)>() {
         let Order::Start(task) = order else {
+            if matches!(order, Order::AskBusy) {
+                sender.send(&wire::encode(&(number, Report::Busy(fs.jobs.is_busy())))?).ok();
+            }
             if let Some(call) = lock(&calls).get(&number) {
                 deliver(call, order);
             }
@@ -112,17 +115,13 @@ fn start(app: &App<Fs>, setup: &Setup) -> Result<(Arc<Server>, Arc<Fs>)> {
     })
 }
 
-fn describe(server: &Server, fs: &Fs) -> Ready {
+fn describe(fs: &Fs) -> Ready {
     let found = |it: &Configured| Found {
         argument: it.argument.clone(),
         logical: it.logical.to_string_lossy().into(),
         resolved: it.workdir.as_ref().map(|it| it.resolved.to_string_lossy().into()).map_err(Error::to_string),
     };
-    Ready {
-        tools: server.tools().map(|tool| tool.name.into()).collect(),
-        is_isolated: fs.sandbox.is_isolated(),
-        workdirs: fs.workdirs.all.iter().map(found).collect(),
-    }
+    Ready { is_isolated: fs.sandbox.is_isolated(), workdirs: fs.workdirs.all.iter().map(found).collect() }
 }
 
 /// The other end, as one call sees it.

@@ -16,10 +16,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Map, Value};
 
+use super::commands::busy;
 use crate::config::options::{self, Opt};
 use crate::config::{Layer, Setting};
 use crate::error::{Context, Error, Result};
-use crate::protocol::Output;
+use crate::protocol::{Output, RpcError};
 use crate::server::log::Log;
 use crate::server::tool::Definition;
 use crate::server::workdirs::{self, registry};
@@ -38,18 +39,21 @@ pub const OPTIONS: &[Opt] = &[
     Opt::value("link-timeout", "SECONDS", "How long either machine waits for a sign of the other. Default 60."),
 ];
 
-/// The settings of every server that bear on a tool's work.
+/// The options and settings of every server that bear on a tool's work.
+const SERVER_OPTIONS: [&str; 3] = ["name", "allow-tools", "deny-tools"];
 const RESULT_SETTINGS: [&str; 2] = ["max_result_bytes", "call_wait"];
 
 /// The state of a server in remote mode.
 struct Remote {
     route: Route,
     setup: Setup,
-    /// What the first link offered. A client keeps its list of tools.
-    tools: Vec<String>,
+    /// As on the first link, since a client keeps its list of tools.
+    is_isolated: bool,
     claim: registry::Claim,
     /// The latest link, or when and why the latest attempt failed.
     link: Mutex<Result<Arc<Link>, (Instant, Error)>>,
+    /// Held during an attempt.
+    connecting: Mutex<()>,
 }
 
 /// Connects, if the command line names a host.
@@ -83,7 +87,8 @@ impl Remote {
             bail!("name at least one directory of {host} to serve; see --help");
         }
         let claim = registry::claim(startup, directories.iter().map(|path| format!("{host}:{path}")).collect())?;
-        let is_forwarded = |name: &str| name == "name" || workdirs::OPTIONS.iter().any(|option| option.long == name);
+        let is_forwarded =
+            |name: &str| SERVER_OPTIONS.contains(&name) || workdirs::OPTIONS.iter().any(|option| option.long == name);
         let setup = Setup {
             options: args.in_order().filter(|(name, _)| is_forwarded(name)).map(spell_option).collect(),
             workdirs: directories.into_iter().map(Into::into).zip(claim.ids()).collect(),
@@ -91,7 +96,14 @@ impl Remote {
             patience,
         };
         let link = Link::open(&route, &setup, &Cancel::default())?;
-        Ok(Self { route, setup, tools: link.far.tools.clone(), claim, link: Mutex::new(Ok(link)) })
+        Ok(Self {
+            route,
+            setup,
+            is_isolated: link.far.is_isolated,
+            claim,
+            link: Mutex::new(Ok(link)),
+            connecting: Mutex::new(()),
+        })
     }
 
     fn run(&self, arguments: Value, call: &Call) -> Result<Output> {
@@ -106,15 +118,15 @@ impl Remote {
     /// Calls that arrive during an attempt share its outcome.
     fn open_link(&self, cancel: &Cancel) -> Result<Arc<Link>> {
         let arrived = Instant::now();
-        let mut latest = lock(&self.link);
-        match &*latest {
+        let _turn = lock(&self.connecting);
+        match &*lock(&self.link) {
             Ok(link) if link.is_open() => return Ok(Arc::clone(link)),
             Err((failed, cause)) if *failed > arrived => return Err(cause.clone()),
             _ => {}
         }
         let link = Link::open(&self.route, &self.setup, cancel);
         if !cancel.is_cancelled() {
-            *latest = link.clone().map_err(|cause| (Instant::now(), cause));
+            *lock(&self.link) = link.clone().map_err(|cause| (Instant::now(), cause));
         } else if let Ok(unwanted) = &link {
             unwanted.close();
             bail!("the call was cancelled");
@@ -122,9 +134,9 @@ impl Remote {
         link
     }
 
-    /// Nothing, also while an attempt is under way.
+    /// The latest link, which may have ended.
     fn current_link(&self) -> Option<Arc<Link>> {
-        self.link.try_lock().ok()?.clone().ok()
+        lock(&self.link).clone().ok()
     }
 
     /// Puts in what only this side knows.
@@ -144,8 +156,15 @@ impl Remote {
 
 impl Service for Remote {
     fn offers(&self, tool: &Definition) -> bool {
-        let could_be_offered = !self.setup.is_read_only() || tool.hints.read_only || tool.hints.open_world;
-        could_be_offered && self.tools.iter().any(|name| name == tool.name)
+        super::is_offered(tool, self.setup.is_read_only(), self.is_isolated)
+    }
+
+    fn capabilities(&self, call: &Call) -> Value {
+        busy::capabilities(call)
+    }
+
+    fn answer(&self, call: &Call) -> Option<Result<String, RpcError>> {
+        busy::answer(call, &|| self.current_link().is_some_and(|link| exchange::is_busy(&link, call.cancel())))
     }
 
     fn warm_up(&self) {

@@ -30,9 +30,8 @@ const MOST_NOTES: usize = 16;
 /// What is known about the far end of one link.
 pub struct Far {
     pub host: String,
-    pub tools: Vec<String>,
     workdirs: Workdirs,
-    is_isolated: bool,
+    pub is_isolated: bool,
     is_read_only: bool,
 }
 
@@ -41,7 +40,7 @@ pub struct Far {
 enum Reach {
     /// The arguments name both.
     Files,
-    /// They name the workdir.
+    /// They name the workdir of a command.
     Workdir,
     /// Both belong to a change or a job, which only the far end knows.
     Handle,
@@ -65,6 +64,11 @@ fn nature(tool: &str) -> (&'static [&'static str], Reach) {
     }
 }
 
+/// Whether a call of `tool` can leave a job behind.
+pub fn runs_command(tool: &str) -> bool {
+    nature(tool).1 == Reach::Workdir
+}
+
 impl Far {
     pub fn new(host: &str, setup: &Setup, ready: Ready) -> Result<Self> {
         let configured = |Found { argument, logical, resolved }| {
@@ -85,7 +89,7 @@ impl Far {
             _ => bail!("it runs without the sandbox"),
         };
         let (workdirs, is_read_only) = (Workdirs::of(workdirs), setup.is_read_only());
-        Ok(Self { host: host.into(), tools: ready.tools, workdirs, is_isolated, is_read_only })
+        Ok(Self { host: host.into(), workdirs, is_isolated, is_read_only })
     }
 
     /// The request to decide on. One that does not fit the call is recorded as denied.

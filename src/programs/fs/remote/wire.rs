@@ -52,7 +52,6 @@ impl Setup {
 /// The answer to it, unless the far end cannot start.
 #[derive(Serialize, Deserialize)]
 pub struct Ready {
-    pub tools: Vec<String>,
     pub is_isolated: bool,
     pub workdirs: Vec<Found>,
 }
@@ -76,6 +75,8 @@ pub enum Order {
     Permit(Leave, Duration),
     Deny,
     Cancel,
+    /// In place of a call: are there jobs?
+    AskBusy,
 }
 
 /// From the end that works.
@@ -85,6 +86,7 @@ pub enum Report {
         request: Box<Request>,
         manner: Manner,
     },
+    Busy(bool),
     Resolved(Vec<OsString>),
     Previewed(Result<Preview, String>),
     Progress(f64, Option<f64>, String),
