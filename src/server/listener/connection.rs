@@ -160,6 +160,10 @@ impl Listener {
         if let Some(guests) = self.server.service.guests().filter(|_| guests::asks_for_websocket(request)) {
             return guests::upgrade(self, guests, link, connection, request);
         }
+        // Before the origin is checked, as a userscript manager asks under its own.
+        if self.send_public_file(request, &mut exchange.responder()) {
+            return Ok(());
+        }
         admission::check_origin(&self.endpoint, request, &mut exchange.responder())?;
         if answer_without_token(request, &mut exchange.responder()) {
             return Ok(());
@@ -181,6 +185,14 @@ impl Listener {
             Route::Api(name) => api::serve(&visit, name),
             Route::Below(_) => Err(admission::unknown_path(&self.endpoint)),
         }
+    }
+
+    /// Says whether the request was for a file that guests need.
+    fn send_public_file(&self, request: &Request, responder: &mut Responder) -> bool {
+        let is_fetch = matches!(*request.method(), Method::GET | Method::HEAD) && !request.has_unread_body();
+        let name = request.path().rsplit('/').next().unwrap_or_default();
+        let file = self.server.service.guests().filter(|_| is_fetch).and_then(|guests| guests.public_file(name));
+        file.map(|(media_type, content)| responder.send(StatusCode::OK, media_type, content.as_bytes())).is_some()
     }
 
     fn refuse(&self, what: &str, link: &Link, responder: &mut Responder, Refusal { status, reason }: &Refusal) {

@@ -34,6 +34,11 @@ pub trait Guests: Sync {
     fn websocket(&self, _target: &str, _request: &Request, _guest: Guest) -> Result<()> {
         bail!("this server takes no WebSocket")
     }
+
+    /// The media type and content of a file that guests need, by the last segment of its path. It takes no token.
+    fn public_file(&self, _name: &str) -> Option<(&'static str, &'static str)> {
+        None
+    }
 }
 
 /// A connection that the program has taken over. Reading starts with what came right behind the opening.
@@ -136,12 +141,15 @@ pub(super) fn upgrade(
     request: &Request,
 ) -> Result<(), Refusal> {
     let (endpoint, roster) = (&listener.endpoint, listener.roster()?);
-    let (holder, target) =
-        match admission::authenticate(endpoint, &roster, request.path(), request.header("authorization"))? {
-            (holder, Route::Below(target)) => (holder, target),
-            (holder, Route::Mcp) => (holder, ""),
-            (_, Route::Api(_)) => return Err(admission::unknown_path(endpoint)),
-        };
+    // A browser can set no header but this one, and it may report a blocked URL to the page.
+    let offered = request.list(header::SEC_WEBSOCKET_PROTOCOL).find_map(|name| name.strip_prefix("bearer."));
+    let offered = offered.map(|token| format!("Bearer {token}"));
+    let authorization = request.header("authorization").or(offered.as_deref());
+    let (holder, target) = match admission::authenticate(endpoint, &roster, request.path(), authorization)? {
+        (holder, Route::Below(target)) => (holder, target),
+        (holder, Route::Mcp) => (holder, ""),
+        (_, Route::Api(_)) => return Err(admission::unknown_path(endpoint)),
+    };
     let served = guests.websocket(target, request, Guest::admit(listener, link, connection, holder)?);
     served.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, error.to_string()))
 }
