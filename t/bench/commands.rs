@@ -1,19 +1,29 @@
 //! Races `exec` of `true` against bare bubblewrap with the same mounts, and against srt.
+//! Also times a job's calls, and the proxy beside the open network.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
 use std::process::Command;
+use std::thread;
 use std::time::Duration;
 
 use crate::measure::{race, time_process};
 use crate::servers;
-use crate::support::{json, node};
+use crate::support::{Value, json, node};
 use crate::table::{Row, Table};
 use crate::trees::{Size, Tree};
 use crate::wire::Wire;
 
 pub fn run(table: &mut Table) {
-    if !table.wants("exec") {
-        return;
+    let suites: [(&str, fn(&mut Table)); 3] = [("exec", exec), ("jobs", jobs), ("proxy", proxy)];
+    for (name, suite) in suites {
+        if table.wants(name) {
+            suite(table);
+        }
     }
+}
+
+fn exec(table: &mut Table) {
     let tree = Tree::lay_out(Size::Small);
     tree.home.sh("git init -q");
     let mut server = Wire::open(&mut servers::ours(&tree.home, &tree.top));
@@ -27,8 +37,73 @@ pub fn run(table: &mut Table) {
     table.add(Row::new("exec/srt", "`exec` of `true`", ours).beside("`srt`", srt).at_most(0.02));
 }
 
+/// A server that allows everything, as these rows need more than the usual rules give.
+fn permissive(tree: &Tree) -> Wire {
+    Wire::open(servers::ours(&tree.home, &tree.top).args(["--auto-allow", "*"]))
+}
+
+fn jobs(table: &mut Table) {
+    let tree = Tree::lay_out(Size::Small);
+    let [mut polled, mut joined, mut plain] = [(); 3].map(|()| permissive(&tree));
+    let start =
+        |server: &mut Wire| server.call("exec", json!({"argv": ["sleep", "300"], "wait": 0})).1.object()["job"].clone();
+    let poll = json!({"operation": "poll", "id": start(&mut polled), "wait": 0});
+    let poll = || {
+        let (time, reply) = polled.call("job", poll.clone());
+        assert_eq!(reply.object()["running"], true);
+        time
+    };
+    let [poll] = race(20, 20, [Box::new(poll)]);
+    table.add(Row::new("jobs/poll", "A poll of a running job", poll));
+
+    let join = json!({"argv": ["true"], "join": start(&mut joined)});
+    let [ours, alone] = race(10, 5, [Box::new(|| succeed(&mut joined, &join)), Box::new(|| exec_true(&mut plain))]);
+    table.add(Row::new("jobs/join", "`exec` of `true` that joins a job", ours).beside("without `join`", alone));
+}
+
+fn proxy(table: &mut Table) {
+    let (tree, port) = (Tree::lay_out(Size::Small), serve_zeroes());
+    let [mut proxied, mut open] = [(); 2].map(|()| permissive(&tree));
+    let curl = |option: &str, path: &str| {
+        json!(["curl", "-fsS", "--fail-early", "-o", "/dev/null", option, format!("http://127.0.0.1:{port}/{path}")])
+    };
+    for (name, work, argv) in [
+        ("proxy/start", "`exec` of `true` with one host granted", json!(["true"])),
+        ("proxy/requests", "200 requests by curl through the proxy", curl("--no-proxytunnel", "1?[1-200]")),
+        ("proxy/tunnel", "256 MiB by curl through a tunnel", curl("--proxytunnel", "268435456")),
+    ] {
+        let [one, all] = ["network:127.0.0.1", "network"].map(|grant| json!({"argv": argv, "sandbox_grants": [grant]}));
+        let [ours, direct] =
+            race(5, 2, [Box::new(|| succeed(&mut proxied, &one)), Box::new(|| succeed(&mut open, &all))]);
+        table.add(Row::new(name, work, ours).beside("the grant `network`", direct));
+    }
+}
+
+/// Answers `GET /N` with N bytes, on one connection at a time. Returns its port.
+fn serve_zeroes() -> u16 {
+    let door = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (port, block) = (door.local_addr().unwrap().port(), vec![0; 1 << 20]);
+    thread::spawn(move || {
+        for mut peer in door.incoming().flatten() {
+            let lines = BufReader::new(&peer).lines().map_while(Result::ok);
+            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let size: usize = head[0].split(['/', '?', ' ']).nth(2).unwrap().parse().unwrap();
+            let head = format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {size}\r\n\r\n");
+            peer.write_all(head.as_bytes()).unwrap();
+            (0..size)
+                .step_by(block.len())
+                .for_each(|sent| peer.write_all(&block[..block.len().min(size - sent)]).unwrap());
+        }
+    });
+    port
+}
+
 fn exec_true(server: &mut Wire) -> Duration {
-    let (time, reply) = server.call("exec", json!({"argv": ["true"]}));
+    succeed(server, &json!({"argv": ["true"]}))
+}
+
+fn succeed(server: &mut Wire, arguments: &Value) -> Duration {
+    let (time, reply) = server.call("exec", arguments.clone());
     assert_eq!(reply.object()["exit"], 0);
     time
 }
