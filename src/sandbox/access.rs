@@ -22,6 +22,8 @@ pub struct Access {
     pub shared_tmp: Level,
     /// The most that anything of the host's is open, configured mounts included.
     pub ceiling: Level,
+    /// Whether the workdir is an overlay.
+    pub staged: bool,
     pub protected_write: bool,
     pub network: bool,
     /// Single hosts, without the whole network.
@@ -47,6 +49,7 @@ impl Access {
             world: level("world-read", "world-write"),
             shared_tmp: level("shared-tmp", "shared-tmp"),
             ceiling,
+            staged: false,
             protected_write: grants.contains("protected-write"),
             network: grants.contains("network"),
             proxy: !grants.contains("network") && grants.hosts().next().is_some(),

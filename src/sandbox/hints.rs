@@ -28,6 +28,7 @@ const NO_NETWORK: [&str; 12] = [
 
 const READ_ONLY: [&str; 2] = ["ead-only file system", "EROFS"];
 const BUSY: [&str; 2] = ["resource busy", "EBUSY"];
+const CROSS_DEVICE: [&str; 2] = ["cross-device link", "EXDEV"];
 
 /// Whether `output` tells of a change that a mount refused. Git can report one and still succeed.
 pub fn tells_of_refused_change(output: &str) -> bool {
@@ -59,11 +60,19 @@ impl Failure<'_> {
     fn missing_grants(&self) -> impl Iterator<Item = String> {
         let said = |parts: &[&str]| parts.iter().any(|part| self.output.contains(part));
         let (read_only, busy) = (said(&READ_ONLY), said(&BUSY));
-        let Access { workdir, ceiling, protected_write, network, proxy, ssh_agent, .. } = self.access;
-        let writes = workdir == Level::Write;
+        let Access { workdir, ceiling, staged, protected_write, network, proxy, ssh_agent, .. } = self.access;
+        let writes = workdir == Level::Write && !staged;
         let hints = [
-            (read_only && ceiling == Level::Read, "Nothing can be written in this server or by this tool."),
-            (read_only && ceiling == Level::Write && !writes, "To change the workdir, add workdir-write."),
+            (
+                (read_only || busy) && staged,
+                "A stage holds neither protected files nor what lies outside the workdir, such as a worktree's repository.",
+            ),
+            (said(&CROSS_DEVICE) && staged, "In a stage, a directory cannot be renamed; move it with mv."),
+            (read_only && ceiling == Level::Read && !staged, "Nothing can be written in this server or by this tool."),
+            (
+                read_only && ceiling == Level::Write && workdir != Level::Write,
+                "To change the workdir, add workdir-write.",
+            ),
             (
                 (read_only || busy) && writes && !protected_write,
                 "Hooks, repository configuration and clients' settings need protected-write.",
@@ -73,7 +82,7 @@ impl Failure<'_> {
                 "A cache in the home directory needs homedir-write, or the owner's setting cache.LABEL = PATH.",
             ),
             (
-                said(&["cross-device link", "EXDEV"]) && writes,
+                said(&CROSS_DEVICE) && writes,
                 "A directory above a hidden or protected file is a mount of its own; move files in or out with mv.",
             ),
             (

@@ -16,7 +16,7 @@ use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::waitpid;
-use nix::unistd::{Pid, getpid};
+use nix::unistd::{Pid, dup2_stdin, getpid};
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
@@ -182,7 +182,11 @@ fn run(order: &Order, line: &UnixStream) -> Ending {
         .process_group(0);
     let meter = Meter::start(&order.quota);
     match command.spawn() {
-        Ok(child) => supervise(Pid::from_raw(child.id() as i32), line, meter),
+        Ok(child) => {
+            // Whoever writes to the command must find out when it has closed its input.
+            let _ = dup2_stdin(std::io::stderr());
+            supervise(Pid::from_raw(child.id() as i32), line, meter)
+        }
         // The statuses and the first wording are those of a shell.
         Err(error) if error.kind() == ErrorKind::NotFound => {
             eprintln!("{}: command not found", shown(&order.argv[0]));

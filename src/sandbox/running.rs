@@ -114,7 +114,7 @@ impl Sandbox {
         };
         let (confined, (plan, watch)) = self.launcher.start(prepare, &streams, cancel)?;
         // A wider grant may have opened the workdir.
-        let access = Access { workdir: plan.level(&workdir.resolved), ..access };
+        let access = Access { workdir: plan.level(&workdir.resolved), staged: invocation.stage.is_some(), ..access };
         let proxy = (!granted.is_empty()).then(|| Proxy::start(confined.proxy_port()?, granted)).transpose();
         Ok(Running {
             proxy: ProxyGuard(proxy.context(|| "the proxy could not start, so the command was killed")?),

@@ -41,9 +41,10 @@ fn tls_goes_through_a_tunnel_untouched() {
         skip!("built without TLS");
     }
     let home = Home::create();
-    let certificates = Certificates::create(&home, "project/tls");
+    let certificates = Certificates::create(&home, "tls");
+    home.write("project/ca.pem", home.read(&certificates.authority));
     let server = Listening::fs(&home, &certificates.options());
-    let script = format!("curl -sS --cacert tls/ca.pem -w '%{{http_code}}' https://localhost:{}/health", server.port);
+    let script = format!("curl -sS --cacert ca.pem -w '%{{http_code}}' https://localhost:{}/health", server.port);
     assert!(home.fs().sh(&["workdir-read", "network:localhost"], &script).output().ends_with("200"));
 }
 

@@ -44,6 +44,7 @@ fn no_call_waits_longer_than_call_wait() {
 
 #[test]
 fn a_slow_version_control_client_becomes_a_job_too() {
+    need_level_1!();
     let home = Home::create();
     init_repository(&home);
     let client = home.script("project/slow-git", &format!("#!/bin/sh\n{AWAIT_GO}; echo late\n"));
@@ -55,6 +56,7 @@ fn a_slow_version_control_client_becomes_a_job_too() {
 
 #[test]
 fn unread_output_is_bounded_and_never_holds_the_job_up() {
+    need_level_1!();
     let home = Home::create();
     let mut fs = home.fs();
     let script = format!("{AWAIT_GO}; echo first; head -c 60000000 /dev/zero | tr '\\0' x; echo; echo last");
@@ -97,6 +99,7 @@ fn a_cancelled_poll_neither_stops_the_job_nor_takes_its_output() {
 
 #[test]
 fn at_the_cap_no_job_starts_and_nothing_is_lost() {
+    need_level_1!();
     let home = Home::create();
     let mut fs = home.fs_with(&["--set", "max_jobs=1", "--set", "call_wait=1"]);
     let mut first = Job::start(&mut fs, "sleep 600", json!({}));
@@ -112,6 +115,7 @@ fn at_the_cap_no_job_starts_and_nothing_is_lost() {
 
 #[test]
 fn only_so_many_ended_jobs_are_remembered_and_an_unread_one_longest() {
+    need_level_1!();
     let home = Home::create();
     let mut fs = home.fs();
     let mut unread = Job::start(&mut fs, &format!("{AWAIT_GO}; echo kept"), json!({}));

@@ -27,15 +27,16 @@ fn input_larger_than_a_pipe_arrives_whole() {
 
 #[test]
 fn a_job_that_does_not_read_is_said_to_have_taken_only_a_part() {
+    need_level_1!();
     let home = Home::create();
     let mut fs = home.fs_with(&["--set", "call_wait=1"]);
     let job = Job::start(&mut fs, "sleep 600", json!({"interactive": true}));
     let reply = fs.call("job", json!({"operation": "input", "id": job.id, "stdin": "x".repeat(2_000_000)}));
     reply.assert_tool_error("of 2000000 bytes; it is not reading now");
 
-    let mut deaf = Job::start(&mut fs, "exec <&-; echo deaf; sleep 600", json!({"interactive": true}));
-    deaf.expect(&mut fs, "deaf");
-    let reply = fs.call("job", json!({"operation": "input", "id": deaf.id, "stdin": "x"}));
+    let deaf = Job::start(&mut fs, "exec <&-; sleep 600", json!({"interactive": true}));
+    let input = json!({"operation": "input", "id": deaf.id, "stdin": "x", "wait": 0});
+    let reply = wait_for("a refusal", || Some(fs.call("job", input.clone())).filter(Reply::is_error));
     reply.assert_tool_error("the first 0 of 1 bytes; it has closed its input");
 }
 

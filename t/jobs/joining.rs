@@ -76,6 +76,7 @@ fn a_joining_command_is_asked_for_the_jobs_hosts_and_gets_no_more() {
 
 #[test]
 fn the_manuals_example_runs() {
+    need_level_1!();
     need_programs!("curl", "python3");
     let manual = std::fs::read_to_string(repository().join("docs/commands.md")).unwrap();
     let example = manual.split_once("## Jobs").unwrap().1.split("```").nth(1).unwrap();

@@ -52,6 +52,7 @@ fn what_a_job_plants_is_recorded_though_nobody_polls() {
 
 #[test]
 fn a_broker_does_not_stop_an_idle_server_before_its_job_is_done_and_seen() {
+    need_level_1!();
     let home = Home::create();
     let child = "stdio:mcp-fs --stdio --auto-allow '*' project";
     let options = ["--stdio", "--auto-allow", "*", "fs", child, "--idle", "0.1", "clock", child, "--idle", "0.4"];

@@ -23,6 +23,7 @@ fn memory_is_counted_over_all_processes() {
 
 #[test]
 fn memory_that_is_shared_by_forks_or_only_reserved_is_not_held_against_a_command() {
+    need_level_1!();
     need_programs!("perl");
     let home = Home::create();
     let mut fs = home.fs_with(&["--set", "limit.memory=64M"]);
@@ -40,6 +41,7 @@ fn files_in_private_directories_count_as_memory() {
 
 #[test]
 fn too_many_processes_are_stopped_and_each_command_is_counted_apart() {
+    need_level_1!();
     for home in homes() {
         let mut fs = home.fs_with(&["--set", "limit.processes=20"]);
         let ran = fs.sh(READ, "for n in $(seq 60); do sleep 600 & done; wait");

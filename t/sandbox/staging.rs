@@ -45,13 +45,14 @@ fn hidden_and_protected_files_stay_so() {
         let mut fs = home.fs_with(&["--set", "hide.key=key"]);
         for (script, part) in [
             ("cat a/key", "Permission denied"),
-            ("mv a b; cat b/key", "Permission denied"),
+            ("mv a b; cat b/key", "b/key"),
             ("ln a/key link", "cross-device"),
             ("echo x > .mcp.json", "Read-only"),
             ("touch .git/hooks/pre-commit", "Read-only"),
         ] {
             Ran(staged(&mut fs, true, READ, script).object()).assert_failed(part);
         }
+        assert_contains(&Ran(staged(&mut fs, true, READ, "rm .mcp.json").object()).notes(), "A stage holds neither");
         Ran(staged(&mut fs, true, READ, "git commit -q --allow-empty -m staged").object()).output();
         assert_eq!(home.sh("git -c safe.directory='*' log --format=%s"), "first\n");
     }

@@ -79,7 +79,7 @@ impl Allowed<'_> {
                     let job = place.fill(call, origin, follower.into_owned(), feed, view)?;
                     return match input {
                         Input::Open(bytes) => job.greet(call, &bytes, Patience::after_input(wait)),
-                        _ => job.report(call, Vec::new()),
+                        _ => job.greet(call, &[], Patience::of_poll(Some(Duration::ZERO))),
                     };
                 }
                 Err(why) if feed.is_some() => bail!("the command was killed: {why}"),

@@ -1,6 +1,6 @@
 //! One job: waiting for it, writing to it and joining it.
 //!
-//! Invariant: only `stop` and the timeout end a job. A cancelled poll takes none of its output.
+//! Invariant: a cancelled poll neither ends a job nor takes any of its output.
 
 use crate::error::{Context, Result};
 use crate::policy::Grants;
@@ -132,7 +132,7 @@ impl Job {
         lock(&self.loopback).clone().context(|| format!("nothing ran: cannot join job {}", self.id))
     }
 
-    /// The rest of the call that started an interactive job. If that is cancelled, nobody learns of the job.
+    /// The rest of the call that started it. If that is cancelled, nobody learns of the job, so it is stopped.
     pub fn greet(&self, call: &Call, bytes: &[u8], patience: Patience) -> Result<Output> {
         let notes = if bytes.is_empty() { None } else { self.write(call, bytes).err() };
         self.wait(call, patience);
