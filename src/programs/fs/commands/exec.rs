@@ -56,32 +56,28 @@ impl Argument for Staging {
 }
 
 tool! {
-    /// Run a program in a fresh sandbox, without a shell or terminal. Returns exit, stdout and stderr;
-    /// of long output, the start and the end. Background processes end with the command. One still running after
-    /// wait returns a job.
+    /// Run a program in a fresh sandbox, without a shell or terminal. Long output keeps its start and end.
+    /// Background processes end with it.
     "exec" (Hints::CHANGES.open_world()) => pub struct Exec {
-        /// Program and arguments. For shell syntax: ["sh","-c","..."].
+        /// For shell syntax: ["sh","-c","..."].
         argv: Vec<String>,
-        /// What it needs; default ["workdir-read"]. Builds and commits need workdir-write, downloads
-        /// network:HOST or network. The workdirs tool lists all grants.
+        /// Default ["workdir-read"]. Builds and commits need workdir-write, downloads network:HOST. See workdirs.
         sandbox_grants: Option<List<String>>,
-        /// Default: the workdir.
         cwd: Option<String>,
-        /// Extra variables.
         env: Option<BTreeMap<String, String>>,
         stdin: Option<String>,
         stdin_encoding: Option<Encoding>,
         /// Seconds, at most 21600. Over 300 asks for long-running.
         timeout: f64 = USUAL_TIMEOUT,
-        /// Seconds; by default and at most about 50.
+        /// Seconds until it becomes a job; at most 50.
         wait: Option<f64>,
-        /// Keep stdin open for job input.
+        /// Keep stdin open.
         interactive: Option<bool>,
         /// A job whose localhost to share.
         join: Option<String>,
-        /// true, or a change's ID: write to a copy of the workdir, with no write grant. Returns a change to apply.
+        /// true or a change's ID: write to a copy of the workdir, with no write grant.
         stage: Option<Staging>,
-        /// Keep only stdout lines that match this regex.
+        /// Regex for the stdout lines to keep.
         grep: Option<String>,
         /// Of stdout; default 2000.
         max_lines: Option<Between<1>>,

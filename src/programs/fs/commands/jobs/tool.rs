@@ -24,15 +24,15 @@ choice! {
 }
 
 tool! {
-    /// Follow commands that exec left running. Returns the output since the last result.
+    /// Follow what exec left running. Returns new output.
     "job" (Hints::CHANGES.open_world()) => pub struct JobTool {
         operation: Operation,
         id: Option<String>,
-        /// For input; add the newline yourself.
+        /// Include the newline.
         stdin: Option<String>,
-        /// For input: then end stdin.
+        /// End stdin.
         close: Option<bool>,
-        /// Seconds to wait for the end. Default: until it prints.
+        /// Seconds; default: until it prints.
         wait: Option<f64>,
     }
 }

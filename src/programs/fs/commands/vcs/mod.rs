@@ -53,7 +53,7 @@ macro_rules! vcs_tool {
 }
 
 vcs_tool! {
-    /// Show uncommitted changes. The backend is detected. Filter, limits and result are as for exec.
+    /// Show uncommitted changes. The backend is detected. Output as for exec.
     "vcs-diff" => Diff {
         /// Git only.
         staged: bool = false,
