@@ -24,6 +24,19 @@ impl Location {
         let decoded = text.contains(ESCAPE).then(|| decode(text)).flatten().filter(|path| spell(path) == text);
         Self(decoded.map_or_else(|| text.into(), PathBuf::from))
     }
+
+    /// As results spell it: from `workdir` if it lies inside, else whole.
+    pub fn shown_from(&self, workdir: &Path) -> Cow<'_, str> {
+        show(&self.0, workdir)
+    }
+}
+
+/// `path` for a message: from `workdir` if it lies inside, else whole.
+pub fn show<'a>(path: &'a Path, workdir: &Path) -> Cow<'a, str> {
+    match path.strip_prefix(workdir).unwrap_or(path) {
+        relative if relative.as_os_str().is_empty() => ".".into(),
+        relative => spell(relative),
+    }
 }
 
 /// How results spell `name`.

@@ -25,6 +25,7 @@ const LONGEST_WAIT_FOR_TURN: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE_MS: u8 = 20;
 const MOST_NAMES_COMPARED: usize = 2000;
 const LONGEST_PATH_SHOWN: usize = 500;
+const SPARE_PREFIX: &str = ".mcp-fs-";
 
 /// What a link at the end of a path means.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,9 +99,15 @@ impl<'a> Place<'a> {
         place
     }
 
+    /// The place of `name` in this one, which is open as `directory`.
+    pub fn child(&self, directory: &Arc<OwnedFd>, name: &OsStr) -> Self {
+        let (real, status) = (self.real.join(name), fs::status_in(directory, name));
+        Self { scope: self.scope, asked: self.asked, real, status, parent: Ok(Arc::clone(directory)) }
+    }
+
     /// An unused name in the same directory.
     pub fn spare_sibling(&self) -> Self {
-        let name = format!(".mcp-fs-{:016x}.tmp", u64::from_ne_bytes(random::bytes()));
+        let name = format!("{SPARE_PREFIX}{:016x}.tmp", u64::from_ne_bytes(random::bytes()));
         Self { real: self.real.with_file_name(name), status: Err(Errno::ENOENT), ..self.clone() }
     }
 
@@ -187,6 +194,10 @@ impl<'a> Place<'a> {
                     .refusal(verb, "the mode or owner of the file or its directory forbids it; `stat` shows modes");
             }
             Errno::EEXIST => return self.refusal(verb, "it already exists; remove it first, or choose another name"),
+            Errno::ECANCELED => {
+                return self.scope.carry_on().err().unwrap_or_else(|| self.refusal(verb, errno.desc()));
+            }
+            Errno::ENODATA => return self.refusal(verb, "another program changed it meanwhile; try again"),
             Errno::ENOTEMPTY => "; pass recursive=true to remove what it holds".into(),
             _ => String::new(),
         };
@@ -211,6 +222,11 @@ impl<'a> Place<'a> {
         let spelling = if found.is_ascii() { String::new() } else { format!(" (spelt {})", found.escape_default()) };
         Some(format!("; did you mean {}{spelling}?", self.scope.show(&path)))
     }
+}
+
+/// Whether `path` has a name that [`Place::spare_sibling`] gives.
+pub fn is_spare(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(SPARE_PREFIX.as_bytes()))
 }
 
 /// What is left of a name when case, the kind of blank and the make-up of accented letters do not count.

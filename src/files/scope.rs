@@ -1,12 +1,16 @@
 //! What one operation may touch, how much it may say and how long it may take.
 
-use super::location::spell;
+use super::location;
+use super::place::Place;
+use super::worker;
 use crate::error::Result;
 use crate::sandbox::Guard;
 use crate::text::budget::Budget;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::borrow::Cow;
-use std::os::fd::BorrowedFd;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -20,7 +24,7 @@ pub struct Scope<'a> {
     pub budget: Budget,
     pub deadline: Instant,
     /// Becomes readable when the server gives the call up.
-    pub lane: BorrowedFd<'a>,
+    pub lane: &'a UnixStream,
 }
 
 /// What an operation wants with a path.
@@ -38,10 +42,17 @@ impl Scope<'_> {
 
     /// `path` for a message.
     pub fn show<'p>(&self, path: &'p Path) -> Cow<'p, str> {
-        match self.relative(path) {
-            relative if relative.as_os_str().is_empty() => ".".into(),
-            relative => spell(relative),
-        }
+        location::show(path, self.workdir)
+    }
+
+    /// The place at a link-free path that needs no admission of its own.
+    pub fn at<'p>(&'p self, path: &'p Path) -> Place<'p> {
+        Place::at(self, path, path.into())
+    }
+
+    /// Has the server open the file of its own that the operation knows by this number.
+    pub fn fetch(&self, number: usize) -> Result<File> {
+        worker::fetch(self.lane, number)
     }
 
     /// Whether a walk must pass over the link-free `path`.
@@ -66,7 +77,7 @@ impl Scope<'_> {
 
     /// Waits for at most `pause`, and tells whether the call was cancelled.
     pub fn cancelled_within(&self, pause: PollTimeout) -> bool {
-        poll(&mut [PollFd::new(self.lane, PollFlags::POLLIN)], pause).is_ok_and(|ready| ready > 0)
+        poll(&mut [PollFd::new(self.lane.as_fd(), PollFlags::POLLIN)], pause).is_ok_and(|ready| ready > 0)
     }
 
     /// Fails if the work must stop now.

@@ -1,14 +1,14 @@
 //! System calls on files and descriptors. Those that take a name follow no link.
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, renameat};
+use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, OpenHow, ResolveFlag, fcntl, openat, openat2, renameat};
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmod, fchmodat, fstatat};
 use nix::{NixPath, Result};
 use std::ffi::{CStr, OsStr, OsString};
-use std::io::{IoSlice, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -122,19 +122,58 @@ pub fn entries(directory: impl AsFd) -> Result<Vec<(OsString, Kind)>> {
 
 /// Renames, unless the new name exists.
 pub fn rename_to_new(from: (impl AsFd, &OsStr), to: (impl AsFd, &OsStr)) -> Result<()> {
-    let (from_fd, to_fd) = (from.0.as_fd().as_raw_fd(), to.0.as_fd().as_raw_fd());
-    let status = from.1.with_nix_path(|old| {
-        // SAFETY: both names end in a NUL and outlive the call.
-        to.1.with_nix_path(|new| unsafe {
-            libc::syscall(libc::SYS_renameat2, from_fd, old.as_ptr(), to_fd, new.as_ptr(), libc::RENAME_NOREPLACE)
-        })
-    })??;
-    match Errno::result(status) {
+    match rename_with((from.0.as_fd(), from.1), (to.0.as_fd(), to.1), libc::RENAME_NOREPLACE) {
         // NFS and some FUSE file systems lack the flag.
         Err(Errno::EINVAL | Errno::ENOSYS) if status_in(&to.0, to.1).is_ok() => Err(Errno::EEXIST),
         Err(Errno::EINVAL | Errno::ENOSYS) => renameat(from.0, from.1, to.0, to.1),
-        other => other.map(drop),
+        other => other,
     }
+}
+
+/// Swaps what two names in `directory` stand for, in one step. Not every file system can.
+pub fn exchange(directory: BorrowedFd, one: &OsStr, other: &OsStr) -> Result<()> {
+    rename_with((directory, one), (directory, other), libc::RENAME_EXCHANGE)
+}
+
+fn rename_with(from: (BorrowedFd, &OsStr), to: (BorrowedFd, &OsStr), flags: libc::c_uint) -> Result<()> {
+    let status = from.1.with_nix_path(|old| {
+        // SAFETY: both names end in a NUL and outlive the call.
+        to.1.with_nix_path(|new| unsafe {
+            libc::syscall(libc::SYS_renameat2, from.0.as_raw_fd(), old.as_ptr(), to.0.as_raw_fd(), new.as_ptr(), flags)
+        })
+    })??;
+    Errno::result(status).map(drop)
+}
+
+/// Has the kernel start writing a file to the disk, without waiting for that.
+pub fn start_writeback(file: BorrowedFd) {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
+/// The number of `error`. A file that ended too soon counts as `ENODATA`.
+pub fn errno_of(error: &io::Error) -> Errno {
+    let unnumbered = if error.kind() == io::ErrorKind::UnexpectedEof { Errno::ENODATA } else { Errno::EIO };
+    error.raw_os_error().map_or(unnumbered, Errno::from_raw)
+}
+
+/// Locks one byte of a file that is open for writing, until every copy of this descriptor is closed.
+/// False if another holds it.
+pub fn try_lock_byte(file: BorrowedFd, offset: u64) -> bool {
+    // SAFETY: all zeroes is a valid `flock`.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    (lock.l_type, lock.l_start, lock.l_len) = (libc::F_WRLCK as _, offset as _, 1);
+    !matches!(fcntl(file, FcntlArg::F_OFD_SETLK(&lock)), Err(Errno::EAGAIN | Errno::EACCES))
+}
+
+/// Whether this directory in an overlay's upper layer hides the one below it.
+pub fn is_opaque(directory: &Path) -> bool {
+    let mut value = [0u8; 1];
+    let length = directory.with_nix_path(|path| {
+        // SAFETY: both names end in a NUL, and the pointer and length describe `value`.
+        unsafe { libc::lgetxattr(path.as_ptr(), c"user.overlay.opaque".as_ptr(), value.as_mut_ptr().cast(), 1) }
+    });
+    length == Ok(1) && value == *b"y"
 }
 
 /// Sets the mode of a name that is no link.
@@ -204,21 +243,32 @@ fn sized(call: impl Fn(*mut u8, usize) -> isize) -> Result<Vec<u8>> {
 
 /// Passes a descriptor to the process at the other end of a Unix socket.
 pub fn send_descriptor(socket: impl AsFd, descriptor: impl AsFd) -> Result<()> {
-    let descriptors = [descriptor.as_fd().as_raw_fd()];
-    let rights = [ControlMessage::ScmRights(&descriptors)];
-    sendmsg::<()>(socket.as_fd().as_raw_fd(), &[IoSlice::new(&[0])], &rights, MsgFlags::MSG_NOSIGNAL, None).map(drop)
+    send_with(socket.as_fd(), &[IoSlice::new(&[0])], Some(descriptor.as_fd())).map(drop)
 }
 
 /// The next descriptor that [`send_descriptor`] passed, or `None` once the other end is closed.
 pub fn receive_descriptor(socket: impl AsFd) -> Result<Option<OwnedFd>> {
-    let (mut byte, mut space) = ([0], nix::cmsg_space!(RawFd));
-    let mut buffers = [IoSliceMut::new(&mut byte)];
-    let message =
-        recvmsg::<()>(socket.as_fd().as_raw_fd(), &mut buffers, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
-    let Some(ControlMessageOwned::ScmRights(received)) = message.cmsgs()?.next() else { return Ok(None) };
+    receive_with(socket.as_fd(), &mut [0]).map(|(_, descriptor)| descriptor)
+}
+
+/// Writes to a Unix socket, and passes `descriptor` along. Returns how many bytes were taken.
+pub fn send_with(socket: BorrowedFd, bytes: &[IoSlice], descriptor: Option<BorrowedFd>) -> Result<usize> {
+    let descriptor = descriptor.map(|descriptor| [descriptor.as_raw_fd()]);
+    let rights = descriptor.as_ref().map(|descriptor| ControlMessage::ScmRights(descriptor));
+    sendmsg::<()>(socket.as_raw_fd(), bytes, rights.as_slice(), MsgFlags::MSG_NOSIGNAL, None)
+}
+
+/// Reads from a Unix socket. Returns the number of bytes, and the descriptor that came with them.
+pub fn receive_with(socket: BorrowedFd, buffer: &mut [u8]) -> Result<(usize, Option<OwnedFd>)> {
+    let mut space = nix::cmsg_space!(RawFd);
+    let mut buffers = [IoSliceMut::new(buffer)];
+    let message = recvmsg::<()>(socket.as_raw_fd(), &mut buffers, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
+    let Some(ControlMessageOwned::ScmRights(received)) = message.cmsgs()?.next() else {
+        return Ok((message.bytes, None));
+    };
     // SAFETY: the kernel has just made these descriptors, and nothing else knows them.
     let mut owned: Vec<_> = received.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).collect();
-    Ok(owned.pop())
+    Ok((message.bytes, owned.pop()))
 }
 
 /// Hands freed memory back to the kernel. The GNU allocator keeps it otherwise.

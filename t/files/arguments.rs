@@ -28,7 +28,7 @@ fn filler_counts_as_absent() {
     assert_eq!(grep(&mut fs, json!({"pattern": "x", "include": [""]})), "a:1:text\n");
     assert_eq!(fs.call("read-lines", json!({"path": "a", "ranges": [], "encoding": ""})).texts()[1], "text\n");
     let filled = json!({"path": "a", "chmod": "0600", "rename": "", "symlink": "", "truncate": null, "unlink": false});
-    assert_eq!(fs.call("path-op", filled).object(), json!({"done": ["chmod"]}));
+    assert_eq!(fs.call("path-op", filled).object()["done"], json!(["chmod"]));
 }
 
 #[test]

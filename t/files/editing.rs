@@ -12,7 +12,8 @@ fn edits_apply_in_order_and_return_their_diff() {
     let edits =
         json!([{"old": "one", "new": "two"}, {"old": "two", "new": "2", "all": true}, {"old": "end\n", "new": ""}]);
     let result = home.fs().call("file-edit", json!({"path": "a", "edits": edits})).object();
-    assert_eq!(result, json!({"bytes": 6, "diff": "@@ -1,4 +1,3 @@\n-one\n-two\n-two\n-end\n+2\n+2\n+2\n"}));
+    assert_eq!(result["bytes"], 6);
+    assert_eq!(result["diff"], "@@ -1,4 +1,3 @@\n-one\n-two\n-two\n-end\n+2\n+2\n+2\n");
     assert_eq!(home.read("project/a"), "2\n2\n2\n");
 }
 
@@ -55,7 +56,7 @@ fn a_patch_applies_wholly_or_not_at_all() {
         assert_refused(&home, &mut fs, "file-patch", json!({"path": "a", "diff": diff}), part);
     }
     let miscounted = "--- a/other\n+++ b/other\n@@ -1,7 +1,1 @@\n-a\n+A\n@@ -40,2 +9,9 @@\n-c\n+C\n+D";
-    assert_eq!(fs.call("file-patch", json!({"path": "a", "diff": miscounted})).object(), json!({"bytes": 18}));
+    assert_eq!(fs.call("file-patch", json!({"path": "a", "diff": miscounted})).object()["bytes"], 18);
     assert_eq!(home.read("project/a"), "A\nsame\nb\nsame\nC\nD\n");
 }
 

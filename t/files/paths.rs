@@ -12,7 +12,7 @@ fn each_operation_changes_what_it_names() {
     let mut fs = home.fs();
     let mut check = |arguments, done: &[&str], changed: &[&str]| {
         let before = home.snapshot("project");
-        assert_eq!(fs.call("path-op", arguments).object(), json!({"done": done}));
+        assert_eq!(fs.call("path-op", arguments).object()["done"], json!(done));
         assert_eq!(home.snapshot("project").changes_since(&before), changed);
     };
     check(json!({"path": "kept/x/y", "mkpath": "0777"}), &["mkpath"], &["kept/x", "kept/x/y"]);

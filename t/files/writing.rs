@@ -21,11 +21,11 @@ fn a_write_is_byte_exact_and_creates_parents() {
     let home = project(&[("full", "content")]);
     let (before, mut fs) = (home.snapshot("project"), home.fs());
     let mut write = |arguments| fs.call("file-write", arguments).object();
-    assert_eq!(write(json!({"path": "a/b/text", "text": "é\r\n", "data": ""})), json!({"bytes": 4}));
-    assert_eq!(write(json!({"path": "bytes", "text": "", "data": "AP8K"})), json!({"bytes": 3}));
-    assert_eq!(write(json!({"path": "full", "text": ""})), json!({"bytes": 0}));
-    assert_eq!(write(json!({"path": "log", "text": "1\n", "append": true})), json!({"bytes": 2}));
-    assert_eq!(write(json!({"path": "log", "text": "2\n", "append": true})), json!({"bytes": 2}));
+    assert_eq!(write(json!({"path": "a/b/text", "text": "é\r\n", "data": ""}))["bytes"], 4);
+    assert_eq!(write(json!({"path": "bytes", "text": "", "data": "AP8K"}))["bytes"], 3);
+    assert_eq!(write(json!({"path": "full", "text": ""}))["bytes"], 0);
+    assert_eq!(write(json!({"path": "log", "text": "1\n", "append": true}))["bytes"], 2);
+    assert_eq!(write(json!({"path": "log", "text": "2\n", "append": true}))["bytes"], 2);
     assert_eq!(["a/b/text", "full", "log"].map(|path| home.read(format!("project/{path}"))), ["é\r\n", "", "1\n2\n"]);
     assert_eq!(home.read_bytes("project/bytes"), b"\0\xFF\n");
     assert_eq!(home.snapshot("project").changes_since(&before), ["a", "a/b", "a/b/text", "bytes", "full", "log"]);

@@ -5,17 +5,21 @@
 
 mod install;
 
-use super::Location;
-use super::path_op::Journal;
+pub(super) use install::{release_replaced, take_after, version};
+
+use super::journal::{Journal, Step};
+use super::log::{self, Blob, Content, Entry, Node, Recorder};
 use super::place::{Link, Place};
 use super::read::read_at;
 use super::scope::{Access, Scope};
+use super::{Location, SET_ID_BITS};
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::text::budget::Budget;
 use crate::text::edit::{self, Edit};
 use crate::text::patch::Patch;
 use crate::text::{diff, hex};
+use install::Installer;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::stat::FileStat;
@@ -24,12 +28,13 @@ use sha2::{Digest, Sha256};
 use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::fs::File;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 
 /// A file is held in memory to be edited, patched or previewed.
 const LARGEST_LOADED: usize = 64 << 20;
 /// Room for the field names and the note on a cut diff.
-const FRAME_BYTES: usize = 200;
+const FRAME_BYTES: usize = 350;
 
 /// A change of content.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -71,6 +76,8 @@ pub struct Preview {
     /// It quotes the old content, so it is for local prompts only.
     pub diff: String,
     pub fingerprint: Fingerprint,
+    /// Why the change could not be undone, if so.
+    pub obstacle: Option<String>,
 }
 
 /// The file as it is before the change.
@@ -86,10 +93,12 @@ struct Changed {
     bytes: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     diff: Option<String>,
+    #[serde(flatten)]
+    receipt: log::Receipt,
 }
 
 impl Change {
-    pub(super) fn preview(&self, scope: &Scope) -> Result<Preview> {
+    pub(super) fn preview(&self, scope: &Scope, limit: u64) -> Result<Preview> {
         // A preview is made without the grants of the change, so what they decide is checked at the commit.
         let place = Place::locate(scope, &self.path, Link::Target, Access::Look)?;
         let mut old = self.open(&place, OFlag::O_RDONLY)?;
@@ -105,22 +114,24 @@ impl Change {
             _ => String::new(),
         };
         let diff = heading + &bounded_diff(content_of(old.as_ref()), &new, scope.budget);
-        Ok(Preview { diff, fingerprint: fingerprint(&place, old.as_ref()) })
+        let obstacle = self.obstacle(old.as_ref(), &new, limit);
+        Ok(Preview { diff, fingerprint: fingerprint(&place, old.as_ref()), obstacle })
     }
 
-    pub(super) fn commit(&self, scope: &Scope) -> Result<Output> {
+    pub(super) fn commit(&self, scope: &Scope, recorder: &mut Recorder) -> Result<Output> {
         loop {
-            if let Some(changed) = self.attempt(scope)? {
+            if let Some(changed) = self.attempt(scope, recorder)? {
                 return Ok(Output::object(&changed));
             }
+            recorder.reset();
             scope.carry_on()?;
         }
     }
 
     /// `None` if another change got there first. Nothing has then been done.
-    fn attempt(&self, scope: &Scope) -> Result<Option<Changed>> {
+    fn attempt(&self, scope: &Scope, recorder: &mut Recorder) -> Result<Option<Changed>> {
         let place = Place::locate(scope, &self.path, Link::Target, Access::Change)?;
-        let fail = |error| place.failure(self.verb(), error);
+        let fail = |error: io::Error| place.failure(self.verb(), error);
         let appends = matches!(self.how, How::Append);
         let mut old = self.open(&place, if appends { OFlag::O_WRONLY | OFlag::O_APPEND } else { OFlag::O_RDONLY })?;
         if let Some(old) = &mut old {
@@ -137,24 +148,52 @@ impl Change {
         let new = self.compute(&place, old.as_ref())?;
         let diff = matches!(self.how, How::Edit(_)).then(|| bounded_diff(content_of(old.as_ref()), &new, scope.budget));
         scope.carry_on()?;
-        match old {
-            Some(old) if appends => install::append(&old.file, &new).map_err(fail)?,
-            Some(old) if old.content.as_deref() == Some(&new) => {}
+        recorder.give_up(self.obstacle(old.as_ref(), &new, recorder.limit()));
+        let receipt = match old {
+            Some(old) if old.content.as_deref() == Some(&new) || (appends && new.is_empty()) => Default::default(),
             Some(old) => {
-                install::replace(&place, &old, &new).map_err(fail)?;
-                install::release(old.file);
+                let rewrite = self.record(&place, &old, &new, recorder).map_err(|errno| fail(errno.into()))?;
+                let receipt = recorder.seal(scope.workdir);
+                let installer = Installer { place: &place, content: &new, recorder, rewrite };
+                if appends { installer.append(&old) } else { installer.replace(old) }.map_err(fail)?;
+                receipt
             }
             None => {
-                let mut journal = Journal::default();
+                let mut journal = Journal::new(scope, recorder);
                 let place = journal.make_parents(place.clone(), self.verb())?;
-                match install::create(&place, &new) {
-                    Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => return Ok(None),
-                    other => other.map_err(fail)?,
+                let installer = Installer { place: &place, content: &new, recorder: journal.recorder, rewrite: None };
+                match installer.create() {
+                    Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(None),
+                    other => other.map_err(fail).inspect(|_| journal.keep())?,
                 }
-                journal.commit()?;
             }
-        }
-        Ok(Some(Changed { bytes: new.len(), diff }))
+        };
+        Ok(Some(Changed { bytes: new.len(), diff, receipt }))
+    }
+
+    fn obstacle(&self, old: Option<&Old>, new: &[u8], limit: u64) -> Option<String> {
+        let replaced = old.filter(|_| !matches!(self.how, How::Append)).map_or(0, |old| old.status.st_size as u64);
+        log::obstacle(replaced + new.len() as u64, limit)
+    }
+
+    /// Records what becomes of an existing file, and returns the step for doing that in place.
+    fn record(&self, place: &Place, old: &Old, new: &[u8], recorder: &mut Recorder) -> nix::Result<Option<Step>> {
+        let (mode, size) = (log::mode_of(&old.status), old.status.st_size as u64);
+        let (before, after) = if matches!(self.how, How::Append) {
+            let readable = place.open(OFlag::O_RDONLY).ok().filter(|_| recorder.keeps());
+            let checksum = readable.and_then(|file| log::checksum(&file.into(), size));
+            let before = Content { size, shared: size, checksum, blob: Blob::default() };
+            (before.clone(), Content { size: size + new.len() as u64, blob: recorder.keep(new)?, ..before })
+        } else {
+            let before = match &old.content {
+                Some(content) => recorder.keep(content)?,
+                None => recorder.keep_from(place.scope, &old.file, Blob::whole(size))?,
+            };
+            (Content::of(before), Content::of(recorder.keep(new)?))
+        };
+        let new_mode = mode & !SET_ID_BITS.bits();
+        recorder.record(Entry::new(&place.real, Node::File(mode, before.clone()), Node::File(new_mode, after.clone())));
+        Ok(recorder.keeps().then(|| Step::Rewrite { path: Location(place.real.clone()), before, after }))
     }
 
     fn verb(&self) -> &'static str {

@@ -1,108 +1,202 @@
-//! The change store.
+//! The change store, in the state directory: the segments of the log, and the staged changes.
+//!
+//! Invariant: a worker gets single open files of the store, never a directory. A change that a kill cut short
+//! is completed or taken back, under the grants that it had, before the next one in its workdir.
 
-use crate::config::Dirs;
-use crate::error::Result;
-use serde::Serialize;
-use serde_json::{Map, Value};
-use std::path::PathBuf;
+mod found;
+mod owner;
+mod segment;
+mod shelf;
+mod stage;
+mod upper;
 
-/// A staged change in which a command runs.
-pub struct Stage(String, PathBuf);
+pub use found::{Found, Verb};
+pub use owner::Owner;
+pub use shelf::{Listed, Origin, Shelf, State};
+pub use stage::Stage;
 
-impl Stage {
-    /// The change's ID.
-    pub fn id(&self) -> &str {
-        &self.0
-    }
+use super::log::{Intent, Keeping, Phase, Purpose, Record};
+use super::worker::{Loans, text_of};
+use super::{Caller, Operation, Workers};
+use crate::error::{Context, Result};
+use crate::policy::vocabulary::FS;
+use crate::policy::{Permit, Restrictions};
+use crate::protocol::Output;
+use crate::sandbox::Workdir;
+use crate::sys::cancel::Cancel;
+use crate::sys::lock;
+use crate::text::budget::Budget;
+use segment::{Lease, Segment};
+use std::fs::File;
+use std::sync::{Mutex, Once};
+use std::time::{Duration, Instant};
 
-    /// The overlay's upper directory.
-    pub fn upper(&self) -> PathBuf {
-        self.1.join("upper")
-    }
+const MOST_IDLE_LEASES: usize = 4;
+const TIME_TO_RECOVER: Duration = Duration::from_secs(300);
+const REPORT_BYTES: usize = 4000;
 
-    /// The overlay's work directory.
-    pub fn work(&self) -> PathBuf {
-        self.1.join("work")
-    }
-
-    /// The fields for the command's result.
-    pub fn finish(self) -> Map<String, Value> {
-        Map::from_iter([("change".into(), self.0.into())])
-    }
-
-    /// Makes the directories.
-    pub fn begin(state: &std::path::Path, id: Option<&str>) -> Result<Self> {
-        let id =
-            id.map_or_else(|| crate::text::hex(&crate::sys::random::bytes::<4>()), |id| id.replace(['/', '.'], ""));
-        let stage = Self(id.clone(), state.join("changes/staged").join(id));
-        crate::config::create_private_dir(&stage.upper())?;
-        crate::config::create_private_dir(&stage.work()).map(|()| stage)
-    }
+/// The store as one server uses it.
+pub struct Store {
+    /// Its files.
+    pub shelf: Shelf,
+    origin: Origin,
+    workers: Workers,
+    read_only: bool,
+    idle: Mutex<Vec<Lease>>,
+    recovered: Once,
 }
 
-/// Where a change stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum State {
-    Staged,
-    Running,
-    Done,
-    Undone,
-    NotKept,
-    Interrupted,
-}
-
-impl State {
-    /// The word for it.
-    pub fn name(self) -> &'static str {
-        ["staged", "running", "done", "undone", "not-kept", "interrupted"][self as usize]
-    }
-}
-
-/// What can be done with a change.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verb {
-    Undo,
-    Apply,
-    Discard,
-}
-
-/// A change in a list.
-#[derive(Debug, Serialize)]
-pub struct Listed {
-    pub id: String,
-    pub time: u64,
-    pub state: State,
-    pub what: String,
-    pub instance: String,
-    pub user: Option<String>,
-    pub workdir: String,
-    pub files: Vec<String>,
-    pub file_count: usize,
-    pub note: Option<String>,
-}
-
-/// The owner's view of all changes.
-pub struct Owner;
-
-impl Owner {
+impl Store {
     /// Opens nothing yet.
-    pub fn new(_: &Dirs) -> Self {
-        Self
+    pub fn new(shelf: Shelf, origin: Origin, workers: Workers, read_only: bool) -> Self {
+        Self { shelf, origin, workers, read_only, idle: Mutex::default(), recovered: Once::new() }
     }
 
-    /// The newest changes.
-    pub fn list(&self, _limit: usize) -> Result<Vec<Listed>> {
-        Ok(Vec::new())
+    /// Runs an operation that changes files, and records it.
+    pub fn run(&self, caller: &Caller, intent: &Intent, operation: &Operation, budget: Budget) -> Result<Output> {
+        self.run_lending(caller, intent, operation, None, budget)
     }
 
-    /// The diff of a change.
-    pub fn diff(&self, id: &str, _max_bytes: usize) -> Result<String> {
-        bail!("there is no change {id}")
+    fn run_lending(
+        &self,
+        caller: &Caller,
+        intent: &Intent,
+        operation: &Operation,
+        files: Option<&dyn Fn(usize) -> Result<File>>,
+        budget: Budget,
+    ) -> Result<Output> {
+        let mut lease =
+            self.lease().context(|| "nothing was changed, since the log that undo needs cannot be written")?;
+        let id = match &intent.purpose {
+            Purpose::Apply(id) => id.clone(),
+            _ => lease.next_id(),
+        };
+        let keeping = self.keeping(id, lease.end, intent);
+        let loans = Loans { log: Some((&lease.log, &keeping)), files };
+        let reply = self.workers.run_with(caller, operation, &loans, budget);
+        match (reply, Record::read(&lease.log, lease.end)) {
+            (Ok(reply), Ok(None)) => {
+                self.give_back(lease);
+                reply
+            }
+            (Ok(reply), Ok(Some(record))) if !record.is_unfinished() => {
+                // After a failure here the segment is let go, and the next recovery tries again.
+                if let Ok(stays) = self.follow_up(&lease.log, &lease.next_id(), record, &intent.purpose) {
+                    if stays {
+                        lease.advance(record);
+                    }
+                    self.give_back(lease);
+                }
+                reply
+            }
+            (reply, _) => {
+                let at = lease.end;
+                let outcome = self.recover_segment(lease.revoke(), at);
+                let state = match outcome {
+                    Ok(Some(note)) => note,
+                    Ok(None) => "The files are unchanged; try again.".into(),
+                    Err(error) => format!("The change may be half made ({error}); `changes` completes or reverts it."),
+                };
+                reply.and_then(|reply| reply).map_err(|error| error!("{error}. {state}"))
+            }
+        }
     }
 
-    /// Undoes, applies or discards a change.
-    pub fn operate(&self, id: &str, _: Verb) -> Result<String> {
-        bail!("there is no change {id}")
+    fn keeping(&self, id: String, at: u64, intent: &Intent) -> Keeping {
+        let intent = serde_json::value::to_raw_value(intent).expect("plain data");
+        Keeping { id, at, limit: self.shelf.change_limit(), intent }
+    }
+
+    fn lease(&self) -> Result<Lease> {
+        let idle = lock(&self.idle).pop();
+        match idle {
+            Some(lease) if !lease.is_spent(&self.shelf) => Ok(lease),
+            spent => {
+                spent.into_iter().for_each(|lease| self.give_back(lease));
+                Lease::create(&self.shelf, &self.origin)
+            }
+        }
+    }
+
+    fn give_back(&self, lease: Lease) {
+        if !lease.is_spent(&self.shelf) {
+            let mut idle = lock(&self.idle);
+            if idle.len() < MOST_IDLE_LEASES {
+                return idle.push(lease);
+            }
+        }
+        lease.close();
+        self.shelf.prune();
+    }
+
+    /// Does what is due once a record is finished, which may be done twice. Returns whether the record stays.
+    fn follow_up(&self, log: &File, id: &str, record: Record, purpose: &Purpose) -> Result<bool> {
+        match purpose {
+            Purpose::Apply(staged) if record.phase != Phase::Interrupted => self.shelf.mark_applied(staged, id)?,
+            Purpose::Undo(undone) if record.phase != Phase::Interrupted => {
+                self.shelf.mark_undone(undone)?;
+                return log.set_len(record.at).map(|()| false).context(|| "cannot shorten the log");
+            }
+            _ => {}
+        }
+        Ok(true)
+    }
+
+    /// Deals with what ended servers have left, the first time that it is called. Returns what is worth telling.
+    pub fn recover_once(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        self.recovered.call_once(|| {
+            notes = self.recover();
+            self.shelf.prune();
+        });
+        notes
+    }
+
+    /// The same at every call.
+    pub fn recover(&self) -> Vec<String> {
+        let recover = |segment| self.recover_segment(segment, u64::MAX).unwrap_or_else(|error| Some(error.to_string()));
+        self.shelf.abandoned().filter_map(recover).collect()
+    }
+
+    /// Finishes the last record of a segment, and closes that. Says what became of a record that was unfinished,
+    /// or that starts at `awaited`.
+    fn recover_segment(&self, segment: Segment, awaited: u64) -> Result<Option<String>> {
+        let fail = || "cannot read the change log";
+        let log = segment.outlast_worker()?;
+        let records: Vec<_> = segment.records().collect();
+        let Some(mut record) = records.last().copied() else {
+            segment.close(None);
+            return Ok(None);
+        };
+        let Ok(intent) = record.intent(&log) else {
+            // No step comes before the intent.
+            segment.close(Some(record.at));
+            return Ok(None);
+        };
+        let mut note = (record.at == awaited).then(|| "The change had been made, and stands.".to_owned());
+        if record.is_unfinished() {
+            let Some(workdir) = self.workdir_to_recover(&segment.origin, &intent) else { return Ok(None) };
+            let permit = Permit::new(FS.closure(&intent.grants), Restrictions::default());
+            let (deadline, cancel) = (Instant::now() + TIME_TO_RECOVER, Cancel::default());
+            let caller = Caller { permit: &permit, workdir: &workdir, deadline, cancel: &cancel };
+            let keeping = self.keeping(String::new(), record.at, &intent);
+            let loans = Loans { log: Some((&log, &keeping)), files: None };
+            let reply = self.workers.run_with(&caller, &Operation::Recover, &loans, Budget::of_result(REPORT_BYTES));
+            note = Some(text_of(reply.and_then(|reply| reply).context(|| "cannot revert an interrupted change")?));
+            record = Record::read(&log, record.at)
+                .context(fail)?
+                .filter(|it| !it.is_unfinished())
+                .ok_or_else(|| error!("{}", fail()))?;
+        }
+        self.follow_up(&log, &segment.id(records.len()), record, &intent.purpose)?;
+        segment.close(None);
+        Ok(note)
+    }
+
+    /// The workdir of an interrupted change, if our sandboxes can hold all that it may have touched.
+    fn workdir_to_recover(&self, origin: &Origin, intent: &Intent) -> Option<Workdir> {
+        let is_ours = |(_, resolved): &(_, _)| self.origin.workdir(resolved).is_some();
+        let reaches_all = !intent.grants.contains("all-workdirs-write") || origin.workdirs.iter().all(is_ours);
+        self.origin.workdir(&intent.workdir).filter(|_| reaches_all && !self.read_only)
     }
 }

@@ -3,7 +3,8 @@
 //! Invariant: a lane is used again only after a whole reply. Otherwise it is shut, and the worker
 //! looks for that before it changes anything, so an abandoned call never runs late.
 
-use super::wire::{self, Request, Setup};
+use super::Loans;
+use super::wire::{self, Request, Said, Setup};
 use crate::error::{Context, Error, Result};
 use crate::files::scope::OVERTIME;
 use crate::files::{Location, Operation};
@@ -48,8 +49,9 @@ impl Worker {
         drop(theirs);
         let setup = Setup { guard: process.guard.clone(), workdir: Location(workdir.resolved.clone()) };
         let worker = Self { control, idle_lanes: Mutex::default(), process };
-        match wire::send_setup(&worker.control, &setup).and_then(|()| wire::receive_reply(&worker.control)) {
-            Ok(greeting) => greeting.map(|_| worker),
+        match wire::send_setup(&worker.control, &setup).and_then(|()| wire::receive_said(&worker.control)) {
+            Ok(Said::Reply(Err(error))) => Err(error),
+            Ok(_) => Ok(worker),
             Err(error) => Err(worker.fate(&error)),
         }
     }
@@ -67,6 +69,7 @@ impl Worker {
     pub fn run(
         &self,
         operation: &Operation,
+        loans: &Loans,
         budget: Budget,
         time: Duration,
         cancel: &Cancel,
@@ -75,11 +78,10 @@ impl Worker {
         let hooked = Arc::clone(&lane);
         // The reply is still awaited, since the audit trail must say whether the change was made.
         let hook = cancel.on_cancel(move || drop(hooked.shutdown(Shutdown::Write)));
-        let sent = wire::send_request(&lane, &Request { operation, budget, time });
+        let (log, keeping) = loans.log.unzip();
+        let sent = wire::send_request(&lane, &Request { operation, budget, time, keeping }, log);
         let was_sent = sent.is_ok();
-        let reply = sent
-            .and_then(|()| wire::wait_for_message(&lane, Some(Instant::now() + time + OVERTIME + TIME_TO_REPORT)))
-            .and_then(|()| wire::receive_reply(&lane));
+        let reply = sent.and_then(|()| await_reply(&lane, loans, Instant::now() + time + OVERTIME + TIME_TO_REPORT));
         drop(hook);
         match reply {
             Ok(reply) => {
@@ -89,16 +91,20 @@ impl Worker {
                 Ok(reply)
             }
             Err(_) if !was_sent && cancel.is_cancelled() => Ok(Err(error!("the call was cancelled"))),
-            // A reset means that the other end was closed with data unread.
-            Err(error) if !was_sent || error.kind() == ErrorKind::ConnectionReset => Err(self.unread(&error)),
+            // A reset means that the other end was closed with data unread, which may also be a fetched file.
+            Err(error) if !was_sent || (error.kind() == ErrorKind::ConnectionReset && loans.files.is_none()) => {
+                Err(self.unread(&error))
+            }
             Err(error) => {
                 let next_step = match operation {
+                    // The log will tell.
+                    _ if log.is_some() => "",
                     Operation::Change(_) | Operation::Path(_) => {
-                        "look whether the change was made before you repeat it"
+                        "; look whether the change was made before you repeat it"
                     }
-                    _ => "try again",
+                    _ => "; try again",
                 };
-                Err(Failure::Lost(error!("{}; {next_step}", self.fate(&error))))
+                Err(Failure::Lost(error!("{}{next_step}", self.fate(&error))))
             }
         }
     }
@@ -130,6 +136,21 @@ impl Worker {
             ErrorKind::TimedOut | ErrorKind::WouldBlock => error!("the file worker did not answer in time"),
             ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe | ErrorKind::ConnectionReset => self.process.failure(),
             _ => error!("the file worker could not be reached: {error}"),
+        }
+    }
+}
+
+/// Hands the worker the files that it asks for, until it replies.
+fn await_reply(lane: &UnixStream, loans: &Loans, deadline: Instant) -> io::Result<Result<Output>> {
+    loop {
+        wire::wait_for_message(lane, Some(deadline))?;
+        match wire::receive_said(lane)? {
+            Said::Reply(reply) => return Ok(reply),
+            Said::Fetch(number) => {
+                let file = loans.files.map_or_else(|| bail!("this call has no files to lend"), |open| open(number));
+                // This fails once the call is cancelled, which the worker sees too.
+                let _ = wire::send_fetched(lane, &file);
+            }
         }
     }
 }

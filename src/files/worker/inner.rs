@@ -7,6 +7,8 @@
 
 use super::wire::{self, Request};
 use crate::error::Result;
+use crate::files::change;
+use crate::files::log::Recorder;
 use crate::files::scope::Scope;
 use crate::protocol::Output;
 use crate::sandbox::Guard;
@@ -60,12 +62,15 @@ fn accept_lanes() -> io::Result<()> {
 fn serve_lane(lane: &UnixStream, guard: &Guard, workdir: &Path) -> io::Result<()> {
     loop {
         wire::wait_for_message(lane, None)?;
-        let Request { operation, budget, time } = wire::receive_request(lane)?;
+        let (Request { operation, budget, time, keeping }, log) = wire::receive_request(lane)?;
         let started = Instant::now();
-        let scope = Scope { guard, workdir, budget, deadline: started + time, lane: lane.as_fd() };
-        let reply = catch_unwind(AssertUnwindSafe(|| operation.run(&scope)));
+        let scope = Scope { guard, workdir, budget, deadline: started + time, lane };
+        let mut recorder = Recorder::new(log.zip(keeping));
+        let reply = catch_unwind(AssertUnwindSafe(|| operation.run(&scope, &mut recorder)));
         let reply = reply.unwrap_or_else(|_| bail!("the file worker hit a bug; please report the call that caused it"));
+        let reply = recorder.close(reply);
         wire::send_reply(lane, &reply)?;
+        change::release_replaced();
         if started.elapsed() > LARGE_CALL {
             drop((operation, reply));
             fs::release_memory();

@@ -8,7 +8,9 @@ mod inner;
 mod wire;
 
 pub use inner::serve;
+pub(super) use wire::fetch;
 
+use super::log::Keeping;
 use super::{Change, Operation, Preview};
 use crate::error::{Context, Result};
 use crate::policy::{Permit, Restrictions};
@@ -18,6 +20,7 @@ use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 use crate::text::budget::Budget;
 use handle::{Failure, Worker};
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread;
@@ -27,7 +30,8 @@ const MOST_WORKERS: usize = 6;
 const IDLE_TIME: Duration = Duration::from_secs(300);
 /// An approval that came at the last moment still leaves time for the work.
 const LEAST_TIME: Duration = Duration::from_secs(3);
-const PREVIEW_BYTES: usize = 1 << 20;
+/// How much of a change a prompt can show.
+pub const PREVIEW_BYTES: usize = 1 << 20;
 
 /// On whose behalf an operation runs.
 pub struct Caller<'a> {
@@ -37,7 +41,17 @@ pub struct Caller<'a> {
     pub cancel: &'a Cancel,
 }
 
+/// The files of the state directory that a worker may use during one call. It never gets a directory.
+#[derive(Default)]
+pub(super) struct Loans<'a> {
+    /// The segment in which to record the change.
+    pub log: Option<(&'a File, &'a Keeping)>,
+    /// Opens a file for reading, by the number under which the operation knows it.
+    pub files: Option<&'a dyn Fn(usize) -> Result<File>>,
+}
+
 /// The workers of one server.
+#[derive(Clone)]
 pub struct Workers {
     sandbox: Arc<Sandbox>,
     pool: Arc<Mutex<Pool>>,
@@ -72,18 +86,33 @@ impl Workers {
         let _ = self.with_worker(permit, workdir, Worker::prepare_lane);
     }
 
-    /// Runs `operation` with the permit's grants.
+    /// Runs `operation` with the permit's grants, and keeps nothing for an undo.
     pub fn run(&self, caller: &Caller, operation: &Operation, budget: Budget) -> Result<Output> {
+        self.run_with(caller, operation, &Loans::default(), budget)?
+    }
+
+    /// The outer error is for a worker that gave no reply.
+    pub(super) fn run_with(
+        &self,
+        caller: &Caller,
+        operation: &Operation,
+        loans: &Loans,
+        budget: Budget,
+    ) -> Result<Result<Output>> {
         let time = caller.deadline.saturating_duration_since(Instant::now()).max(LEAST_TIME);
-        self.with_worker(caller.permit, caller.workdir, |worker| worker.run(operation, budget, time, caller.cancel))?
+        let run = |worker: &Worker| worker.run(operation, loans, budget, time, caller.cancel);
+        self.with_worker(caller.permit, caller.workdir, run)
     }
 
     /// What `change` would do. The permit needs no grant to write.
     pub fn preview(&self, caller: &Caller, change: &Change) -> Result<Preview> {
-        match self.run(caller, &Operation::Preview(change.clone()), Budget::of_result(PREVIEW_BYTES))? {
-            Output::Object(json) => serde_json::from_str(&json).context(|| "the file worker sent a broken preview"),
-            _ => bail!("the file worker sent no preview"),
-        }
+        self.preview_within(caller, change, u64::MAX)
+    }
+
+    /// The same for a change that is to be kept for an undo, if it takes at most `limit` bytes.
+    pub fn preview_within(&self, caller: &Caller, change: &Change, limit: u64) -> Result<Preview> {
+        let made = self.run(caller, &Operation::Preview(change.clone(), limit), Budget::of_result(PREVIEW_BYTES))?;
+        serde_json::from_str(&text_of(made)).context(|| "the file worker sent a broken preview")
     }
 
     fn with_worker<T>(
@@ -138,6 +167,15 @@ impl Workers {
             pool.has_reaper = thread::Builder::new().name("idle-workers".into()).spawn(move || reap(&shared)).is_ok();
         }
         slot
+    }
+}
+
+/// The text or the JSON of a reply.
+pub(super) fn text_of(reply: Output) -> String {
+    match reply {
+        Output::Object(json) => json,
+        Output::Text(items) => items.concat(),
+        _ => String::new(),
     }
 }
 

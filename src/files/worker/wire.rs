@@ -6,22 +6,27 @@
 //! Invariant: each side of a socket sends one message and then waits for the other's.
 
 use crate::error::{Error, Result};
+use crate::files::log::Keeping;
 use crate::files::{Location, Operation};
 use crate::protocol::Output;
 use crate::sandbox::GuardSpec;
+use crate::sys::fs;
 use crate::text::budget::Budget;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use std::io::{self, ErrorKind, IoSlice, Read, Write};
-use std::os::fd::AsFd;
+use std::fs::File;
+use std::io::{self, ErrorKind, IoSlice, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 const LONGEST_MESSAGE: usize = 64 << 20;
 /// Most messages take one read.
 const FIRST_READ_BYTES: usize = 8 << 10;
+/// The kernel takes no more in one call.
+const MOST_SLICES: usize = 1024;
 const LENGTH_BYTES: usize = size_of::<u32>();
 
 const JSON: u8 = b'J';
@@ -29,6 +34,8 @@ const TEXT: u8 = b'T';
 const OBJECT: u8 = b'O';
 const IMAGE: u8 = b'I';
 const ERROR: u8 = b'E';
+/// In the middle of a call: the worker asks for a file, and the server answers.
+const FETCH: u8 = b'F';
 
 /// What a worker is told once, before its first lane.
 #[derive(Serialize, Deserialize)]
@@ -38,10 +45,25 @@ pub struct Setup {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Request<O> {
+pub struct Request<O, K> {
     pub operation: O,
     pub budget: Budget,
     pub time: Duration,
+    /// With it comes the descriptor of the log.
+    pub keeping: Option<K>,
+}
+
+/// What a worker says during a call.
+pub enum Said {
+    Reply(Result<Output>),
+    /// It wants the file with this number.
+    Fetch(usize),
+}
+
+struct Message {
+    tag: u8,
+    parts: Vec<Vec<u8>>,
+    descriptor: Option<OwnedFd>,
 }
 
 pub fn send_setup(socket: &UnixStream, setup: &Setup) -> io::Result<()> {
@@ -49,23 +71,43 @@ pub fn send_setup(socket: &UnixStream, setup: &Setup) -> io::Result<()> {
 }
 
 pub fn receive_setup(socket: &UnixStream) -> io::Result<Setup> {
-    receive_json(socket).map(|(setup, _)| setup)
+    receive_json(socket).map(|(setup, ..)| setup)
 }
 
-pub fn send_request(socket: &UnixStream, request: &Request<&Operation>) -> io::Result<()> {
+pub fn send_request(
+    socket: &UnixStream,
+    request: &Request<&Operation, &Keeping>,
+    log: Option<&File>,
+) -> io::Result<()> {
     let bytes = match request.operation {
-        Operation::Preview(change) | Operation::Change(change) => &change.bytes[..],
+        Operation::Preview(change, _) | Operation::Change(change) => &change.bytes[..],
         _ => &[],
     };
-    send(socket, JSON, &[&serde_json::to_vec(request)?, bytes])
+    send_with(socket, JSON, &[&serde_json::to_vec(request)?, bytes], log.map(AsFd::as_fd))
 }
 
-pub fn receive_request(socket: &UnixStream) -> io::Result<Request<Operation>> {
-    let (mut request, bytes): (Request<Operation>, _) = receive_json(socket)?;
-    if let Operation::Preview(change) | Operation::Change(change) = &mut request.operation {
+pub fn receive_request(socket: &UnixStream) -> io::Result<(Request<Operation, Keeping>, Option<File>)> {
+    let (mut request, bytes, log): (Request<Operation, Keeping>, _, _) = receive_json(socket)?;
+    if let Operation::Preview(change, _) | Operation::Change(change) = &mut request.operation {
         change.bytes = bytes;
     }
-    Ok(request)
+    Ok((request, log.map(File::from)))
+}
+
+/// Has the server open the file that the operation knows by this number.
+pub fn fetch(socket: &UnixStream, number: usize) -> Result<File> {
+    match send(socket, FETCH, &[number.to_string().as_bytes()]).and_then(|()| receive(socket)) {
+        Ok(Message { descriptor: Some(file), .. }) => Ok(file.into()),
+        Ok(Message { parts, .. }) => Err(Error::new(String::from_utf8_lossy(&parts.concat()))),
+        Err(_) => bail!("the call was cancelled"),
+    }
+}
+
+pub fn send_fetched(socket: &UnixStream, file: &Result<File>) -> io::Result<()> {
+    match file {
+        Ok(file) => send_with(socket, FETCH, &[], Some(file.as_fd())),
+        Err(error) => send(socket, ERROR, &[error.message().as_bytes()]),
+    }
 }
 
 pub fn send_reply(socket: &UnixStream, reply: &Result<Output>) -> io::Result<()> {
@@ -78,16 +120,17 @@ pub fn send_reply(socket: &UnixStream, reply: &Result<Output>) -> io::Result<()>
     }
 }
 
-pub fn receive_reply(socket: &UnixStream) -> io::Result<Result<Output>> {
-    let (tag, parts) = receive(socket)?;
+pub fn receive_said(socket: &UnixStream) -> io::Result<Said> {
+    let Message { tag, parts, .. } = receive(socket)?;
     let mut texts: Vec<_> = parts.into_iter().map(String::from_utf8).collect::<Result<_, _>>().map_err(|_| broken())?;
-    Ok(match (tag, texts.len()) {
+    Ok(Said::Reply(match (tag, texts.len()) {
         (TEXT, _) => Ok(Output::Text(texts)),
         (OBJECT, 1) => Ok(Output::Object(texts.remove(0))),
         (IMAGE, 2) => Ok(Output::Image { mime_type: texts.remove(0), data: texts.remove(0) }),
         (ERROR, 1) => Err(Error::new(texts.remove(0))),
+        (FETCH, 1) => return texts[0].parse().map(Said::Fetch).map_err(|_| broken()),
         _ => return Err(broken()),
-    })
+    }))
 }
 
 /// Waits until there is something to read. A blocking read would also be woken, for nothing, when the
@@ -104,12 +147,17 @@ pub fn wait_for_message(socket: &UnixStream, deadline: Option<Instant>) -> io::R
     }
 }
 
-fn receive_json<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<(T, Vec<u8>)> {
-    let [json, bytes] = receive(socket)?.1.try_into().map_err(|_| broken())?;
-    Ok((serde_json::from_slice(&json)?, bytes))
+fn receive_json<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<(T, Vec<u8>, Option<OwnedFd>)> {
+    let Message { parts, descriptor, .. } = receive(socket)?;
+    let [json, bytes] = parts.try_into().map_err(|_| broken())?;
+    Ok((serde_json::from_slice(&json)?, bytes, descriptor))
 }
 
-fn send(mut socket: &UnixStream, tag: u8, parts: &[&[u8]]) -> io::Result<()> {
+fn send(socket: &UnixStream, tag: u8, parts: &[&[u8]]) -> io::Result<()> {
+    send_with(socket, tag, parts, None)
+}
+
+fn send_with(socket: &UnixStream, tag: u8, parts: &[&[u8]], mut descriptor: Option<BorrowedFd>) -> io::Result<()> {
     let prefix = |length: usize| (length as u32).to_ne_bytes();
     let total = prefix(1 + parts.iter().map(|part| LENGTH_BYTES + part.len()).sum::<usize>());
     let (tag, lengths): (_, Vec<_>) = ([tag], parts.iter().map(|part| prefix(part.len())).collect());
@@ -117,20 +165,23 @@ fn send(mut socket: &UnixStream, tag: u8, parts: &[&[u8]]) -> io::Result<()> {
     let mut slices: Vec<_> = [&total[..], &tag].into_iter().chain(body).map(IoSlice::new).collect();
     let mut unsent = &mut slices[..];
     while !unsent.is_empty() {
-        match socket.write_vectored(unsent) {
-            Ok(sent) => IoSlice::advance_slices(&mut unsent, sent),
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
+        match fs::send_with(socket.as_fd(), &unsent[..unsent.len().min(MOST_SLICES)], descriptor) {
+            Ok(sent) => {
+                IoSlice::advance_slices(&mut unsent, sent);
+                descriptor = None;
+            }
+            Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno.into()),
         }
     }
     Ok(())
 }
 
-fn receive(mut socket: &UnixStream) -> io::Result<(u8, Vec<Vec<u8>>)> {
+fn receive(socket: &UnixStream) -> io::Result<Message> {
     let mut first = [0; FIRST_READ_BYTES];
-    let filled = loop {
-        match socket.read(&mut first) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+    let (filled, descriptor) = loop {
+        match fs::receive_with(socket.as_fd(), &mut first) {
+            Err(Errno::EINTR) => {}
             other => break other?,
         }
     };
@@ -145,7 +196,7 @@ fn receive(mut socket: &UnixStream) -> io::Result<(u8, Vec<Vec<u8>>)> {
         source.read_exact(&mut part)?;
         parts.push(part);
     }
-    Ok((tag[0], parts))
+    Ok(Message { tag: tag[0], parts, descriptor })
 }
 
 fn read_length(source: &mut impl Read, most: usize) -> io::Result<usize> {

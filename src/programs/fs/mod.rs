@@ -55,7 +55,8 @@ const SHORT_INSTRUCTIONS: &str = "Files and commands in the owner's workdirs, in
 const FULL_INSTRUCTIONS: &str = "Call workdirs first. With several workdirs, pass an ID as workdir; relative paths \
     start there. Each call needs the owner's permission, from a rule or a prompt that shows your reason. exec can only \
     read the workdir unless sandbox_grants asks for more: ask for the least that will do. A cut result says how to get \
-    the rest. Hidden files, such as credentials, stay closed under every grant.";
+    the rest. Hidden files, such as credentials, stay closed under every grant. change-op undoes the change that a \
+    file tool returns. exec with stage writes to a copy: see its diff with changes, then apply or discard it.";
 
 /// The state of the server.
 struct Fs {
@@ -103,7 +104,7 @@ fn exec_cmd(startup: &Startup, grants: &str) -> Result<ExitCode> {
 
 impl Fs {
     fn new(startup: &Startup, places: Places) -> Result<Self> {
-        Ok(Self { places, changes: changes::Changes::new(startup)?, jobs: commands::Jobs::new(startup)? })
+        Ok(Self { changes: changes::Changes::new(startup, &places)?, places, jobs: commands::Jobs::new(startup)? })
     }
 }
 
@@ -126,6 +127,7 @@ impl Service for Fs {
     }
 
     fn warm_up(&self) {
+        self.changes.store();
         self.places.warm_up();
     }
 

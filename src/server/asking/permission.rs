@@ -59,7 +59,12 @@ impl Asking {
         let policy = &call.server.policy;
         let mut prompt = Prompt::new(self.asker.server(), request, policy, verdict)?;
         prompt.multibroker_alias = env::var(ALIAS_VARIABLE).ok().filter(|alias| !alias.is_empty());
-        let preview = preview.map_or(Ok(Preview::default()), |preview| preview(verdict));
+        let mut preview = preview.map_or(Ok(Preview::default()), |preview| preview(verdict));
+        // A warning quotes no file, so every kind of prompt shows it.
+        if let Ok(Preview { details, .. }) = &mut preview {
+            prompt.facts.extend(details.iter().filter(|(label, _)| label == Request::WARNING).cloned());
+            details.retain(|(label, _)| label != Request::WARNING);
+        }
         let tested = Request { details: Vec::new(), reason: String::new(), ..request.clone() };
         let fingerprint = preview.as_ref().ok().map(|preview| &preview.fingerprint);
         let key =

@@ -2,7 +2,7 @@
 //!
 //! Invariant: if a person was asked, the change is made only to the file as it was previewed.
 
-use super::{Errand, Fs, Use, at_most, names_directory};
+use super::{Errand, Fs, Use, at_most, changes, names_directory};
 use crate::error::{Context, Result};
 use crate::files::{Change, How, Operation};
 use crate::policy::Permit;
@@ -122,15 +122,18 @@ impl Errand<'_> {
 
         let previewed = Cell::new(None);
         let preview = |permit: &Permit| {
-            let made = self.fs.workers.preview(&self.caller(permit), &change);
+            let made = self.fs.workers.preview_within(&self.caller(permit), &change, self.undo_limit());
             previewed.set(Some(made.as_ref().map(|made| made.fingerprint.clone()).map_err(Clone::clone)));
             let made = made?;
             let diff = if made.diff.is_empty() { "[No line changes.]" } else { &made.diff };
-            Ok(Preview { details: vec![detail(CHANGE_LABEL, diff)], fingerprint: made.fingerprint.to_string() })
+            let details =
+                [detail(CHANGE_LABEL, diff)].into_iter().chain(made.obstacle.as_deref().map(changes::warning));
+            Ok(Preview { details: details.collect(), fingerprint: made.fingerprint.to_string() })
         };
+        let intent = self.intent(&request);
         let permit = self.fs.authorize_change(self.call, self.workdir, request, &preview)?;
         // Only now may the caller learn why a preview failed, since the reason can quote the file.
         change.expected = previewed.take().transpose()?;
-        self.run(&permit, &Operation::Change(change), None)
+        self.record(&permit, intent, &Operation::Change(change))
     }
 }

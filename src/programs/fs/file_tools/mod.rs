@@ -7,18 +7,16 @@ mod path_op;
 mod reading;
 mod walking;
 
-use super::Fs;
 use super::requests::Use;
+use super::{Fs, changes};
 use crate::error::Result;
-use crate::files::{Caller, Location, Operation};
+use crate::files::{Caller, Intent, Location, Operation};
 use crate::policy::{Permit, Request};
 use crate::protocol::Output;
 use crate::sandbox::Workdir;
+use crate::server::workdirs::parse_path;
 use crate::server::{Call, Tools};
 use std::path::Path;
-
-/// The kernel's limit, without its NUL.
-const LONGEST_PATH: usize = 4095;
 
 /// Adds the ten tools.
 pub fn add(tools: &mut Tools<Fs>) {
@@ -37,6 +35,8 @@ struct Errand<'a> {
 
 impl<'a> Errand<'a> {
     fn new(fs: &'a Fs, call: &'a Call) -> Result<Self> {
+        // Not even a read may see what a killed server left half made.
+        fs.changes.store();
         Ok(Self { fs, call, workdir: fs.workdir(call)? })
     }
 
@@ -58,17 +58,24 @@ impl<'a> Errand<'a> {
         self.run(&self.fs.authorize(self.call, self.workdir, request)?, operation, None)
     }
 
+    fn intent(&self, request: &Request) -> Intent {
+        changes::intent(self.call, self.workdir, self.call.tool_name(), request)
+    }
+
+    /// The most that a change may take and still be kept.
+    fn undo_limit(&self) -> u64 {
+        self.fs.changes.store().shelf.change_limit()
+    }
+
+    /// Runs an operation that changes files, and keeps what undoing it needs.
+    fn record(&self, permit: &Permit, intent: Intent, operation: &Operation) -> Result<Output> {
+        // A person may have taken long to answer.
+        let intent = Intent { time: crate::sys::clock::now().as_millis() as u64, ..intent };
+        self.fs.changes.store().run(&self.caller(permit), &intent, operation, self.call.budget(None))
+    }
+
     fn run(&self, permit: &Permit, operation: &Operation, max_bytes: Option<u64>) -> Result<Output> {
         self.fs.workers.run(&self.caller(permit), operation, self.call.budget(max_bytes))
-    }
-}
-
-fn parse_path(text: &str) -> Result<Location> {
-    let path = Location::parse(text);
-    match path.as_os_str().as_encoded_bytes() {
-        bytes if bytes.contains(&0) => bail!("a path cannot have a NUL character; remove it"),
-        bytes if bytes.len() > LONGEST_PATH => bail!("a path cannot be longer than {LONGEST_PATH} bytes"),
-        _ => Ok(path),
     }
 }
 

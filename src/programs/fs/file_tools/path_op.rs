@@ -1,10 +1,11 @@
 //! The tool `path-op`.
 
-use super::{Errand, Fs, Use, names_directory, parse_path};
+use super::{Errand, Fs, Use, changes, names_directory, parse_path};
 use crate::error::Result;
 use crate::files::{self, Operation, Step};
+use crate::policy::Permit;
 use crate::protocol::Output;
-use crate::server::{Between, Call, Hints, Run, tool};
+use crate::server::{Between, Call, Hints, Preview, Run, tool};
 use crate::text::escape;
 use std::fmt::Write;
 
@@ -63,7 +64,15 @@ impl Run<Fs> for PathOp {
         }
         let mut request = errand.request("manage", &uses);
         request.reason = reason;
-        errand.perform(request, &Operation::Path(files::PathOp { path, steps, recursive: self.recursive }))
+        let (intent, path_op) = (errand.intent(&request), files::PathOp { path, steps, recursive: self.recursive });
+        let preview = |permit: &Permit| {
+            let weighed = errand.run(permit, &Operation::Weigh(path_op.clone(), errand.undo_limit()), None)?;
+            let obstacles = if let Output::Text(obstacles) = weighed { obstacles } else { Vec::new() };
+            let details = obstacles.iter().map(|obstacle| changes::warning(obstacle)).collect();
+            Ok(Preview { details, fingerprint: obstacles.concat() })
+        };
+        let permit = fs.authorize_change(call, errand.workdir, request, &preview)?;
+        errand.record(&permit, intent, &Operation::Path(path_op))
     }
 }
 

@@ -2,26 +2,23 @@
 //!
 //! Invariant: all steps happen or none. What cannot be taken back waits until every step has succeeded.
 
-mod journal;
-mod tree;
-
-pub(super) use journal::Journal;
-
+use super::journal::{self, Journal};
+use super::log::{self, Content, Entry, Node, Receipt, Recorder};
 use super::place::{Link, Place};
 use super::scope::{Access, Scope};
+use super::tree::{self, Copying, Purpose};
 use super::{Location, SET_ID_BITS};
 use crate::error::Result;
 use crate::protocol::Output;
-use crate::sys::fs::{self, Kind};
+use crate::sys::fs::Kind;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 use std::fmt::{self, Display};
 use std::fs::File;
-use tree::{Copying, Purpose};
 
 /// The `path-op` operation.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct PathOp {
     pub path: Location,
     pub steps: Vec<Step>,
@@ -30,7 +27,7 @@ pub struct PathOp {
 }
 
 /// One thing to do with the path.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Step {
     Unlink,
     Rmdir,
@@ -74,17 +71,33 @@ impl Display for Step {
     }
 }
 
+#[derive(Serialize)]
+struct Done {
+    done: Vec<&'static str>,
+    #[serde(flatten)]
+    receipt: Receipt,
+}
+
 impl PathOp {
-    pub(super) fn run(&self, scope: &Scope) -> Result<Output> {
+    pub(super) fn run(&self, scope: &Scope, recorder: &mut Recorder) -> Result<Output> {
         let _turn = self.take_turn(scope)?;
-        let mut journal = Journal::default();
+        recorder.give_up(self.obstacle(scope, recorder.limit()));
+        let mut journal = Journal::new(scope, recorder);
         let prepared = self.steps.iter().try_for_each(|step| self.prepare(step, scope, &mut journal));
-        if let Err(error) = prepared.and_then(|()| scope.carry_on()) {
-            return Err(journal.abandon(error));
-        }
-        journal.commit()?;
-        let done: Vec<_> = self.steps.iter().map(Step::name).collect();
-        Ok(Output::object(&serde_json::json!({"done": done})))
+        let receipt = journal.conclude(prepared)?;
+        Ok(Output::object(&Done { done: self.steps.iter().map(Step::name).collect(), receipt }))
+    }
+
+    /// Why it could not be undone, if so.
+    pub(super) fn obstacle(&self, scope: &Scope, limit: u64) -> Option<String> {
+        let locate = |link| Place::locate(scope, &self.path, link, Access::Look).ok();
+        let weigh = |step: &Step| match step {
+            Step::Unlink | Step::Rmdir => Some(tree::weigh(&locate(Link::Itself)?, limit)),
+            Step::Copy(_) => Some(tree::weigh(&locate(Link::Target)?, limit)),
+            Step::Truncate(length) => Some((locate(Link::Target)?.status.ok()?.st_size as u64).abs_diff(*length)),
+            _ => None,
+        };
+        log::obstacle(self.steps.iter().filter_map(weigh).fold(0, u64::saturating_add), limit)
     }
 
     /// Keeps edits away from a regular file meanwhile. The steps report whatever prevents opening it.
@@ -124,53 +137,79 @@ impl PathOp {
             Step::Rmdir if !self.recursive && !tree::is_empty(&place).map_err(fail)? => Err(fail(Errno::ENOTEMPTY)),
             Step::Unlink | Step::Rmdir => {
                 tree::check(&place, verb, Purpose::Remove, None)?;
-                journal.remove(place.clone(), self.recursive).map_err(fail)
+                journal
+                    .recorder
+                    .record_tree(&place, false)
+                    .and_then(|()| journal.remove(&place, self.recursive))
+                    .map_err(fail)
             }
             Step::Mkpath(_) if place.kind() == Some(Kind::Directory) => Ok(()),
-            Step::Mkpath(mode) => journal.make_directories(&place, &place.real, Some(*mode)).map_err(fail),
+            Step::Mkpath(mode) => journal.make_directories(&place.real, Some(*mode)).map_err(fail),
             Step::Mkdir(_) if place.entry().err() == Some(Errno::ENOENT) => refuse("its parent is missing; use mkpath"),
-            Step::Mkdir(mode) => journal.make_directories(&place, &place.real, Some(*mode)).map_err(fail),
+            Step::Mkdir(mode) => journal.make_directories(&place.real, Some(*mode)).map_err(fail),
             Step::Symlink(target) => {
                 let link = journal.make_parents(place.clone(), verb)?;
-                journal.make_link(link, target).map_err(fail)
+                journal.make_link(&link, target).map_err(fail)
             }
             Step::Truncate(length) => {
                 let (file, status) = place.open_file(verb, OFlag::O_WRONLY)?;
                 place.check_single_link(verb, &status)?;
+                record_truncation(&place, *length, journal).map_err(fail)?;
                 journal.truncate(place.clone(), file, *length);
                 Ok(())
             }
             Step::Chmod(mode) if mode & SET_ID_BITS.bits() != 0 && kind()? != Kind::Directory => {
                 refuse("a set-ID file would run with its owner's rights outside the sandbox; choose a mode below 2000")
             }
-            Step::Chmod(mode) => journal.change_mode(place.clone(), *mode).map_err(fail),
+            Step::Chmod(mode) => journal
+                .recorder
+                .record_status(&place, Some(*mode))
+                .and_then(|()| journal.change_mode(&place, *mode))
+                .map_err(fail),
             Step::Copy(_) if kind()? == Kind::Directory && !self.recursive => {
                 refuse("it is a directory; pass recursive=true to copy what it holds")
             }
             Step::Copy(to) => {
                 let to = destination(&place, verb, to, Purpose::Copy, journal)?;
-                copy(&place, verb, to, Copying { keep_times: false, length: journal.pending_length() }, journal)
+                copy(&place, verb, &to, false, journal)?;
+                journal.recorder.record_tree(&scope.at(&to.real), true).map_err(fail)
             }
             Step::Rename(to) => {
                 let to = destination(&place, verb, to, Purpose::Move, journal)?;
-                match journal.rename(place.clone(), to.clone()) {
-                    // Each grant is a mount of its own, even on one file system.
-                    Err(Errno::EXDEV) => {
-                        tree::check(&place, verb, Purpose::Remove, None)?;
-                        copy(
-                            &place,
-                            verb,
-                            to,
-                            Copying { keep_times: true, length: journal.pending_length() },
-                            journal,
-                        )?;
-                        journal.remove(place.clone(), true).map_err(fail)
-                    }
-                    Err(errno @ (Errno::EEXIST | Errno::EROFS)) => Err(to.failure("rename to", errno)),
-                    other => other.map_err(fail),
-                }
+                journal.recorder.record_status(&place, None).map_err(fail)?;
+                journal.recorder.record_move(&place.real, &to.real);
+                rename(&place, verb, &to, journal)
             }
         }
+    }
+}
+
+fn record_truncation(place: &Place, length: u64, journal: &mut Journal) -> nix::Result<()> {
+    let Node::File(mode, before) = journal.recorder.capture(place, length)? else { return Err(Errno::ENODATA) };
+    let after = if length == before.size {
+        before.clone()
+    } else {
+        Content { size: length, blob: Default::default(), ..before.clone() }
+    };
+    let [old, new] = [&before, &after].map(|content| Node::File(mode, content.clone()));
+    journal.recorder.record(Entry::new(&place.real, old, new));
+    if !journal.recorder.keeps() {
+        return Ok(());
+    }
+    journal.take(journal::Step::Rewrite { path: Location(place.real.clone()), before, after }, &|| Ok(()))
+}
+
+/// Moves all at `place` to the free place `to`.
+pub(super) fn rename(place: &Place, verb: &str, to: &Place, journal: &mut Journal) -> Result<()> {
+    match journal.rename(place, to) {
+        // Each grant is a mount of its own, even on one file system.
+        Err(Errno::EXDEV) => {
+            tree::check(place, verb, Purpose::Remove, None)?;
+            copy(place, verb, to, true, journal)?;
+            journal.remove(place, true).map_err(|errno| place.failure(verb, errno))
+        }
+        Err(errno @ (Errno::EEXIST | Errno::EROFS)) => Err(to.failure("rename to", errno)),
+        other => other.map_err(|errno| place.failure(verb, errno)),
     }
 }
 
@@ -199,13 +238,10 @@ fn destination<'a>(
 }
 
 /// The copy gets its name only when it is complete.
-fn copy<'a>(source: &Place<'a>, verb: &str, to: Place<'a>, how: Copying, journal: &mut Journal<'a>) -> Result<()> {
-    let draft = to.spare_sibling();
+fn copy(source: &Place, verb: &str, to: &Place, keep_times: bool, journal: &mut Journal) -> Result<()> {
     let verb_to = format!("{verb} {} to", source.scope.show(source.asked));
-    journal.own(draft.clone());
+    let draft = journal.draft(to).map_err(|errno| to.failure(&verb_to, errno))?;
+    let how = Copying { keep_times, length: journal.pending_length() };
     how.copy(source, &draft).map_err(|error| to.failure(&verb_to, error))?;
-    let named = draft.entry().and_then(|from| fs::rename_to_new(from, to.entry()?));
-    named.map_err(|errno| to.failure(&verb_to, errno))?;
-    journal.own(to);
-    Ok(())
+    journal.install(&draft, to).map_err(|errno| to.failure(&verb_to, errno))
 }

@@ -18,13 +18,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::sync::Arc;
 
 /// Each level holds descriptors and stack.
-const DEEPEST: usize = 200;
+pub const DEEPEST: usize = 200;
 const BYTES_BETWEEN_CHECKS: u64 = 16 << 20;
 
 /// An open directory and a name in it.
-type Name<'a> = (&'a OwnedFd, &'a OsStr);
+pub type Name<'a> = (&'a OwnedFd, &'a OsStr);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -88,6 +89,25 @@ impl Check<'_> {
     }
 }
 
+/// About how many bytes it takes to keep all at `place`. It stops counting above `limit`.
+pub fn weigh(place: &Place, limit: u64) -> u64 {
+    let size = place.status.ok().filter(|_| place.kind() == Some(Kind::File)).map_or(0, |status| status.st_size as u64);
+    let mut weight = entry_weight(&place.real) + size;
+    let is_open = place.kind() == Some(Kind::Directory) && !place.scope.withholds(&place.real);
+    if let Some(Ok(directory)) = is_open.then(|| place.open(OFlag::O_DIRECTORY).map(Arc::new)) {
+        for (name, _) in fs::entries(&directory).unwrap_or_default() {
+            let Some(left) = limit.checked_sub(weight) else { break };
+            weight += weigh(&place.child(&directory, &name), left);
+        }
+    }
+    weight
+}
+
+/// About how many bytes the log takes for a path, apart from its content.
+pub fn entry_weight(path: &Path) -> u64 {
+    200 + path.as_os_str().len() as u64
+}
+
 /// Removes a name, and a directory's content if asked.
 pub fn remove(name: Name, with_content: bool) -> nix::Result<()> {
     remove_within(name, if with_content { DEEPEST + 1 } else { 0 })
@@ -100,7 +120,8 @@ fn remove_within((parent, name): Name, levels: usize) -> nix::Result<()> {
     }
     if levels > 0 {
         // A copy that is taken back may already have its read-only modes.
-        if faccessat(parent, name, AccessFlags::W_OK, AtFlags::empty()).is_err() {
+        let all = AccessFlags::R_OK | AccessFlags::W_OK | AccessFlags::X_OK;
+        if faccessat(parent, name, all, AtFlags::empty()).is_err() {
             let _ = fs::change_mode((parent, name), 0o700);
         }
         let directory = fs::open_in(parent, name, OFlag::O_DIRECTORY)?;
