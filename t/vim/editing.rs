@@ -13,6 +13,7 @@ in_both_editors!(
     buffers_out_of_sight_are_edited_without_moving_the_user,
     an_edit_while_the_user_types_is_its_own_undo_step,
     edits_work_while_the_user_is_on_the_command_line_or_in_its_window,
+    the_selection_and_every_cursor_stay_on_their_text,
     text_typed_after_the_read_makes_every_edit_stale,
     a_diff_applies_wholly_or_not_at_all,
     files_keep_their_form,
@@ -92,9 +93,25 @@ fn edits_work_while_the_user_is_on_the_command_line_or_in_its_window(program: &s
         for buffer in [1, hidden] {
             rig.patch(buffer, "@@ -1 @@\n-one\n+1\n").assert_ok();
             rig.edit("substitute", buffer, json!({"range": "1", "pattern": "1", "replacement": "one"})).assert_ok();
-            rig.edit("save", buffer, json!({})).assert_ok();
         }
         assert_eq!(rig.editor.eval(reached), 1);
+    }
+    rig.edit("save", 1, json!({})).assert_tool_error("E11: Invalid in command-line window");
+}
+
+fn the_selection_and_every_cursor_stay_on_their_text(program: &str) {
+    need_level_1!();
+    let mut rig = Rig::new(program);
+    rig.editor.type_keys("G:split\r");
+    rig.editor.press("3Glvj");
+    rig.editor.wait_until("mode() ==# 'v' && line('.') == 4");
+    let split = json!({"range": "1", "pattern": "n", "replacement": "\n"});
+    let edits = [("apply-diff", json!({"diff": "@@ -0 @@\n+a\n+b\n"})), ("undo", json!({})), ("substitute", split)];
+    for (tool, arguments) in edits {
+        rig.edit(tool, 1, arguments).assert_ok();
+        let selection = rig.call("state", json!({})).object()["ed"]["selection"].take();
+        assert_eq!([&selection["text"], &selection["active"]], [&json!("hree\nfo"), &json!(true)], "{tool}");
+        assert_eq!(rig.editor.eval("getline(line('.', win_getid(2)))"), "five", "{tool}");
     }
 }
 

@@ -2,17 +2,17 @@
 //!
 //! Invariant: where this succeeds, the result is that for the whole text.
 
-use super::{Patch, Replacement};
+use super::{Hunk, Patch, Replacement};
 use std::ops::Range;
 
-/// Stands for a line that is not at hand. No hunk is placed on one, as the spans cover its whole reach.
-const UNKNOWN_LINE: &[u8] = b"\0\n";
+/// Stands for lines that are not at hand. No hunk is placed on it, as the spans cover its whole reach.
+const GAP: &[u8] = b"\0\n";
 
-impl Patch<'_> {
+impl<'a> Patch<'a> {
     /// The lines, counting from 0, that decide whether each hunk fits near its stated line: in order and apart.
     /// `None` if a hunk states no line.
     pub fn spans(&self) -> Option<Vec<Range<usize>>> {
-        let span = |hunk: &super::Hunk| {
+        let span = |hunk: &Hunk| {
             let (stated, margin) = (hunk.stated_start()?, 2 * hunk.lines.len());
             Some(stated.saturating_sub(margin)..stated + margin)
         };
@@ -31,16 +31,34 @@ impl Patch<'_> {
     /// What the patch does to a text of `line_count` lines, given the start and text of each of its
     /// [`spans`](Self::spans). `None` if it takes the whole text to tell.
     pub fn replacements_nearby(&self, line_count: usize, excerpts: &[(usize, &[u8])]) -> Option<Vec<Replacement>> {
-        let (mut content, mut next_line) = (Vec::new(), 0);
-        for (start, text) in excerpts.iter().filter(|(start, _)| *start < line_count) {
-            content.extend(UNKNOWN_LINE.repeat(start.checked_sub(next_line)?));
+        // Each gap shrinks to one line. `starts` has each excerpt's first line in the whole text and in the short one.
+        let (mut content, mut starts, mut whole, mut short) = (Vec::new(), Vec::new(), 0, 0);
+        for &(start, text) in excerpts {
+            if whole < start {
+                content.extend(GAP);
+                short += 1;
+            }
             content.extend_from_slice(text);
-            next_line = start + super::lines::split(text).count();
+            starts.push([start, short]);
+            let count = super::lines::split(text).count();
+            (whole, short) = (start + count, short + count);
         }
-        if next_line < line_count {
-            content.extend(UNKNOWN_LINE);
+        if whole < line_count {
+            content.extend(GAP);
         }
-        self.place_in(&content, false).ok()
+        let convert = |line: usize, from: usize, to: usize| {
+            let pair = starts[starts.partition_point(|pair| pair[from] <= line).checked_sub(1)?];
+            Some(line - pair[from] + pair[to])
+        };
+        let moved = |hunk: &Hunk<'a>| {
+            Some(Hunk { stated_line: Some(convert(hunk.stated_start()?, 0, 1)? + 1), lines: hunk.lines.clone() })
+        };
+        let patch = Self { hunks: self.hunks.iter().map(moved).collect::<Option<_>>()? };
+        let restored = |Replacement { lines, text }| {
+            let start = convert(lines.start, 1, 0)?;
+            Some(Replacement { lines: start..start + lines.len(), text })
+        };
+        patch.place_in(&content, false).ok()?.into_iter().map(restored).collect()
     }
 }
 
@@ -51,12 +69,14 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config {
+            rng_seed: RngSeed::Fixed(1), cases: 2000, failure_persistence: None, ..Config::default()
+        })]
 
         #[test]
         fn excerpts_give_what_the_whole_text_gives(
-            text in "([abc]\n){0,60}",
-            hunks in prop::collection::vec((0..70, "([-+ ][abc]\n){1,4}"), 1..3),
+            text in "([ab]\n){0,60}",
+            hunks in prop::collection::vec((0..50, "([-+ ][ab]\n){1,3}"), 1..4),
         ) {
             let diff = hunks.iter().map(|(line, body)| format!("@@ -{line} @@\n{body}")).collect::<Vec<_>>().concat();
             let Ok(patch) = Patch::parse(diff.as_bytes()) else { return Ok(()) };

@@ -94,7 +94,8 @@ endfunction
 
 " Returns the result of `work`, run with the loaded `buffer` current.
 function! mcp_vim#buffer#inside(buffer, work) abort
-  let l:job = {'buffer': a:buffer, 'work': a:work}
+  let l:is_selecting = a:buffer == bufnr('%') && mode() =~# "[vV\<C-V>]"
+  let l:job = {'buffer': a:buffer, 'work': l:is_selecting ? function('s:keep_selection', [a:work]) : a:work}
   let s:job = l:job
   if a:buffer == bufnr('%')
     call s:run_job()
@@ -133,6 +134,23 @@ function! s:run_job() abort
     let l:shift = line("''") > 0 ? line("''") - l:view.lnum : 0
     call winrestview(extend(l:view, {'lnum': l:view.lnum + l:shift, 'topline': max([1, l:view.topline + l:shift])}))
     call setpos("''", l:mark)
+  endtry
+endfunction
+
+" The other end of an active selection does not follow its text by itself.
+function! s:keep_selection(work) abort
+  let [l:anchor, l:mark] = [getpos('v'), getpos("'\"")]
+  call setpos("'\"", l:anchor)
+  try
+    return call(a:work, [])
+  finally
+    let l:line = line("'\"")
+    if l:line > 0 && l:line != line('v') && mode() =~# "[vV\<C-V>]"
+      normal! o
+      call cursor(l:line, l:anchor[2])
+      normal! o
+    endif
+    call setpos("'\"", l:mark)
   endtry
 endfunction
 

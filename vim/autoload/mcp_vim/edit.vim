@@ -112,8 +112,6 @@ function! s:has_changed_on_disk() abort
     augroup END
     try
       execute 'checktime' bufnr('%')
-    catch /E11:/
-      " In the command-line window, the stamp is all that there is.
     finally
       autocmd! mcp_vim_disk FileChangedShell <buffer>
     endtry
