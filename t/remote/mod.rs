@@ -8,6 +8,7 @@ macro_rules! need_ssh {
     };
 }
 
+mod changes;
 mod deciding;
 mod distrust;
 mod faults;

@@ -25,5 +25,12 @@ fn the_file_tool_tests_pass() {
 #[test]
 fn the_command_tests_pass() {
     need_ssh!();
-    assert_pass_over_ssh(&["commands::", "--skip", "exec_cmd::"]);
+    assert_pass_over_ssh(&["commands::", "--skip", "exec_cmd"]);
+}
+
+#[test]
+fn the_tests_of_jobs_and_single_hosts_pass() {
+    need_ssh!();
+    // Those of names replace the resolver of the process that they start, which is not the one that dials.
+    assert_pass_over_ssh(&["jobs::", "hosts::", "--skip", "exec_cmd", "--skip", "hosts::names::"]);
 }

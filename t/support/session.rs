@@ -275,7 +275,7 @@ impl Session {
 
     /// Sends the server a signal.
     pub fn signal(&self, signal: Signal) {
-        self.process().signal(signal);
+        Process::with_id(self.child.id()).expect("the server has ended").signal(signal);
     }
 
     /// Kills the server with SIGKILL and reaps it.

@@ -26,8 +26,6 @@ const LONGEST_CALL: Duration = Duration::from_secs(7 * 60 * 60);
 /// How long a cancelled call waits for the far end's notes.
 const GRACE: Duration = Duration::from_secs(5);
 const MOST_REQUESTS: usize = 64;
-/// They stop a job or discard a change without asking.
-const ACT_WITHOUT_PERMIT: [&str; 2] = ["job", "change-op"];
 
 struct Exchange {
     link: Arc<Link>,
@@ -50,7 +48,8 @@ pub fn relay(link: &Arc<Link>, arguments: &Value, call: &Call) -> Result<Output>
     let resolver = Arc::clone(&exchange);
     call.follow_links_with(Arc::new(move |paths| resolver.resolve(paths)));
     let mut may_have_acted = link.send(exchange.number, Order::Start(call.as_task()))?;
-    may_have_acted &= ACT_WITHOUT_PERMIT.contains(&call.tool_name());
+    // Stopping a job takes no permit.
+    may_have_acted &= call.tool_name() == "job";
     let (mut refusal, mut requests) = (None::<Error>, 0);
     let was_shown = Cell::new(false);
     let cause = loop {
