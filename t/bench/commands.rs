@@ -15,8 +15,7 @@ use crate::trees::{Size, Tree};
 use crate::wire::Wire;
 
 pub fn run(table: &mut Table) {
-    let suites: [(&str, fn(&mut Table)); 3] = [("exec", exec), ("jobs", jobs), ("proxy", proxy)];
-    for (name, suite) in suites {
+    for (name, suite) in [("exec", exec as fn(&mut Table)), ("jobs", jobs), ("proxy", proxy)] {
         if table.wants(name) {
             suite(table);
         }

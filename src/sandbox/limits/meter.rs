@@ -57,6 +57,7 @@ impl<'a> Meter<'a> {
         exceeded
     }
 
+    #[allow(clippy::unnecessary_cast, reason = "the figures are narrower on 32-bit systems")]
     fn measure(&self) -> Usage {
         let used =
             |path| statvfs(path).map_or(0, |it| (it.blocks() - it.blocks_free()) as u64 * it.fragment_size() as u64);
@@ -102,6 +103,7 @@ impl<'a> Meter<'a> {
     }
 }
 
+#[allow(clippy::useless_conversion, reason = "limits are narrower on 32-bit systems")]
 fn lower(resource: resource::Resource, limit: Option<u64>) {
     if let Some((limit, (soft, hard))) =
         limit.and_then(|limit| Some((limit.try_into().ok()?, getrlimit(resource).ok()?)))
