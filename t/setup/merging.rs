@@ -117,3 +117,45 @@ fn another_makers_server_is_never_replaced() {
     setup(&home, &["cursor", "project", "--write", "--replace"]).assert_failure("choose a different --name");
     assert_eq!(home.read(".cursor/mcp.json"), old);
 }
+
+#[test]
+fn replacing_an_entry_keeps_the_comments_among_its_args() {
+    let home = Home::create();
+    for (client, file, old) in [
+        ("vscode", VSCODE, r#"{"servers": {"project": {"command": "mcp-fs", "args": [ // one|"/a" // two|]}}}"#),
+        ("codex", CODEX, "[mcp_servers.project]|command = 'mcp-fs'|args = [ # one|'/a', # two|]|"),
+    ] {
+        home.write(file, old.replace('|', "\r\n"));
+        setup(&home, &[client, "project", "--write", "--replace"]).assert_success();
+        [" one\r\n", " two\r\n"].iter().for_each(|comment| assert_contains(&home.read(file), comment));
+        assert_contains(&setup(&home, &[client, "project", "--write"]).assert_success().stderr, "was already");
+    }
+}
+
+#[test]
+fn replacing_an_entry_keeps_a_moved_credential_store() {
+    let home = Home::create();
+    let old = json!({"command": "mcp-fs", "env": {"GNUPGHOME": "/keys", "XDG_CONFIG_HOME": "/stale"}});
+    home.write(".cursor/mcp.json", json!({"mcpServers": {"project": old}}).to_string());
+    setup(&home, &["cursor", "project", "--write", "--replace"]).assert_success();
+    assert_eq!(entry(&home, "cursor", "project")["env"], json!({"GNUPGHOME": "/keys"}));
+}
+
+#[test]
+fn an_entry_for_another_host_is_never_replaced() {
+    let home = Home::create();
+    for args in [json!(["-h", "far", "project"]), json!(["--stdio", "--host=far", "project"])] {
+        let old = json!({"mcpServers": {"project": {"command": "mcp-fs", "args": args}}}).to_string();
+        home.write(".cursor/mcp.json", &old);
+        setup(&home, &["cursor", "project", "--write", "--replace"]).assert_failure("choose a different --name");
+        assert_eq!(home.read(".cursor/mcp.json"), old);
+    }
+}
+
+#[test]
+fn a_special_file_is_never_replaced() {
+    let home = Home::create();
+    home.sh("mkfifo pipe");
+    setup(&home, &["cursor", "project", "--write", "--file", "project/pipe"]).assert_failure("no regular file");
+    home.sh("test -p pipe");
+}

@@ -8,11 +8,15 @@ use serde_json::{Map, Value, json};
 
 use super::clients::{Client, Passing};
 use super::host::{self, LOGIN_VARIABLES};
+use crate::config::store;
 use crate::error::Result;
 use crate::text::escape;
 
 /// The options of mcp-fs that take no value.
 const FLAGS: [&str; 3] = ["--stdio", "--read-only", "--quiet"];
+
+/// Variables that move our own files. An entry has the owner's present values, so that both read the same rules.
+const OWN_PLACES: [&str; 2] = ["XDG_CONFIG_HOME", "XDG_STATE_HOME"];
 
 /// One server in a client's file.
 pub struct Entry<'a> {
@@ -56,7 +60,7 @@ impl<'a> Entry<'a> {
         if old.is_null() {
             return client.set(text, file, &[client.servers, name], &Value::Object(members.clone()));
         }
-        if host::server_named(Path::new(old["command"].as_str().unwrap_or_default())) != Some("mcp-fs") {
+        if !is_local_fs(&old) {
             bail!("{} has another server named {name}; choose a different --name", file.display());
         }
         let mut wanted = members.clone();
@@ -75,20 +79,33 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// The options in `args` that `setup` does not write, each with its value.
-fn added_options(args: &Value) -> Vec<Value> {
-    let (mut words, mut added) = (args.as_array().into_iter().flatten().peekable(), Vec::new());
+/// The instance of the entry for mcp-fs that `file` has under `name`, if any.
+pub fn earlier_instance(client: &Client, file: &Path, name: &str) -> Option<String> {
+    let old = client.get(&store::read(file).ok()?, file, &[client.servers, name]).ok().filter(is_local_fs)?;
+    let named = options(&old["args"]).into_iter().rfind(|(option, _)| option == "--name");
+    let value = |(_, words): (_, Vec<Value>)| Some(words.last()?.as_str()?.trim_start_matches("--name=").to_owned());
+    Some(named.and_then(value).unwrap_or_else(|| "default".into()))
+}
+
+fn is_local_fs(entry: &Value) -> bool {
+    host::server_named(Path::new(entry["command"].as_str().unwrap_or_default())) == Some("mcp-fs")
+        && !options(&entry["args"]).iter().any(|(option, _)| option == "--host" || option.starts_with("-h"))
+}
+
+/// The name of each option in `args`, and its one or two words.
+fn options(args: &Value) -> Vec<(String, Vec<Value>)> {
+    let (mut words, mut found) = (args.as_array().into_iter().flatten().peekable(), Vec::new());
     let text = |word: &'_ Value| word.as_str().unwrap_or_default().to_owned();
     while let Some(option) = words.next().map(text).filter(|word| word != "--") {
         let takes_value =
             (option.starts_with("--") && !option.contains('=') || option == "-s") && !FLAGS.contains(&&*option);
         let value = words.next_if(|next| takes_value && !text(next).starts_with("--"));
-        let name = option.split('=').next().unwrap_or_default();
-        if option.starts_with('-') && !["--stdio", "--name", "--ask"].contains(&name) {
-            added.extend([option.into()].into_iter().chain(value.cloned()));
+        let name = option.split('=').next().unwrap_or_default().to_owned();
+        if option.starts_with('-') {
+            found.push((name, [option.into()].into_iter().chain(value.cloned()).collect()));
         }
     }
-    added
+    found
 }
 
 /// Carries over the options and variables that the owner added to `old`, which may be restrictions.
@@ -96,9 +113,12 @@ fn keep_additions(old: &Value, wanted: &mut Map<String, Value>) {
     if let Some(Value::Array(args)) = wanted.get_mut("args") {
         let first_workdir = args.iter().position(|word| word.as_str().is_some_and(|word| word.starts_with('/')));
         let at = first_workdir.unwrap_or(args.len());
-        args.splice(at..at, added_options(&old["args"]));
+        let added = options(&old["args"]).into_iter().filter(|it| !["--stdio", "--name", "--ask"].contains(&&*it.0));
+        args.splice(at..at, added.flat_map(|(_, words)| words));
     }
-    let is_ours = |name: &str| host::lasting_variables().chain(LOGIN_VARIABLES).any(|ours| ours == name);
+    // A credential store that this shell does not know of is still there, and must stay hidden.
+    let is_renewed = |name: &str| host::lasting_variables().any(|ours| ours == name) && host::variable(name).is_some();
+    let is_ours = |name: &str| LOGIN_VARIABLES.contains(&name) || OWN_PLACES.contains(&name) || is_renewed(name);
     if let Some(variables) = old["env"].as_object() {
         let merged = wanted.entry("env").or_insert(json!({}));
         variables.iter().filter(|(name, _)| !is_ours(name)).for_each(|(name, value)| merged[name] = value.clone());

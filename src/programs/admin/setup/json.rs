@@ -2,7 +2,7 @@
 //!
 //! Those are blanked in a copy of the same length, so `serde_json` gives positions that hold for the original.
 //!
-//! Invariant: an edit replaces one value or inserts one member; every other byte stays.
+//! Invariant: an edit replaces one value or inserts one member; every other byte stays, and every comment.
 
 use std::collections::HashMap;
 use std::fmt::{self, Display};
@@ -39,8 +39,8 @@ pub struct Document<'a> {
     file: &'a Path,
     /// With blanks in place of the extras.
     plain: String,
-    /// Each with its offset.
-    extras: Vec<(Extra, usize)>,
+    /// Each with its place.
+    extras: Vec<(Extra, Range<usize>)>,
 }
 
 /// How far a path leads.
@@ -70,7 +70,7 @@ impl<'a> Document<'a> {
     pub fn extras(&self) -> impl Iterator<Item = (Extra, usize)> {
         let first = |kind| self.extras.iter().find(|(extra, _)| *extra == kind);
         let kinds = [Extra::ByteOrderMark, Extra::Comment, Extra::TrailingComma];
-        kinds.into_iter().filter_map(first).map(|(extra, offset)| (*extra, self.line_of(*offset)))
+        kinds.into_iter().filter_map(first).map(|(extra, span)| (*extra, self.line_of(span.start)))
     }
 
     /// The value at `path`, or null.
@@ -88,11 +88,20 @@ impl<'a> Document<'a> {
                 let is_at_line_start = text.trim_start_matches(BYTE_ORDER_MARK).is_empty() || text.ends_with('\n');
                 [text, if is_at_line_start { "" } else { end }, &self.pretty(&nest(path), "")?, end].concat()
             }
-            Found::Value(span) => {
-                [&text[..span.start], &self.pretty(value, self.indent_at(span.start))?, &text[span.end..]].concat()
-            }
+            Found::Value(span) => [&text[..span.start], &self.in_place_of(&span, value)?, &text[span.end..]].concat(),
             Found::Gap(object, keys) => self.with_member(object, keys[0], &nest(&keys[1..]))?,
         })
+    }
+
+    /// `value`, with the comments from within `span` at its top.
+    fn in_place_of(&self, span: &Range<usize>, value: &Value) -> Result<String> {
+        let indent = self.indent_at(span.start);
+        let (mut new, next_line) =
+            (self.pretty(value, indent)?, [self.line_end(), indent, self.indent_step()].concat());
+        let within = self.extras.iter().filter(|(extra, at)| *extra == Extra::Comment && span.contains(&at.start));
+        let comments: String = within.flat_map(|(_, at)| [&self.text[at.clone()], &next_line]).collect();
+        new.insert_str(new.find(&next_line).map_or(0, |at| at + next_line.len()), &comments);
+        Ok(new)
     }
 
     fn with_member(&self, object: Range<usize>, key: &str, value: &Value) -> Result<String> {
@@ -103,7 +112,7 @@ impl<'a> Document<'a> {
         let after_comments = text[last_word..close].find(['\r', '\n']).map_or(last_word, |at| last_word + at);
         let is_empty = after_values == object.start + 1;
         let has_comma =
-            self.extras.iter().any(|it| it.0 == Extra::TrailingComma && (after_values..close).contains(&it.1));
+            self.extras.iter().any(|it| it.0 == Extra::TrailingComma && (after_values..close).contains(&it.1.start));
         let (before, after) = (if is_empty || has_comma { "" } else { "," }, if has_comma { "," } else { "" });
         let (key, outer) = (Value::from(key), self.indent_at(object.start));
         let is_one_line = !text[object.clone()].contains('\n');
@@ -179,10 +188,10 @@ fn indent_of(line: &str) -> &str {
 }
 
 /// `text` with blanks in place of its extras, and where those were. Whatever is malformed stays, for the parser.
-fn without_extras(text: &str) -> (String, Vec<(Extra, usize)>) {
+fn without_extras(text: &str) -> (String, Vec<(Extra, Range<usize>)>) {
     let (bytes, mut plain, mut extras) = (text.as_bytes(), text.as_bytes().to_vec(), Vec::new());
     let mut blank = |extra, span: Range<usize>| {
-        extras.push((extra, span.start));
+        extras.push((extra, span.clone()));
         plain[span.clone()].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
         span.end
     };
@@ -246,6 +255,13 @@ mod tests {
         ] {
             assert_eq!(with_entry(old).unwrap(), new);
         }
+    }
+
+    #[test]
+    fn a_replaced_value_keeps_its_comments() {
+        let old = Document::parse("{\n \"a\": [\n  1, // b\n  /* c */ 2,\n ]\n}", Path::new("f")).unwrap();
+        assert_eq!(old.with(&["a"], &json!([3])).unwrap(), "{\n \"a\": [\n  // b\n  /* c */\n  3\n ]\n}");
+        assert_eq!(old.with(&["a"], &json!({})).unwrap(), "{\n \"a\": // b\n  /* c */\n  {}\n}");
     }
 
     #[test]

@@ -56,15 +56,24 @@ fn run(args: &Args) -> Result<ExitCode> {
     let spelt = workdirs.iter().map(|workdir| host::path_text(&workdir.typed)).collect::<Result<Vec<_>>>()?;
     let name = args.value("name").map_or_else(|| Ok(name_after(&workdirs[0].typed)), checked_name)?;
     let mode = args.value("ask").unwrap_or_else(|| client.ask_mode().name());
-    let arguments = [&["--stdio", "--name", &name, "--ask", mode][..], &spelt].concat();
-    let entry = Entry::new(client, &name, host::path_text(&host::our_program("mcp-fs")?)?, &arguments)?;
     let file = args.value("file").map_or_else(|| client.file(&dirs.home), PathBuf::from);
+    // Under another instance, the owner's denials and hidden files would no longer count.
+    let instance = entry::earlier_instance(client, &file, &name).unwrap_or_else(|| name.clone());
+    let arguments = [&["--stdio", "--name", &instance, "--ask", mode][..], &spelt].concat();
+    let server = host::our_program("mcp-fs")?;
+    let entry = Entry::new(client, &name, host::path_text(&server)?, &arguments)?;
     let merge = |text: &str| entry.merged_into(text, &file, args.has("replace"));
     if args.has("write") {
+        if file.exists() && !file.is_file() {
+            bail!("{} is no regular file; name the client's own with --file, or leave out --write", file.display());
+        }
         merge(&store::read(&file)?)?;
     }
     let mut report = match args.value("policy") {
-        Some(policy) => save_policy(policy, &Instance { name: &name, dirs: &dirs, workdirs: &workdirs }, &spelt)?,
+        Some(policy) => {
+            rules::check_reach(policy, &workdirs, &dirs, &server)?;
+            save_policy(policy, &Instance { name: &instance, dirs: &dirs, workdirs: &workdirs }, &spelt)?
+        }
         None => Vec::new(),
     };
     if args.has("write") {
@@ -94,7 +103,14 @@ fn open_all(directories: &[&str], home: &Path) -> Result<Vec<Workdir>> {
         }
         return Ok(vec![here]);
     }
-    directories.iter().map(|directory| open(directory)).collect()
+    let mut all: Vec<Workdir> = Vec::new();
+    for directory in directories {
+        let workdir = open(directory)?;
+        if all.iter().all(|known| known.typed != workdir.typed) {
+            all.push(workdir);
+        }
+    }
+    Ok(all)
 }
 
 /// Gemini reads an underscore as the end of a server's name, so none is made up.
@@ -118,7 +134,7 @@ fn save_policy(policy: &str, instance: &Instance, workdirs: &[&str]) -> Result<V
     let (rule_file, global_ini) =
         (instance.dirs.rule_file(&format!("fs-{}", instance.name)), instance.dirs.global_ini());
     let with_rules = |text: &str| rules::with_policy(text, &rule_file, policy, workdirs);
-    with_rules(&store::read(&rule_file)?)?;
+    let allows_more = rules::allows_more(&with_rules(&store::read(&rule_file)?)?, &rule_file, policy, workdirs.len())?;
     let mut report = Vec::new();
     if policy == "build" {
         let toolchains::Additions { section, remarks } = instance.additions(&store::read(&global_ini)?)?;
@@ -131,7 +147,8 @@ fn save_policy(policy: &str, instance: &Instance, workdirs: &[&str]) -> Result<V
     }
     save(&rule_file, with_rules)?;
     Queue::new(instance.dirs).ring();
-    report.push(format!("The rules for {policy} are in {}. You are asked about all else.", rule_file.display()));
+    let rest = if allows_more { "Other rules there allow more, and stay." } else { "You are asked about all else." };
+    report.push(format!("The rules for {policy} are in {}. {rest}", rule_file.display()));
     Ok(report)
 }
 

@@ -5,10 +5,11 @@
 
 use std::path::Path;
 
-use crate::config::ini;
+use crate::config::{Dirs, ini, paths};
 use crate::error::Result;
 use crate::policy::vocabulary::FS;
 use crate::policy::{Decision, Matcher, Rule, RuleText};
+use crate::sandbox::Workdir;
 
 /// The values of `--policy`. Each has one more of [`STEPS`] than the one before.
 pub const POLICIES: &[&str] = &["read-only", "edit", "build"];
@@ -22,17 +23,45 @@ const STEPS: [(&str, &str); 3] = [
 
 const MARK: &str = "# A starter rule. The next `anyevent-mcp setup --policy` replaces it, unless it was edited.";
 
+/// Fails if `policy` would let a model change, unasked, what runs at the next login or at the next start of `server`.
+pub fn check_reach(policy: &str, workdirs: &[Workdir], dirs: &Dirs, server: &Path) -> Result<()> {
+    let settings = dirs.config.parent().unwrap_or(&dirs.config);
+    for place in [&dirs.home, settings, &dirs.home.join(".local/bin"), server] {
+        let holds_it = |it: &&Workdir| place.starts_with(&it.typed) || paths::resolve(place).starts_with(&it.resolved);
+        if let Some(workdir) = workdirs.iter().find(holds_it).filter(|_| last_step(policy) > 0) {
+            bail!(
+                "with --policy {policy} for {}, a model could change {} unasked, and so run programs outside the \
+                 sandbox; name a project's directory, or use --policy read-only",
+                workdir.typed.display(),
+                place.display()
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Whether the result of [`with_policy`] allows more than that policy, for these workdirs or others.
+pub fn allows_more(text: &str, file: &Path, policy: &str, workdirs: usize) -> Result<bool> {
+    let allowances = Rule::parse_all(text, file, &FS)?.iter().filter(|rule| rule.decision == Decision::Allow).count();
+    Ok(allowances > workdirs * (last_step(policy) + 1))
+}
+
+fn last_step(policy: &str) -> usize {
+    POLICIES.iter().position(|name| *name == policy).unwrap_or_default()
+}
+
 /// The text of a rule file with the starter rules of `policy`, and of no other, for these workdirs.
 pub fn with_policy(text: &str, file: &Path, policy: &str, workdirs: &[&str]) -> Result<String> {
     Rule::parse_all(text, file, &FS)?;
-    let last_step = POLICIES.iter().position(|name| *name == policy).unwrap_or_default();
     let mut text = text.to_owned();
     for workdir in workdirs {
         for (step, (action, grant)) in STEPS.into_iter().enumerate() {
             let mut rule = RuleText::new(Decision::Allow, action);
+            // Without it, the rule would hold for that path on every remote host too.
+            rule.set("match.host", "local");
             rule.set("match.workdir", Matcher::exactly(workdir));
             rule.set("sandbox-grants", grant);
-            match (find(&text, file, &rule)?, step <= last_step) {
+            match (find(&text, file, &rule)?, step <= last_step(policy)) {
                 (None, true) => text = ini::append(&text, &format!("{MARK}\n{rule}")),
                 (Some((first, last)), false) => text = without_lines(&text, first, last),
                 _ => {}

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
-use toml_edit::{DocumentMut, InlineTable, Item, Table, TableLike};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike};
 
 use crate::config::ini;
 use crate::error::Result;
@@ -57,6 +57,9 @@ fn put(parent: &mut Item, path: &[&str], value: &Value) -> Option<()> {
     match (table.get_mut(key), from_json(value)) {
         (Some(Item::Value(old)), mut new) => {
             *new.decor_mut() = old.decor().clone();
+            if let (Some(old), Some(new)) = (old.as_array(), new.as_array_mut()) {
+                keep_comments(old, new);
+            }
             *old = new;
         }
         (Some(Item::Table(old)), toml_edit::Value::InlineTable(_)) => {
@@ -71,6 +74,17 @@ fn put(parent: &mut Item, path: &[&str], value: &Value) -> Option<()> {
         (_, new) => drop(table.insert(key, Item::Value(new))),
     }
     Some(())
+}
+
+/// Puts the comments between the items of `old` before the first item of `new`.
+fn keep_comments(old: &Array, new: &mut Array) {
+    let gaps = old.iter().flat_map(|item| [item.decor().prefix(), item.decor().suffix()]).chain([Some(old.trailing())]);
+    let lines = gaps.filter_map(|gap| gap?.as_str()).flat_map(str::lines).map(str::trim);
+    let comments: String = lines.filter(|line| !line.is_empty()).flat_map(|line| ["\n    ", line]).collect();
+    if let Some(first) = new.get_mut(0).filter(|_| !comments.is_empty()) {
+        first.decor_mut().set_prefix(comments + "\n    ");
+        new.set_trailing("\n");
+    }
 }
 
 /// Makes the change from `before` to `after` in `text`, whose line ends and byte order mark the library would drop.
