@@ -13,8 +13,12 @@ use crate::support::*;
 
 /// A call that counts its runs in `count`, and ends once `go` exists.
 fn slow_call() -> Vec<u8> {
+    slow_call_of("exec")
+}
+
+fn slow_call_of(tool: &str) -> Vec<u8> {
     let script = "printf x >>count; until [ -e go ]; do sleep 0.02; done";
-    calls("exec", json!({"argv": ["sh", "-c", script], "sandbox_grants": ["workdir-write"]}))
+    calls(tool, json!({"argv": ["sh", "-c", script], "sandbox_grants": ["workdir-write"]}))
 }
 
 /// A run in a process group of its own, like a shell's foreground job.
@@ -26,7 +30,11 @@ impl Foreground {
     }
 
     fn in_a_call(home: &Home, site: &Site) -> Self {
-        let run = Self::start(home, &mut start(home, site, &[], FS));
+        Self::in_a_call_to(home, site, FS)
+    }
+
+    fn in_a_call_to(home: &Home, site: &Site, server: &[&str]) -> Self {
+        let run = Self::start(home, &mut start(home, site, &[], server));
         wait_until("the call's start", || home.exists("project/count") && home.read("project/count") == "x");
         run
     }
@@ -102,12 +110,15 @@ fn a_skipped_call_is_not_repeated_by_the_model_either() {
 
 #[test]
 fn a_server_that_dies_in_a_call_leaves_it_in_doubt() {
-    let (home, site) = (Home::create(), endpoint([slow_call()]));
-    let mut run = Foreground::in_a_call(&home, &site);
-    let below = Process::with_id(run.0.id()).unwrap().descendants();
-    below.iter().find(|process| process.argv[0] == "mcp-fs").unwrap().signal(Signal::SIGKILL);
-    assert_eq!(run.end(), Some(3));
-    assert_contains(&home.read("log"), "--repeat");
+    let broker = ["mcp-multibroker", "--list-wait", "50", "fs", "stdio:mcp-fs --auto-allow '*' project"];
+    for (server, tool) in [(FS, "exec"), (&broker, "fs_exec")] {
+        let (home, site) = (Home::create(), endpoint([slow_call_of(tool)]));
+        let mut run = Foreground::in_a_call_to(&home, &site, server);
+        let below = Process::with_id(run.0.id()).unwrap().descendants();
+        below.iter().find(|process| process.argv[0] == "mcp-fs").unwrap().signal(Signal::SIGKILL);
+        assert_eq!(run.end(), Some(3));
+        assert_contains(&home.read("log"), "--repeat");
+    }
 }
 
 #[test]

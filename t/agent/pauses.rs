@@ -87,3 +87,14 @@ fn the_reference_server_is_pinned_run_paused_approved_resumed_and_traced() {
     let end = "refused call ran call refused call pending paused resumed call approved ran call ran completed";
     assert!(story(&home).ends_with(end), "{}", trace(&home));
 }
+
+#[test]
+fn a_call_that_fails_before_the_owner_has_answered_is_not_traced_as_approved() {
+    let (home, site) = (Home::create(), endpoint([append(), says("ok")]));
+    home.write("closed", "exec");
+    let server = ["sh", "-c", "exec mcp-fs --deny-tools $(cat closed) project"];
+    assert_stops(&start(&home, &site, &[], &server).run(), 3, "anyevent-mcp approve");
+    home.write("closed", "file-write");
+    resume(&home, &[]).assert_success();
+    assert!(story(&home).ends_with("call error model completed"), "{}", trace(&home));
+}

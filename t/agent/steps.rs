@@ -123,3 +123,14 @@ fn a_mistake_on_the_command_line_is_named_and_starts_no_run() {
     }
     assert_eq!(agent(&home, &["trace"]).run().assert_success().stdout, "");
 }
+
+#[test]
+fn a_call_that_comes_as_text_is_no_answer() {
+    let home = Home::create();
+    let broken = r#"{"name": "file-write", "arguments": {"path": "a", "text": "x"y"}}"#;
+    let answer = r#"{"name": "list", "size": 3}"#;
+    let replies = [broken, &format!("<tool_call>\n{broken}"), &format!("```json\n{broken}\n```"), answer].map(says);
+    let finished = start(&home, &endpoint(replies), &[], FS).run();
+    assert_eq!(finished.assert_success().stdout.trim_end(), answer);
+    assert_eq!(story(&home), "task tools malformed malformed malformed model completed");
+}

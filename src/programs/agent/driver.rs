@@ -163,11 +163,15 @@ impl Driver<'_> {
             }
             Reply::Message { mut message, tokens, .. } => {
                 let (calls, text) = (toolbox.calls_in(&mut message, &progress.call_ids), text_in(&message));
-                if !calls.is_empty() || !text.trim().is_empty() {
+                if calls.is_empty() && text.trim().is_empty() {
+                    "Error: your reply was empty. Call a tool, or give your answer.".into()
+                } else if calls.is_empty() && toolbox.is_call_in_text(&text) {
+                    let shown = escape::shortened(&text, 400);
+                    format!("Error: your tool call was malformed, so it came as text and did not run: {shown}")
+                } else {
                     (message["role"], message["content"]) = ("assistant".into(), text.into());
                     return self.record(Event::Replied { message, calls, tokens });
                 }
-                "Error: your reply was empty. Call a tool, or give your answer.".into()
             }
         };
         self.record(Event::Garbled { advice })
@@ -185,7 +189,8 @@ impl Driver<'_> {
                 Ok(Some((Reason::WaitingForApproval, "until its owner has answered".into())))
             }
             Answer::Finished { outcome, text, completes_run } => {
-                if let Some(request) = self.journal.progress.pending.clone() {
+                // A call can fail before the server looks at the owner's answer.
+                if let Some(request) = self.journal.progress.pending.clone().filter(|_| outcome != Outcome::Failed) {
                     self.record(Event::Decided { request, approved: outcome != Outcome::Refused })?;
                 }
                 self.finish(call, outcome, text, completes_run).map(|()| None)

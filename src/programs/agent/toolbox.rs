@@ -25,6 +25,10 @@ const LONGEST_NAME: usize = 64;
 const MAX_RESULT_BYTES: usize = 64 << 10;
 const MAX_CALLS_PER_REPLY: usize = 64;
 
+/// How our servers say that they lost the answer of a child, a remote host or a mail server.
+const WORDS_OF_DOUBT: [&str; 4] =
+    ["outcome is unknown", "outcome of the call is unknown", "before repeating it", "may or may not have happened"];
+
 /// A connected server.
 pub struct Toolbox {
     client: Client,
@@ -124,6 +128,16 @@ impl Toolbox {
         calls
     }
 
+    /// Whether `text` is a call. An endpoint passes on one that it cannot parse as if the model had said it.
+    pub fn is_call_in_text(&self, text: &str) -> bool {
+        let compact: String = text.split_whitespace().collect();
+        let bare = compact.trim_start_matches("```json").trim_start_matches(['`', '[']);
+        let named = bare.strip_prefix(r#"{"name":""#).and_then(|rest| rest.split_once(r#"",""#));
+        let has_arguments = |rest: &str| rest.starts_with("arguments") || rest.starts_with("parameters");
+        bare.starts_with("<tool_call>")
+            || named.is_some_and(|(name, rest)| has_arguments(rest) && self.tool_named(name).is_ok())
+    }
+
     /// Instructions may give the server's own name for a tool, so that counts too.
     fn tool_named(&self, name: &str) -> Result<String> {
         let known = self.tools.get(name).or_else(|| self.tools.values().find(|tool| tool.name == name));
@@ -153,9 +167,13 @@ impl Toolbox {
         // The ID is printed in a command for the owner to copy.
         let is_id = |id: &&str| (1..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let text = text_of(&result);
+        let first_line = text.lines().next().unwrap_or_default();
         Ok(match (result["isError"] == true, result["_meta"][meta::PENDING].as_str().filter(is_id)) {
             (true, Some(id)) => Answer::Pending(id.into()),
             (true, None) if text.starts_with("Permission denied") => finished(Outcome::Refused, &text),
+            (true, None) if WORDS_OF_DOUBT.iter().any(|words| first_line.contains(words)) => {
+                bail!("{}", escape::shortened(first_line, 400))
+            }
             (true, None) => finished(Outcome::Failed, &text),
             _ if result["resultType"] == "input_required" => {
                 finished(Outcome::Failed, "this tool needs a form to be filled in, and nobody is here to do that")
