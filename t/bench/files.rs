@@ -175,6 +175,7 @@ fn race_changing(
         arguments["path"] = json!(path);
         let (time, reply) = server.call(tool, arguments);
         reply.assert_ok();
+        assert!(!is_ours || reply.object()["change"].is_string(), "undo is not on");
         assert_eq!(fs::read_to_string(&path).unwrap(), format!("{new}\n{SAMPLE}"));
         time
     })
