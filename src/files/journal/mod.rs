@@ -235,6 +235,7 @@ pub fn recover(scope: &Scope, recorder: &mut Recorder) -> Result<Output> {
         // A name that could not be moved aside may have been used again since.
         let is_spare = |step: &&Step| super::place::is_spare(step.path());
         steps.iter().filter(is_spare).for_each(|step| _ = step.tidy(scope));
+        steps.iter().for_each(|step| step.close_again(scope));
         return Ok(Output::text("The change had been made, and stands."));
     }
     let mut journal = Journal::new(scope, recorder);

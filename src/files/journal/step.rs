@@ -16,7 +16,11 @@ use nix::unistd::{UnlinkatFlags, unlinkat};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io;
+use std::path::Path;
 use std::time::Duration;
+
+/// With these bits, a directory's owner can change it.
+const OPEN: u32 = 0o700;
 
 /// Something done to a link-free path.
 #[derive(Debug, Serialize, Deserialize)]
@@ -95,9 +99,19 @@ impl Step {
             Self::Remove { path, with_content } => (path, *with_content),
             _ => return Ok(()),
         };
-        match scope.at(path).entry().and_then(|entry| tree::remove(entry, with_content)) {
+        let remove = || scope.at(path).entry().and_then(|entry| tree::remove(entry, with_content));
+        match despite_modes(scope, path, &remove) {
             Err(Errno::ENOENT | Errno::ENOTDIR | Errno::ELOOP) => Ok(()),
             other => other,
+        }
+    }
+
+    /// Closes a directory again that a killed worker had opened while it tidied.
+    pub fn close_again(&self, scope: &Scope) {
+        let Self::Mode { path, after, .. } = self else { return };
+        let place = scope.at(path);
+        if place.status.is_ok_and(|found| found.st_mode == libc::S_IFDIR | after | OPEN) {
+            let _ = self.take(scope);
         }
     }
 
@@ -134,6 +148,20 @@ impl Step {
         }
         Ok(())
     }
+}
+
+/// Does `act` on `path`, opening for a moment the directories above it that the change has closed.
+fn despite_modes(scope: &Scope, path: &Path, act: &dyn Fn() -> nix::Result<()>) -> nix::Result<()> {
+    let outcome = act();
+    let (Err(Errno::EACCES), Some(parent)) = (outcome, path.parent()) else { return outcome };
+    despite_modes(scope, parent, &|| {
+        let place = scope.at(parent);
+        let mode = place.status?.st_mode & 0o7777;
+        fs::change_mode(place.entry()?, mode | OPEN)?;
+        // If this was not the obstacle, no directory further up is.
+        let outcome = act().map_err(|errno| if errno == Errno::EACCES { Errno::EPERM } else { errno });
+        fs::change_mode(place.entry()?, mode).and(outcome)
+    })
 }
 
 fn make_directory(place: &Place) -> nix::Result<()> {
