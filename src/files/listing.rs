@@ -125,7 +125,6 @@ mod tests {
     use crate::sandbox::{Guard, GuardSpec};
     use crate::text::budget::Budget;
     use std::ffi::OsString;
-    use std::os::fd::AsFd;
     use std::os::unix::net::UnixStream;
     use std::time::Instant;
 
@@ -142,8 +141,7 @@ mod tests {
         spec["levels"] = serde_json::json!([[OsString::from("/"), "Read"]]);
         let guard = &Guard::new(serde_json::from_value(spec).unwrap()).unwrap();
         let (lane, _server) = UnixStream::pair().unwrap();
-        let scope =
-            Scope { guard, workdir, budget: Budget::of_result(9999), deadline: Instant::now(), lane: lane.as_fd() };
+        let scope = Scope { guard, workdir, budget: Budget::of_result(9999), deadline: Instant::now(), lane: &lane };
 
         let (mut pages, mut cursor) = (Vec::new(), None);
         while pages.is_empty() || (cursor.is_some() && pages.len() < 20) {
