@@ -28,6 +28,7 @@ in_both_editors!(
     a_refused_hello_says_why,
     the_editor_waits_for_a_server_and_outlives_it,
     a_stuck_editor_times_out_alone_and_the_edit_never_lands,
+    a_buffer_is_neither_read_nor_edited_at_its_swap_file_prompt,
     an_edit_that_was_held_up_in_the_editor_expires,
     the_plugin_drops_work_that_was_cancelled_has_expired_or_is_for_another_file,
     an_editor_that_dies_fails_the_open_call,
@@ -88,6 +89,22 @@ fn a_stuck_editor_times_out_alone_and_the_edit_never_lands(program: &str) {
     release(&rig.editor);
     wait_until("an answer", || !rig.call("state", json!({})).is_error());
     assert_eq!(rig.lines(1), "one two three four five");
+}
+
+fn a_buffer_is_neither_read_nor_edited_at_its_swap_file_prompt(program: &str) {
+    need_level_1!();
+    let mut rig = Rig::with(Home::create(), program, IMPATIENT);
+    rig.home.write("project/b.txt", "b\n");
+    let other = Editor::start(&rig.home, program, &["b.txt"]);
+    other.type_keys("ix\x1b:preserve\r");
+    rig.editor.run("autocmd SwapExists * call writefile([], 'asking')");
+    rig.editor.press(":edit b.txt\r");
+    wait_until("the prompt", || rig.home.exists("project/asking"));
+    rig.call("read-lines", json!({"buffer": 2, "ranges": ["%"]})).assert_tool_error("at a prompt");
+    rig.call("ex", json!({"command": "call setline(1, 'late')"})).assert_tool_error("at a prompt");
+    rig.editor.press("e");
+    wait_until("an answer", || !rig.call("state", json!({})).is_error());
+    assert_eq!(rig.lines(2), "b");
 }
 
 fn an_edit_that_was_held_up_in_the_editor_expires(program: &str) {

@@ -29,6 +29,9 @@ let s:expires = 0
 function! mcp_vim#calls#run(method, arguments) abort
   if !has_key(s:METHODS, a:method)
     throw 'rpc/unknown_method: install the plugin that came with this mcp-vim'
+  elseif mode(1) =~# '^r[?m]'
+    " Vim reads its channels even here, in the middle of a command. A buffer may be half loaded.
+    throw 'rpc/at_prompt: the editor is waiting for its user at a prompt, so nothing was done; call again later'
   endif
   return call(s:METHODS[a:method], a:arguments)
 endfunction
