@@ -865,7 +865,6 @@
     showMenu();
   }
 
-  if (window.top !== window) return;
   addEventListener("pageshow", (event) => event.isTrusted && event.persisted && resume());
   if (document.prerendering) document.addEventListener("prerenderingchange", resume, { once: true });
   else void resume();
