@@ -1,6 +1,6 @@
 //! Who gets in: the link, the two halves of a session, and the checks of Host and Origin.
 
-use super::rig::{Visitor, from_page, log_in, parts};
+use super::rig::{Console, Visitor, from_page, log_in, parts};
 use super::{asking_fs, link_on, start};
 use crate::ask::rig::Pane;
 use crate::http::rig::{Post, Wire};
@@ -43,6 +43,14 @@ fn without_a_terminal_there_is_no_link_unless_the_owner_allows_it() {
     run(&["--print-link"]).assert_failure("approve_yes = true");
     home.write("other.ini", "[global]\napprove_yes = true\n");
     run(&["--print-link", "--config", "other.ini"]).assert_failure("leave out --config");
+}
+
+#[test]
+fn another_process_of_the_same_user_cannot_look_into_the_console() {
+    let home = Home::unprivileged();
+    let mut console = Console::start(&home);
+    console.link();
+    home.run("cat", &[&format!("/proc/{}/maps", console.process_id())]).assert_failure("Permission denied");
 }
 
 #[test]

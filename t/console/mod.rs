@@ -1,7 +1,9 @@
 //! `anyevent-mcp console`: its guards and operations on the wire, and its page in Chromium.
 
 mod audit;
+mod changes;
 mod guards;
+mod page;
 mod requests;
 mod rig;
 mod settings;

@@ -1,6 +1,6 @@
 //! Requests and questions, answered as the page does it.
 
-use super::rig::Visitor;
+use super::rig::{Console, Visitor};
 use super::{asking_fs, saved_rules, start};
 use crate::http::rig::Wire;
 use crate::support::*;
@@ -43,7 +43,7 @@ fn the_rule_editor_saves_what_was_offered_and_nothing_else() {
 fn the_stream_announces_a_request_even_of_a_server_with_another_state_directory() {
     let home = Home::create();
     home.write("project/a.txt", "alpha\n");
-    let mut console = super::Console::start_with(&home, &[("XDG_STATE_HOME", &home.absolute("state"))]);
+    let mut console = Console::start_with(&home, &[("XDG_STATE_HOME", &home.absolute("state"))]);
     let owner = console.sign_in();
     let mut events = Wire::open(owner.port);
     events.ask(&owner.request("events", json!({}))).assert(200, "");

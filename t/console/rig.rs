@@ -39,6 +39,10 @@ impl Console {
         Self { child, output, links_taken: 0 }
     }
 
+    pub fn process_id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn output(&self) -> String {
         fs::read_to_string(&self.output).unwrap()
     }

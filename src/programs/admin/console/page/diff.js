@@ -6,6 +6,11 @@ import { count, element } from "./dom.js";
 
 const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 
+/** More than fill the box. The others get their elements once it scrolls, so that many long diffs cost little. */
+const FIRST_ROWS = 100;
+
+/** @typedef {{line: string, attributes: {class: string} & Record<string, string | false>}} Row */
+
 /**
  * @param {string} label
  * @param {string} text
@@ -13,19 +18,33 @@ const HUNK = /^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/;
 export function detail(label, text) {
   const lines = text.replace(/\n$/, "").split("\n");
   const rows = lines.some((line) => line.startsWith("@@") || line.startsWith("+++ ")) ? diffRows(lines) : null;
-  const tally = (/** @type {string} */ kind) => rows?.filter((row) => row.className === kind).length;
+  const tally = (/** @type {string} */ kind) => rows?.filter((row) => row.attributes.class === kind).length;
   const size = rows
     ? [element("ins", {}, `+${tally("added")}`), element("del", {}, `−${tally("removed")}`)]
     : [element("span", { class: "muted" }, count(lines.length, "line"))];
-  return element(
-    "details",
-    { class: "detail", open: true },
-    element("summary", {}, element("span", { class: "name" }, label), size),
-    element("div", { class: rows ? "diff" : "plain", tabindex: "0", role: "group", "aria-label": label }, rows ?? text),
-  );
+  const box = element("div", { class: rows ? "diff" : "plain", tabindex: "0", role: "group", "aria-label": label });
+  if (rows) {
+    draw(box, rows.slice(0, FIRST_ROWS));
+    box.addEventListener("scroll", () => draw(box, rows.slice(FIRST_ROWS)), { once: true });
+  } else {
+    box.append(text);
+  }
+  const summary = element("summary", {}, element("span", { class: "name" }, label), size);
+  return element("details", { class: "detail", open: true }, summary, box);
 }
 
-/** @param {string[]} lines */
+/**
+ * @param {HTMLElement} box
+ * @param {Row[]} rows
+ */
+function draw(box, rows) {
+  for (const { line, attributes } of rows) box.append(element("div", attributes, element("span", {}, line)));
+}
+
+/**
+ * @param {string[]} lines
+ * @returns {Row[]}
+ */
 function diffRows(lines) {
   let [oldNumber, oldLeft, newNumber, newLeft] = [0, 0, 0, 0];
   return lines.map((line) => {
@@ -38,7 +57,7 @@ function diffRows(lines) {
     if (hasOld) oldLeft--;
     if (hasNew) newLeft--;
     const numbers = { "data-old": hasOld && String(oldNumber++), "data-new": hasNew && String(newNumber++) };
-    return element("div", { class: kind, ...numbers }, element("span", {}, line));
+    return { line, attributes: { class: kind, ...numbers } };
   });
 }
 
