@@ -1,6 +1,6 @@
 // What mcp-fs has changed or staged.
 //
-// Invariant: a change's buttons appear together with its diff, and the list moves only when the owner acts.
+// Invariant: a change can be applied only beside its diff, and the list moves only when the owner acts.
 
 import { call } from "./api.js";
 import { detail } from "./diff.js";
@@ -64,11 +64,15 @@ function row(change, open) {
 async function body(change) {
   const { id, workdir, files, fileCount, note } = change;
   const others = fileCount > files.length ? [`and ${count(fileCount - files.length, "other")}`] : [];
+  let verbs = change.verbs;
   const diff = await call("changes/show", { id }).then(
     (shown) => shown.diff !== "" && detail("Diff", shown.diff),
-    (error) => element("p", { class: "banner warn" }, sentence(error)),
+    (error) => {
+      verbs = verbs.filter((verb) => verb !== "apply");
+      return element("p", { class: "banner warn" }, sentence(error));
+    },
   );
-  const buttons = change.verbs.map((verb) =>
+  const buttons = verbs.map((verb) =>
     button(LABELS[verb], { class: verb === "apply" && "primary", "data-verb": verb }, () => act(change, verb)),
   );
   return element(
