@@ -81,7 +81,6 @@ tool! {
         grep: Option<String>,
         /// Of stdout; default 2000.
         max_lines: Option<Between<1>>,
-        /// Per stream.
         max_bytes: Option<MaxBytes>,
     }
 }

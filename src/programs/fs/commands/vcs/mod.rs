@@ -31,7 +31,6 @@ macro_rules! vcs_tool {
             $(#[doc = $doc])+
             $tool (Hints::READS.open_world()) => pub struct $name {
                 backend: Option<Backend>,
-                /// Relative to cwd.
                 files: Option<Vec<String>>,
                 cwd: Option<String>,
                 $($own)*
@@ -53,11 +52,11 @@ macro_rules! vcs_tool {
 }
 
 vcs_tool! {
-    /// Show uncommitted changes. The backend is detected. Output as for exec.
+    /// Show uncommitted changes. The backend is detected, files start at cwd. Output as for exec.
     "vcs-diff" => Diff {
         /// Git only.
         staged: bool = false,
-        /// Revision or range to compare with.
+        /// Or a range.
         revision: Option<String>,
     }
     diff => Operation::Diff { staged: diff.staged, revision: diff.revision }
@@ -72,7 +71,7 @@ vcs_tool! {
 vcs_tool! {
     /// Show the latest commits. Arguments as for vcs-diff.
     "vcs-log" => Log {
-        /// Default 20; not for cvs.
+        /// Default 20.
         limit: Option<Between<1, 100_000>>,
     }
     log => Operation::Log { limit: log.limit.map(|limit| limit.0) }
