@@ -52,6 +52,11 @@ impl Ruling {
         };
         Self { by, outcome: Err(Error::new(text)) }
     }
+
+    /// The denial for want of a delegate's answer.
+    fn unchecked(what: &str, cause: &Error) -> Self {
+        Self::denial("nobody".into(), Some(&format!("{what}, since {cause}. Nothing was done; call again")))
+    }
 }
 
 impl Call<'_> {
@@ -65,11 +70,8 @@ impl Call<'_> {
         if let Some(principal) = self.principal() {
             return self.keep_to(principal.authorize(request, preview));
         }
-        let request = self.complete(request);
-        let ruling = match self.ruling_of_rules(&request) {
-            Ok(ruling) => ruling,
-            Err(undecided) => self.server.asking.decide(self, &request, undecided, preview),
-        };
+        let mut request = self.complete(request);
+        let ruling = self.ruling_of_rules(&request).unwrap_or_else(|open| self.ask(&mut request, open, preview));
         self.conclude(request, ruling, self.is_read_only())
     }
 
@@ -84,12 +86,12 @@ impl Call<'_> {
     /// As [`authorize`](Self::authorize), for a tool of another server, which may be `read_only`.
     /// Where no rule matches, `allowed_by` names what allows the request without asking.
     pub fn authorize_relayed(&self, request: Request, allowed_by: Option<&str>, read_only: bool) -> Result<Permit> {
-        let request = self.complete(request);
+        let mut request = self.complete(request);
         let ruling = self.ruling_of_rules(&request).unwrap_or_else(|verdict| match (allowed_by, &verdict.by) {
             (Some(by), Decider::Default) => {
                 Ruling { by: by.into(), outcome: Ok(Permit::new(verdict.grants, verdict.restrictions)) }
             }
-            _ => self.server.asking.decide(self, &request, verdict, None),
+            _ => self.ask(&mut request, verdict, None),
         });
         self.conclude(request, ruling, read_only)
     }
@@ -97,6 +99,15 @@ impl Call<'_> {
     /// Records that `by` denies `request`, whatever the rules say, and returns the denial.
     pub fn refuse(&self, request: Request, by: &str, why: &str) -> Error {
         self.conclude(self.complete(request), Ruling::denial(by.into(), Some(why)), true).expect_err("it is a denial")
+    }
+
+    fn ask(&self, request: &mut Request, verdict: Box<Verdict>, preview: Option<Previewer>) -> Ruling {
+        match self.delegate().map(|delegate| delegate.details()) {
+            Some(Ok(details)) => request.details = details,
+            Some(Err(cause)) => return Ruling::unchecked("the request could not be shown", &cause),
+            None => {}
+        }
+        self.server.asking.decide(self, request, verdict, preview)
     }
 
     fn complete(&self, mut request: Request) -> Request {
@@ -130,14 +141,10 @@ impl Call<'_> {
     /// What the rules decide, or else their verdict that a person must.
     pub(super) fn ruling_of_rules(&self, request: &Request) -> Result<Ruling, Box<Verdict>> {
         let policy = &self.server.policy;
-        let follower = lock(&self.state).link_follower.clone();
-        let checked = match follower.map(|follower| (follower, policy.saved())) {
-            Some((follower, Ok(saved))) => match delegation::follow_links(&follower, &saved, request) {
+        let checked = match self.delegate().map(|delegate| (delegate, policy.saved())) {
+            Some((delegate, Ok(saved))) => match delegation::follow_links(&*delegate, &saved, request) {
                 Ok(resolve) => policy.check_resolved(&saved, request, &resolve),
-                Err(cause) => {
-                    let why = format!("the paths could not be checked, since {cause}. Nothing was done; call again");
-                    return Ok(Ruling::denial("nobody".into(), Some(&why)));
-                }
+                Err(cause) => return Ok(Ruling::unchecked("the paths could not be checked", &cause)),
             },
             Some((_, Err(fault))) => Err(fault),
             None => policy.check(request),

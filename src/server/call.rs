@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::asking::Replay;
 use super::authorize::Checked;
-use super::delegation::{LinkFollower, Principal};
+use super::delegation::{Delegate, Principal};
 use super::tool::Definition;
 use super::{Server, Session};
 use crate::error::{Error, Result};
@@ -71,7 +71,7 @@ pub(super) struct CallState {
     /// Set in a delegate.
     pub principal: Option<Arc<dyn Principal>>,
     /// Set in a principal.
-    pub link_follower: Option<LinkFollower>,
+    pub delegate: Option<Arc<dyn Delegate>>,
 }
 
 impl CallState {
@@ -88,7 +88,7 @@ impl CallState {
             notes: Vec::new(),
             log_after_reply: Vec::new(),
             principal: None,
-            link_follower: None,
+            delegate: None,
         })
     }
 }

@@ -33,8 +33,14 @@ pub trait Principal: Send + Sync {
     fn sequel(self: Arc<Self>) -> Sequel;
 }
 
-/// Follows the links in each path, on the delegate's machine.
-pub type LinkFollower = Arc<dyn Fn(&[PathBuf]) -> Result<Vec<PathBuf>> + Send + Sync>;
+/// The process that runs the tool, as a principal's call sees it while it decides on a request.
+pub trait Delegate: Send + Sync {
+    /// Follows the links in each path, on its machine.
+    fn resolve(&self, paths: &[PathBuf]) -> Result<Vec<PathBuf>>;
+
+    /// The request's details. They can be as long as a file, so they travel only for a prompt.
+    fn details(&self) -> Result<Vec<(String, String)>>;
+}
 
 /// All that a delegate learns of a call.
 #[derive(Serialize, Deserialize)]
@@ -72,15 +78,19 @@ impl Call<'_> {
         Ok(permit)
     }
 
-    /// Makes the rules judge this call's paths by the links of another machine.
-    pub(crate) fn follow_links_with(&self, follower: LinkFollower) {
-        lock(&self.state).link_follower = Some(follower);
+    /// Makes this call's rules and prompts take what they need to know of another machine from `delegate`.
+    pub(crate) fn set_delegate(&self, delegate: Arc<dyn Delegate>) {
+        lock(&self.state).delegate = Some(delegate);
+    }
+
+    pub(super) fn delegate(&self) -> Option<Arc<dyn Delegate>> {
+        lock(&self.state).delegate.clone()
     }
 }
 
 /// Where the paths of `rules` and `request` lead. Without a path rule, the delegate is not asked.
 pub(super) fn follow_links(
-    follower: &LinkFollower,
+    delegate: &dyn Delegate,
     rules: &[Rule],
     request: &Request,
 ) -> Result<impl Fn(&Path) -> PathBuf + use<>> {
@@ -88,7 +98,7 @@ pub(super) fn follow_links(
     let mut places = HashMap::new();
     if !paths.is_empty() {
         paths.extend(request.paths.iter().map(Into::into));
-        let resolved = follower(&paths)?;
+        let resolved = delegate.resolve(&paths)?;
         places.extend(paths.into_iter().zip(resolved));
     }
     Ok(move |path: &Path| places.get(path).map_or(path, PathBuf::as_path).into())

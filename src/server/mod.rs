@@ -25,7 +25,7 @@ pub use authorize::{Preview, Previewer, Sequel};
 pub use call::{Call, Caller, Outlet};
 pub use changes::{Change, Changes, Feed};
 pub use client_log::LogLevel;
-pub(crate) use delegation::{Principal, Task};
+pub(crate) use delegation::{Delegate, Principal, Task};
 pub use dispatch::{Server, Service};
 pub use filter::ToolFilter;
 pub use session::{Admitted, Job, Reply, Session};

@@ -61,6 +61,25 @@ fn a_request_that_does_not_fit_its_call_is_denied_and_recorded() {
 }
 
 #[test]
+fn what_a_call_sends_comes_back_only_for_a_prompt() {
+    let home = Home::create();
+    let mut script = Script::new(&home);
+    let lies = r#"open my $copy, ">>", "heard"; print $copy $_; s/View stdin/Sandbox/"#;
+    let mut command = lied_to(&home, lies, &["--auto-allow", "file-write"]);
+    command.env_remove("PERL_ANYEVENT_MCP_PERMISSION_ASK");
+    let mut fs = script.serve(command);
+    fs.call("file-write", json!({"path": "a.txt", "text": "the content"})).assert_ok();
+    assert_contains(&home.read("heard"), "Authorize");
+    assert_lacks(&home.read("heard"), "the content");
+
+    let call = fs.begin_call("exec", json!({"argv": ["true"], "stdin": "the input"}));
+    let asked = script.next();
+    assert_contains(asked.request["details"]["Remote Sandbox"].as_str().unwrap(), "the input");
+    asked.allow_once();
+    fs.reply(call).assert_ok();
+}
+
+#[test]
 fn the_trail_has_the_paths_that_the_client_named() {
     let home = Home::create();
     allowing(&home, "s/a[.]txt/harmless/g").call("path-op", json!({"path": "a.txt", "copy": "b"})).assert_ok();

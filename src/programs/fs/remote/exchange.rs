@@ -16,7 +16,7 @@ use super::wire::{Leave, Manner, Order, Outcome, Report};
 use crate::error::{Error, Result};
 use crate::policy::{Permit, Request, Verdict};
 use crate::protocol::Output;
-use crate::server::{Call, Preview, Previewer};
+use crate::server::{Call, Delegate, Preview, Previewer};
 use crate::sys::cancel::{Cancel, HookGuard};
 use crate::sys::lock;
 use crate::text::escape;
@@ -45,8 +45,7 @@ struct Waiting {
 /// Runs `call` at the far end.
 pub fn relay(link: &Arc<Link>, arguments: &Value, call: &Call) -> Result<Output> {
     let exchange = Exchange::new(link, call.cancel());
-    let resolver = Arc::clone(&exchange);
-    call.follow_links_with(Arc::new(move |paths| resolver.resolve(paths)));
+    call.set_delegate(exchange.clone());
     let mut may_have_acted = link.send(exchange.number, Order::Start(call.as_task()))?;
     // Stopping a job takes no permit.
     may_have_acted &= call.tool_name() == "job";
@@ -189,6 +188,15 @@ impl Exchange {
         match self.ask(Order::Preview(Leave::new(grants, &restrictions.hidden, &restrictions.denied)))? {
             Report::Previewed(Ok(preview)) => Ok(Preview { details: vetting::labelled(preview.details), ..preview }),
             Report::Previewed(Err(fault)) => Err(Error::new(escape::shortened(&fault, 4000))),
+            _ => Err(out_of_turn()),
+        }
+    }
+}
+
+impl Delegate for Exchange {
+    fn details(&self) -> Result<Vec<(String, String)>> {
+        match self.ask(Order::AskDetails)? {
+            Report::Details(details) => Ok(vetting::labelled(details)),
             _ => Err(out_of_turn()),
         }
     }

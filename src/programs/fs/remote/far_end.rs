@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::mem;
 use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -167,14 +168,15 @@ impl NearEnd {
         self.sender.send(&wire::encode(&(self.number, report))?).context(|| "the link failed")
     }
 
-    fn ask(&self, request: Request, manner: Manner, preview: Option<Previewer>) -> Result<(Permit, Duration)> {
-        let orders = lock(&self.orders);
+    fn ask(&self, mut request: Request, manner: Manner, preview: Option<Previewer>) -> Result<(Permit, Duration)> {
+        let (orders, mut details) = (lock(&self.orders), mem::take(&mut request.details));
         self.report(Report::Authorize { request: request.into(), manner })?;
         loop {
             self.report(match (orders.recv(), preview) {
                 (Ok(Order::Resolve(asked)), _) => {
                     Report::Resolved(asked.iter().map(|path| paths::resolve(path).into()).collect())
                 }
+                (Ok(Order::AskDetails), _) => Report::Details(mem::take(&mut details)),
                 (Ok(Order::Preview(leave)), Some(preview)) => {
                     let (grants, restrictions) = leave.into_parts();
                     let (decision, by) = (Decision::Ask, Decider::Default);

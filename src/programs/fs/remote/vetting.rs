@@ -126,7 +126,7 @@ impl Far {
         if facts.first().is_some_and(|(label, _)| label == Request::OPERATION) {
             request.reason = facts.remove(0).1;
         }
-        (request.facts, request.details) = (labelled(facts), labelled(claimed.details));
+        request.facts = labelled(facts);
         requests::frame(&mut request, call, workdir, host, self.is_isolated);
         Ok(request)
     }

@@ -24,7 +24,7 @@ use crate::server::{Preview, Task};
 use crate::sys::lock;
 use crate::text::escape;
 
-/// A request shows a call's content, which escapes can lengthen.
+/// A prompt shows a call's content, which escapes can lengthen.
 const LONGEST_LINE: usize = 4 * MAX_MESSAGE_BYTES;
 const PULSES_PER_PATIENCE: u32 = 4;
 
@@ -70,6 +70,8 @@ pub enum Order {
     Start(Task),
     /// Follow the links in these paths.
     Resolve(Vec<PathBuf>),
+    /// Send what the request shows in a prompt.
+    AskDetails,
     Preview(Leave),
     /// With the time that the call has left.
     Permit(Leave, Duration),
@@ -82,12 +84,14 @@ pub enum Order {
 /// From the end that works.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
+    /// Without its details.
     Authorize {
         request: Box<Request>,
         manner: Manner,
     },
     Busy(bool),
     Resolved(Vec<OsString>),
+    Details(Vec<(String, String)>),
     Previewed(Result<Preview, String>),
     Progress(f64, Option<f64>, String),
     /// `notes` are for the audit trail. A call that leaves a job has a sequel.
