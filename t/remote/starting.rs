@@ -113,6 +113,15 @@ fn a_named_program_is_used_or_refused() {
 }
 
 #[test]
+fn a_warning_of_the_hosts_linker_does_not_hide_the_version() {
+    need_ssh!();
+    let machines = Machines::new();
+    machines.far.write(".login", "export LD_PRELOAD=/no/such/library.so");
+    assert_reads(&mut machines.serve(ALLOW_ALL), "alpha\n");
+    assert!(copies(&machines).is_empty());
+}
+
+#[test]
 fn what_fails_on_the_host_stops_the_start() {
     need_ssh!();
     let machines = Machines::new();

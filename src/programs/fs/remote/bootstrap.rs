@@ -65,8 +65,9 @@ impl Bootstrap {
                 Some(other) => {
                     let why = escape::shortened(other.trim_start_matches("fail "), 600);
                     return Ok(Err(error!(
-                        "{why}. Install mcp-fs {VERSION} there (cargo install anyevent-mcp --version {VERSION} \
-                         --no-default-features --bin mcp-fs), on the PATH or at the place given by --remote-program"
+                        "{why}. Install mcp-fs {VERSION} there (in its source directory: cargo install --locked \
+                         --path . --no-default-features --bin mcp-fs). If a login by SSH does not have it on its \
+                         PATH, name it with --remote-program"
                     )));
                 }
                 None => {}

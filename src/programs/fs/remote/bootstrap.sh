@@ -8,8 +8,11 @@ mark=$1 version=$2 platform=$3 size=$4 name=$5 program=$6 entry=$7
 say() { printf '\n%s %s\n' "$mark" "$*"; }
 fail() { say "fail $*"; exit 1; }
 fits() {
-    answer=$("$1" --version </dev/null 2>&1 | head -n 1)
-    [ "$answer" = "$version" ]
+    # The dynamic linker may print warnings first.
+    answer=$("$1" --version </dev/null 2>&1 | head -n 20)
+    printf '%s\n' "$answer" | grep -qxF "$version" && return
+    answer=$(printf '%s\n' "$answer" | head -n 1)
+    return 1
 }
 start() { say start; exec "$1" "$entry"; }
 
