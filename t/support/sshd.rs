@@ -56,6 +56,8 @@ impl Sshd {
         let acceptor = thread::spawn(move || {
             let incoming = listener.incoming().flatten().take_while(|_| !shared.is_stopping.load(Ordering::SeqCst));
             for stream in incoming.filter(|_| !shared.is_refusing.load(Ordering::SeqCst)) {
+                // sshd does this only once a session runs, and each step before that would wait for a late ACK.
+                stream.set_nodelay(true).ok();
                 let (mut connections, end) = (shared.connections.lock().unwrap(), || stream.try_clone().unwrap());
                 let mut sshd = Command::new(program("sshd"));
                 sshd.args(["-i", "-f"]).arg(settings.join("sshd_config")).arg("-E").arg(settings.join("log"));
