@@ -103,6 +103,14 @@ fn a_long_run_reports_progress_and_goes_on_where_its_time_ran_out() {
     assert_eq!(server.message("notifications/progress")["params"]["total"], 450.0);
     assert_eq!(found(&mut server, "word99"), ["99"]);
     assert_eq!(server.call("sync_status", json!({})).object()["index"]["pending"], 0);
+
+    home.write("project/.ignore", "*");
+    let result = search(&mut server, "word99");
+    assert_eq!(result["chunks"], json!([]), "what is yet to be removed is no hit");
+    assert_contains(&result["notes"].to_string(), "50 documents");
+    home.sh("rm .ignore");
+    search(&mut server, "word99");
+    assert_eq!(found(&mut server, "word99"), ["99"]);
 }
 
 #[test]

@@ -4,7 +4,8 @@ use super::*;
 
 fn log(agent: &str, session: &str, started: &str, response: &str) -> Value {
     let entries = json!([{"requestId": "r1", "queryTitle": "Ask", "response": response}]);
-    json!({"sourceType": agent, "sessionId": session, "model": "big-1", "started": started, "entries": entries, "own": [1]})
+    json!({"sourceType": agent, "sessionId": session, "model": "big-1", "started": started,
+           "entries": entries, "own": [1]})
 }
 
 fn sessions(server: &mut Session, filter: Value) -> String {

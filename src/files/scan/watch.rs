@@ -22,7 +22,7 @@ use std::sync::Mutex;
 /// Keeps a listing within one message. Each file is charged its path and [`ROW_BYTES`].
 const LARGEST_LISTING: usize = 48 << 20;
 const ROW_BYTES: usize = 32;
-/// File systems that other machines or programs change without an event: NFS, FUSE, CIFS, SMB2, 9P, Ceph, AFS, VirtualBox.
+/// File systems that can change without an event: NFS, FUSE, CIFS, SMB2, 9P, Ceph, AFS, VirtualBox.
 const SILENT: [u32; 8] =
     [0x6969, 0x6573_5546, 0xFF53_4D42, 0xFE53_4D42, 0x0102_1997, 0x00C3_6400, 0x6B41_4653, 0x786F_4256];
 /// A change of one of these can alter what is ignored anywhere in its directory.

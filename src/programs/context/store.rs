@@ -33,7 +33,8 @@ const SCHEMA: &str = "
     CREATE TABLE comments (
         repository TEXT NOT NULL, number INTEGER NOT NULL, id INTEGER NOT NULL, author TEXT NOT NULL,
         body TEXT NOT NULL, PRIMARY KEY (repository, number, id));
-    CREATE TABLE fetched (repository TEXT NOT NULL, list TEXT NOT NULL, until TEXT NOT NULL, PRIMARY KEY (repository, list));
+    CREATE TABLE fetched (
+        repository TEXT NOT NULL, list TEXT NOT NULL, until TEXT NOT NULL, PRIMARY KEY (repository, list));
     CREATE TABLE agreed (
         repository TEXT NOT NULL, number INTEGER NOT NULL, is_closed INTEGER NOT NULL, title TEXT NOT NULL,
         body TEXT NOT NULL, PRIMARY KEY (repository, number));";

@@ -1,6 +1,6 @@
 //! One call in its workdir: its permits, its way to the files, and the folder with what we keep about that workdir.
 //!
-//! Invariant: no path leads out of the workdir, and a file is replaced only if it is still what the change was made from.
+//! Invariant: no path leads out of the workdir, and a draft replaces only the file that it was made from.
 
 use std::cell::Cell;
 use std::fs::File;

@@ -27,8 +27,8 @@ impl Listed for Issue {
     }
 
     fn save(&self, db: &Connection, repository: &str) -> rusqlite::Result<()> {
-        let sql = "INSERT INTO issues VALUES (?1, ?2, random(), ?3, ?4, ?5, ?6)
-                   ON CONFLICT DO UPDATE SET stamp = random(), is_closed = ?4, title = ?5, body = ?6
+        let sql = "INSERT INTO issues VALUES (?1, ?2, random(), ?3, ?4, ?5, ?6) ON CONFLICT (repository, number)
+                   DO UPDATE SET stamp = random(), is_closed = ?4, title = ?5, body = ?6
                    WHERE (is_closed, title, body) <> (?4, ?5, ?6)";
         let (is_pull, body) = (self.pull_request.is_some(), self.body.as_deref().unwrap_or_default());
         db.execute(sql, params![repository, self.number, is_pull, self.state == "closed", self.title, body]).map(drop)
@@ -46,8 +46,8 @@ impl Listed for Comment {
         let number: u32 = self.issue_url.rsplit('/').next().and_then(|number| number.parse().ok()).unwrap_or(0);
         let row =
             params![repository, number, self.id, login(self.user.as_ref()), self.body.as_deref().unwrap_or_default()];
-        let sql =
-            "INSERT INTO comments VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE SET body = ?5 WHERE body <> ?5";
+        let sql = "INSERT INTO comments VALUES (?1, ?2, ?3, ?4, ?5)
+                   ON CONFLICT (repository, number, id) DO UPDATE SET body = ?5 WHERE body <> ?5";
         if db.execute(sql, row)? > 0 {
             db.execute("UPDATE issues SET stamp = random() WHERE repository = ? AND number = ?", &row[..2])?;
         }
@@ -86,8 +86,8 @@ pub fn fetch<T: Listed>(gh: &Gh, store: &Store) -> Result<bool> {
 pub fn render(store: &Store, name: &str) -> Result<String> {
     let key: [&str; 2] = name.rsplit_once('#').unwrap_or_default().into();
     store.read(|db| {
-        let sql = "SELECT '# ' || title || char(10) || iif(is_closed, 'Closed.', 'Open.') || char(10, 10) || body
-                   FROM issues WHERE repository = ? AND number = ?";
+        let sql = "SELECT '# ' || title || char(10) || CASE WHEN is_closed THEN 'Closed.' ELSE 'Open.' END
+                   || char(10, 10) || body FROM issues WHERE repository = ? AND number = ?";
         let mut page: String = db.query_row(sql, key, |row| row.get(0))?;
         let mut comments =
             db.prepare("SELECT author, body FROM comments WHERE repository = ? AND number = ? ORDER BY id")?;

@@ -61,7 +61,7 @@ struct State([Value; 3]);
 
 impl State {
     fn new(is_done: bool, title: &str, description: &str) -> Self {
-        let description = description.trim_end().lines().collect::<Vec<_>>().join("\n");
+        let description = description.trim_end().replace('\r', "");
         Self([is_done.into(), title.trim().into(), description.into()])
     }
 

@@ -229,7 +229,9 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+        #![proptest_config(Config {
+            cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default()
+        })]
 
         #[test]
         fn nothing_but_blanks_is_lost_and_lines_are_true(

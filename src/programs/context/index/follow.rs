@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use rusqlite::params;
 
-use super::{Fault, Index, Source};
+use super::{CHANGED, Fault, GONE, Index, Source};
 use crate::error::Result;
 use crate::files::Location;
 use crate::files::scan::{Batch, Listing, Scan};
@@ -64,20 +64,20 @@ impl Index {
             }
             other => other?,
         };
-        let (call, total) = (workspace.call, self.pending()?);
-        for source in Source::ALL {
-            while done.documents < total {
-                let batch = self.next_pending(source)?;
-                if batch.is_empty() || (done.documents > 0 && workspace.is_late()) {
+        let (total, mut handled) = (self.pending()?, 0);
+        for (state, source) in [GONE, CHANGED].into_iter().flat_map(|state| Source::ALL.map(|source| (state, source))) {
+            while handled < total && !(handled > 0 && workspace.is_late()) {
+                let batch = self.next_pending(state, source)?;
+                if batch.is_empty() {
                     break;
+                } else if total > BATCH_DOCUMENTS as u64 {
+                    workspace.call.progress(handled as f64, Some(total as f64), "Indexing");
                 }
-                if total > BATCH_DOCUMENTS as u64 {
-                    call.progress(done.documents as f64, Some(total as f64), "Indexing");
-                }
-                let texts = match (source, &store) {
-                    (Source::File, _) => file_texts(workspace, permit, &batch)?,
-                    (_, None) => break,
-                    (_, Some(store)) => match stored_texts(store, source, &batch) {
+                let texts = match (state, source, &store) {
+                    (GONE, ..) => vec![Default::default(); batch.len()],
+                    (_, Source::File, _) => file_texts(workspace, permit, &batch)?,
+                    (.., None) => break,
+                    (.., Some(store)) => match stored_texts(store, source, &batch) {
                         Ok(texts) => texts,
                         Err(cause) => {
                             done.store_trouble = Some(cause.to_string());
@@ -88,15 +88,19 @@ impl Index {
                 let transaction = self.db.unchecked_transaction()?;
                 for (document, (stamp, text)) in batch.iter().zip(texts) {
                     done.chunks += self.fill(document.id, source, &document.path, &text)?;
-                    done.documents += 1;
-                    let mut update =
-                        self.db.prepare_cached("UPDATE documents SET pending = 0, stamp = ? WHERE id = ?")?;
-                    update.execute([stamp, document.id])?;
+                    if state == GONE {
+                        self.db.prepare_cached("DELETE FROM documents WHERE id = ?")?.execute([document.id])?;
+                    } else {
+                        let sql = "UPDATE documents SET pending = 0, stamp = ? WHERE id = ?";
+                        self.db.prepare_cached(sql)?.execute([stamp, document.id])?;
+                        done.documents += 1;
+                    }
+                    handled += 1;
                 }
                 transaction.commit()?;
             }
         }
-        Ok(CaughtUp { pending: total - done.documents, ..done })
+        Ok(CaughtUp { pending: total - handled, ..done })
     }
 
     /// Returns whether the workdir is watched.
@@ -138,7 +142,7 @@ impl Index {
         Ok(store)
     }
 
-    /// Takes `present` as all that there is in `subtrees`: forgets the rest, and marks what is new or changed.
+    /// Takes `present` as all that there is in `subtrees`: marks what is new or changed, and the rest as gone.
     fn note(&self, source: Source, subtrees: &[String], mut present: Vec<(String, i64)>) -> rusqlite::Result<()> {
         let mut known: HashMap<String, (i64, i64)> = HashMap::new();
         let select = "SELECT path, id, stamp FROM documents WHERE source = ?1";
@@ -157,26 +161,23 @@ impl Index {
         present.sort_unstable();
         for (path, stamp) in present {
             if known.remove(&path).is_none_or(|(_, known)| known != stamp) {
-                // A file's stamp comes with its text. That of the store is known now.
-                let sql = "INSERT INTO documents VALUES (NULL, ?1, ?2, ?3, 1)
-                           ON CONFLICT (source, path) DO UPDATE SET stamp = ?3, pending = 1";
-                self.db.prepare_cached(sql)?.execute(params![source.name(), path, stamp])?;
+                let sql = "INSERT INTO documents VALUES (NULL, ?1, ?2, ?3, ?4)
+                           ON CONFLICT (source, path) DO UPDATE SET stamp = ?3, pending = ?4";
+                self.db.prepare_cached(sql)?.execute(params![source.name(), path, stamp, CHANGED])?;
             }
         }
-        let mut gone: Vec<_> = known.into_iter().map(|(path, (id, _))| (id, path)).collect();
-        gone.sort_unstable();
-        for (id, path) in gone {
-            self.fill(id, source, &path, "")?;
-            self.db.prepare_cached("DELETE FROM documents WHERE id = ?")?.execute([id])?;
+        for (id, _) in known.into_values() {
+            // Without its stamp it counts as changed if it comes back.
+            self.db.prepare_cached("UPDATE documents SET pending = ?, stamp = 0 WHERE id = ?")?.execute([GONE, id])?;
         }
         Ok(())
     }
 
-    fn next_pending(&self, source: Source) -> rusqlite::Result<Vec<Pending>> {
-        let sql =
-            "SELECT id, path, stamp FROM documents INDEXED BY pending_documents WHERE pending AND source = ? LIMIT ?";
+    fn next_pending(&self, state: i64, source: Source) -> rusqlite::Result<Vec<Pending>> {
+        let sql = "SELECT id, path, stamp FROM documents INDEXED BY pending_documents
+                   WHERE pending AND pending = ? AND source = ? LIMIT ?";
         let row = |row: &rusqlite::Row| Ok(Pending { id: row.get(0)?, path: row.get(1)?, stamp: row.get(2)? });
-        self.db.prepare_cached(sql)?.query_map(params![source.name(), BATCH_DOCUMENTS], row)?.collect()
+        self.db.prepare_cached(sql)?.query_map(params![state, source.name(), BATCH_DOCUMENTS], row)?.collect()
     }
 }
 

@@ -31,14 +31,18 @@ const VERSION: i64 = 1;
 /// Only [`Totals`] are read without a turn, so neither side waits long.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
+/// Why a document is pending.
+const CHANGED: i64 = 1;
+const GONE: i64 = 2;
+
 /// A document is `pending` from when a change is known until its chunks are current. Its `stamp` is that of the
-/// content last read. `words` keeps no text of its own, and a chunk without a row in `vectors` awaits one.
+/// content last seen. `words` keeps no text of its own, and a chunk without a row in `vectors` awaits one.
 const SCHEMA: &str = "
     CREATE TABLE facts (name TEXT PRIMARY KEY, value);
     CREATE TABLE documents (
         id INTEGER PRIMARY KEY, source TEXT NOT NULL, path TEXT NOT NULL, stamp INTEGER NOT NULL,
         pending INTEGER NOT NULL, UNIQUE (source, path));
-    CREATE INDEX pending_documents ON documents (id) WHERE pending;
+    CREATE INDEX pending_documents ON documents (pending, source) WHERE pending;
     CREATE TABLE chunks (
         id INTEGER PRIMARY KEY AUTOINCREMENT, document INTEGER NOT NULL, hash INTEGER NOT NULL,
         position INTEGER NOT NULL, first_line INTEGER NOT NULL, last_line INTEGER NOT NULL, heading TEXT NOT NULL,

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::params;
 
-use super::{Fault, Files, Index};
+use super::{Fault, Files, GONE, Index};
 use crate::error::{Error, Result};
 use crate::programs::context::embeddings::{Endpoint, Vector};
 use crate::programs::context::workspace::{Turn, Workspace};
@@ -154,6 +154,10 @@ impl Index {
 
     fn wanting_vectors(&self, model: &str) -> rusqlite::Result<Vec<Wanted>> {
         self.use_model(model, None)?;
+        // It may be gone because it was hidden.
+        if self.db.prepare("SELECT 1 FROM documents WHERE pending AND pending = ?")?.exists([GONE])? {
+            return Ok(Vec::new());
+        }
         let sql =
             "SELECT chunks.id, hash, path || char(10) || content FROM chunks JOIN documents ON documents.id = document
                    WHERE chunks.id > (SELECT coalesce(max(chunk), 0) FROM vectors) ORDER BY chunks.id LIMIT ?";

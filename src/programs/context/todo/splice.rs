@@ -149,7 +149,7 @@ impl Edit<'_> {
         Some(())
     }
 
-    /// Takes `key` out of the mapping at `path`, if it is there. Where that would disturb its neighbours, it stays as null.
+    /// Takes `key` out of the mapping at `path`, if it is there. On a shared line it stays, as null.
     pub fn unset(&mut self, path: &[Step], key: &str) -> Option<()> {
         let document = self.document;
         let Some((_, written, old)) = self.mapping(path)?.1.iter().find(|(name, ..)| name == key) else {
