@@ -1,5 +1,0 @@
-//! Rows.
-
-use crate::table::Table;
-
-pub fn run(_: &mut Table) {}
