@@ -47,7 +47,7 @@ demo: all
 
 # .proverc runs topics side by side. At level 1 they take turns, as one of them compiles on every core.
 test:
-	@[ "$${PERL_ANYEVENT_MCP_TESTS:-0}" = 0 ] || helpers/install-tools clients models
+	@[ "$${PERL_ANYEVENT_MCP_TESTS:-0}" = 0 ] || helpers/install-tools clients models oldest-rust
 	"$(CARGO)" test --locked --no-run
 	PATH="$$PATH:/usr/bin/core_perl" prove --timer $(if $(filter-out 0,$(PERL_ANYEVENT_MCP_TESTS)),--jobs 1) t
 
