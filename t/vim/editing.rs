@@ -22,6 +22,11 @@ in_both_editors!(
     save_fails_where_the_editor_would_ask,
     substitute_takes_text_as_text,
     set_cursor_and_ex_move_the_user,
+    no_name_makes_the_editor_run_a_command,
+    earlier_replacements_are_never_evaluated,
+    save_reports_only_what_it_wrote,
+    save_follows_a_write_without_autocommands,
+    set_cursor_keeps_a_scratch_buffer,
 );
 
 fn one_u_undoes_one_diff_and_only_save_writes(program: &str) {
@@ -96,6 +101,8 @@ fn edits_work_while_the_user_is_on_the_command_line_or_in_its_window(program: &s
         }
         assert_eq!(rig.editor.eval(reached), 1);
     }
+    let history = rig.editor.eval("bufnr('%')").as_u64().unwrap();
+    rig.patch(history, "@@ -0 @@\n+quit\n").assert_tool_error("run as commands");
     rig.edit("save", 1, json!({})).assert_tool_error("E11: Invalid in command-line window");
 }
 
@@ -280,6 +287,64 @@ fn set_cursor_and_ex_move_the_user(program: &str) {
     rig.call("ex", json!({"command": "echo", "expected_changedtick": 1})).assert_tool_error("requires_buffer");
     let cut = rig.call("ex", json!({"command": "echo repeat('x', 100000)", "max_bytes": 4})).object();
     assert_eq!([&cut["output"], &cut["truncated"]], [&json!("\nxxx"), &json!(1)]);
+}
+
+fn no_name_makes_the_editor_run_a_command(program: &str) {
+    need_level_1!();
+    let mut rig = Rig::new(program);
+    for path in ["term://touch ran", "tarfile::a.tar::b", "/proc/self/cmdline"] {
+        rig.call("open", json!({"path": path})).assert_tool_error("name a regular file");
+    }
+    assert_eq!(rig.editor.eval("bufnr('$')"), 1);
+    // A compiler's output can name such a buffer in the quickfix list.
+    let buffer = rig.editor.eval("bufadd('term://touch ran')");
+    rig.call("read-lines", json!({"buffer": buffer, "ranges": ["%"]})).assert_tool_error("for a URL");
+    assert_eq!(rig.editor.eval(&format!("bufloaded({buffer})")), 0);
+}
+
+fn earlier_replacements_are_never_evaluated(program: &str) {
+    need_level_1!();
+    let mut rig = Rig::new(program);
+    rig.editor.type_keys(":1s/one/\\\r");
+    substitute(&mut rig, "2", "two", "~=6*7", "").assert_tool_error(r"write \~");
+    substitute(&mut rig, "2", "two", r"\~=6*7", "").assert_ok();
+    rig.editor.type_keys(":3s/three/\\=1+2\r:silent! set cpoptions+=/\r");
+    substitute(&mut rig, "4", "four", "%", "").assert_ok();
+    assert_eq!(rig.lines(1), r"\ ~=6*7 3 % five");
+}
+
+fn save_reports_only_what_it_wrote(program: &str) {
+    need_level_1!();
+    let mut rig = Rig::new(program);
+    let latin1 = rig.open("latin1", b"\xfc\nb\n");
+    rig.patch(latin1, "@@ -2 @@\n-b\n+€\n").assert_ok();
+    rig.edit("save", latin1, json!({})).assert_tool_error("rpc/cannot_encode: line 2");
+    assert_eq!(rig.home.read_bytes("project/latin1"), b"\xfc\nb\n");
+    rig.editor.run("autocmd BufWriteCmd a.txt let g:declined = 1");
+    rig.patch(1, "@@ -1 @@\n-one\n").assert_ok();
+    rig.edit("save", 1, json!({})).assert_tool_error("rpc/not_saved");
+}
+
+fn save_follows_a_write_without_autocommands(program: &str) {
+    need_level_1!();
+    let mut rig = Rig::new(program);
+    rig.editor.type_keys("dd:noautocmd write\r");
+    rig.patch(1, "@@ -1 @@\n-two\n").assert_ok();
+    rig.edit("save", 1, json!({})).assert_ok();
+    assert_eq!(rig.home.read("project/a.txt"), "three\nfour\nfive\n");
+    rig.editor.type_keys("dd:noautocmd write\rdd");
+    rig.home.sh("echo theirs >a.txt; touch -d @1000 a.txt");
+    for _ in 0..2 {
+        rig.edit("save", 1, json!({})).assert_tool_error("rpc/file_changed");
+    }
+}
+
+fn set_cursor_keeps_a_scratch_buffer(program: &str) {
+    need_level_1!();
+    let mut rig = Rig::new(program);
+    rig.editor.type_keys(":enew\r:setlocal buftype=nofile bufhidden=wipe\rinotes\x1b");
+    rig.call("set-cursor", json!({"buffer": 1, "line": 2})).assert_ok();
+    assert_eq!(rig.editor.eval("[getline('.'), getbufline(2, 1)]"), json!(["two", ["notes"]]));
 }
 
 #[test]

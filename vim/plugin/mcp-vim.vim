@@ -20,6 +20,7 @@ function! s:stamp(buffer, file) abort
   let l:name = expand('#' . a:buffer . ':p')
   if l:name ==# fnamemodify(a:file, ':p')
     call setbufvar(a:buffer, 'mcp_vim_stamp', [l:name, getftime(l:name), getfsize(l:name)])
+    call setbufvar(a:buffer, 'mcp_vim_writes', undotree().save_last)
   endif
 endfunction
 

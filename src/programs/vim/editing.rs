@@ -33,9 +33,13 @@ tool! {
 impl Run<Vim> for Open {
     fn run(self, vim: &Vim, call: &Call) -> Result<Output> {
         refuse_nul("path", &self.path)?;
+        // Even an absolute path becomes a URL, such as term://COMMAND, once the editor shortens it.
+        if self.path.contains("://") {
+            bail!("rpc/cannot_add_buffer: a path with :// is a URL to the editor; name a regular file");
+        }
         let (editor, about) = (Editor::named(&self.target, vim, call)?, About::Path(&self.path));
         let (leave, view) = editor.allow_file("open", &format!("open {}", self.path), about)?;
-        // The absolute path is what was checked, and no plugin takes it for a URL.
+        // The absolute path is what was checked.
         let path = view.files.first().map(|file| &file.name);
         Ok(Output::object(&leave.editor.work(about, &view, "open", json!([path]))?))
     }
@@ -89,9 +93,12 @@ impl Run<Vim> for Substitute {
         if !flags.chars().all(|flag| SUBSTITUTE_FLAGS.contains(flag)) {
             bail!("rpc/bad_substitute_flags: use only {SUBSTITUTE_FLAGS}");
         }
-        // Vim first puts the previous replacement, which may be empty, in place of each tilde.
-        if self.replacement.0.trim_start_matches('~').starts_with(r"\=") {
+        if self.replacement.0.starts_with(r"\=") {
             bail!(r"rpc/expression_replacement_not_allowed: a replacement may not start with \=; use apply-diff");
+        }
+        // Vim puts the previous replacement in place of a tilde before it looks for \=.
+        if self.replacement.0.starts_with('~') {
+            bail!(r"rpc/expression_replacement_not_allowed: a first ~ could start an expression; write \~ for a tilde");
         }
         let (pattern, replacement) = (on_one_line(&self.pattern, 'n'), on_one_line(&self.replacement.0, 'r'));
         let (buffer, tick) = (self.buffer.0, self.expected_changedtick.0);

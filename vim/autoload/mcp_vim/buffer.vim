@@ -19,7 +19,7 @@ function! mcp_vim#buffer#load(buffer) abort
   if bufloaded(a:buffer)
     return
   endif
-  call mcp_vim#buffer#need_plain_file(mcp_vim#buffer#names(a:buffer)[1])
+  call mcp_vim#buffer#need_plain_file(mcp_vim#buffer#names(a:buffer)[0])
   " The flag A keeps another editor's swap file from raising a prompt. As for a user, an error in an autocommand,
   " or the lack of a place for the swap file, must not leave the buffer half loaded.
   call mcp_vim#buffer#with_options({'shortmess': &shortmess . 'A'},
@@ -29,12 +29,18 @@ function! mcp_vim#buffer#load(buffer) abort
   endif
 endfunction
 
-" A device or a pipe would hang the editor.
-function! mcp_vim#buffer#need_plain_file(resolved) abort
-  let l:type = getftype(a:resolved)
-  if l:type !=# '' && l:type !=# 'file'
+" A plugin would run a command for a name such as term://COMMAND, a device or a pipe would hang the editor, and /proc
+" has the server's arguments and environment.
+function! mcp_vim#buffer#need_plain_file(name) abort
+  let l:resolved = resolve(a:name)
+  let l:type = getftype(l:resolved)
+  if a:name =~# '://\|\%(^\|/\)\%(tar\|zip\)file:'
+    throw 'rpc/cannot_load_buffer: the editor takes that name for a URL; name a regular file'
+  elseif l:resolved =~# '^/\+proc/'
+    throw 'rpc/cannot_load_buffer: that is in /proc; name a regular file'
+  elseif l:type !=# '' && l:type !=# 'file'
     throw 'rpc/cannot_load_buffer: that is a ' . (l:type ==# 'dir' ? 'directory' : l:type) . '; name a regular file'
-  elseif l:type ==# 'file' && !filereadable(a:resolved)
+  elseif l:type ==# 'file' && !filereadable(l:resolved)
     throw 'rpc/cannot_load_buffer: the editor has no permission to read the file'
   endif
 endfunction

@@ -5,7 +5,7 @@ let s:cpoptions = &cpoptions
 set cpoptions&vim
 
 function! mcp_vim#edit#open(path) abort
-  call mcp_vim#buffer#need_plain_file(resolve(a:path))
+  call mcp_vim#buffer#need_plain_file(a:path)
   let l:buffer = bufadd(a:path)
   if l:buffer == 0
     throw 'rpc/cannot_add_buffer'
@@ -44,7 +44,9 @@ function! mcp_vim#edit#substitute(buffer, range, pattern, replacement, flags, ti
   if empty(l:delimiter)
     throw 'rpc/bad_replacement: it has too many different control characters; use apply-diff'
   endif
-  let l:command = l:lines . join(['substitute', '', a:replacement, a:flags], l:delimiter)
+  " Under the flag / of 'cpoptions', a lone % is the user's last replacement, which may be an expression.
+  let l:replacement = a:replacement ==# '%' ? '\%' : a:replacement
+  let l:command = l:lines . join(['substitute', '', l:replacement, a:flags], l:delimiter)
   let l:output = s:change(a:buffer, a:tick, {-> s:run_with_pattern(a:pattern, l:command)})
   let l:tick = mcp_vim#buffer#tick(a:buffer)
   let l:result = {'changedtick': l:tick, 'changed': l:tick != a:tick}
@@ -92,8 +94,30 @@ function! s:update() abort
     throw 'rpc/file_changed: the file has changed on disk since the editor read it, so nothing was written; '
           \ . 'ask the user which version to keep'
   endif
+  if &modified
+    call s:need_encodable()
+  endif
   call mcp_vim#calls#check_time()
+  let l:tick = b:changedtick
   silent update
+  " Some failures, and those of plugins that do the writing, are only messages.
+  if &modified && b:changedtick == l:tick
+    throw 'rpc/not_saved: the buffer is still modified after :update; ask the user to save it'
+  endif
+endfunction
+
+" :update would write another character in place of one that the file's encoding lacks.
+function! s:need_encodable() abort
+  if &encoding !=# 'utf-8' || &fileencoding =~# '^\%($\|utf-\|ucs-4\)'
+    return
+  endif
+  let l:Survives = &fileencoding =~# '^ucs-2' ? {text -> max(str2list(text)) <= 0xffff}
+        \ : {text -> iconv(iconv(text, 'utf-8', &fileencoding), &fileencoding, 'utf-8') ==# text}
+  if !l:Survives(join(getline(1, '$'), "\n"))
+    let l:line = index(map(getline(1, '$'), {_, text -> l:Survives(text)}), 0) + 1
+    throw printf('rpc/cannot_encode: line %d has a character that the file''s encoding, %s, lacks, so nothing was '
+          \ . 'written; replace it, or ask the user to change fileencoding', l:line, &fileencoding)
+  endif
 endfunction
 
 " :update would ask the user about such a file, and might write it long after the call.
@@ -103,7 +127,11 @@ function! s:has_changed_on_disk() abort
   if l:stamp[1] < 0
     return 0
   endif
-  let l:known = get(b:, 'mcp_vim_stamp', [''])
+  if get(b:, 'mcp_vim_writes', -1) != undotree().save_last
+    " A write without autocommands, as by most ways to autosave, has left no stamp.
+    let [b:mcp_vim_stamp, b:mcp_vim_writes] = [[''], undotree().save_last]
+  endif
+  let l:known = b:mcp_vim_stamp
   if l:known[0] !=# l:name || l:known == l:stamp
     " The editor has finer times than a script, but it reports each change only once.
     augroup mcp_vim_disk
@@ -161,6 +189,10 @@ function! s:enter(buffer) abort
   call mcp_vim#calls#check_time()
   let l:window = mcp_vim#buffer#window(a:buffer)
   if !l:window
+    " Such a buffer would lose its text with its window, or be written by 'autowrite'.
+    if &bufhidden =~# 'unload\|delete\|wipe'
+      split
+    endif
     execute 'silent hide buffer' a:buffer
   elseif l:window != win_getid()
     call win_gotoid(l:window)
@@ -176,6 +208,8 @@ function! s:change(buffer, tick, work) abort
   call mcp_vim#buffer#check_tick(a:buffer, a:tick)
   if !getbufvar(a:buffer, '&modifiable')
     throw 'rpc/not_modifiable: the buffer has the option nomodifiable'
+  elseif getbufvar(a:buffer, '&buftype') =~# 'prompt\|terminal' || !empty(getcmdwintype()) && a:buffer == bufnr('%')
+    throw 'rpc/not_modifiable: the lines of this buffer are run as commands; edit a file instead'
   endif
   return mcp_vim#buffer#inside(a:buffer, {-> s:as_undo_step(a:work)})
 endfunction
