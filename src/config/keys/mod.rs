@@ -60,7 +60,11 @@ pub const SERVER: &[Key] = &[
     Key::new("audit", "false turns the audit trail off.").within(ANYWHERE),
     Key::new("audit_rotate_bytes", "The size at which the audit trail starts a new file. Default 32 MiB.")
         .within(&[Global]),
-    Key::new("approve_yes", "true lets `anyevent-mcp approve --yes` work without a terminal.").within(&[Global]),
+    Key::new(
+        "approve_yes",
+        "true lets `anyevent-mcp approve --yes` and `console --print-link` work without a terminal.",
+    )
+    .within(&[Global]),
 ];
 
 /// Read by servers that listen for HTTP.
