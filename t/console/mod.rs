@@ -3,6 +3,7 @@
 mod audit;
 mod changes;
 mod guards;
+mod hosts;
 mod page;
 mod requests;
 mod rig;

@@ -6,12 +6,12 @@ use crate::http::rig::Wire;
 use crate::support::*;
 
 /// The fields of `screen` as they are at first.
-fn defaults(screen: &Value) -> Value {
+pub fn defaults(screen: &Value) -> Value {
     let fields = screen["fields"].as_array().unwrap().iter();
     fields.map(|field| (field["name"].as_str().unwrap(), field["default"].clone())).collect()
 }
 
-fn press(owner: &Visitor, entry: &Value, presses: Value) -> Value {
+pub fn press(owner: &Visitor, entry: &Value, presses: Value) -> Value {
     owner.call("requests/press", json!({"id": entry["id"], "presses": presses}))
 }
 
