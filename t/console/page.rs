@@ -113,6 +113,47 @@ fn a_staged_change_is_applied_and_undone() {
 }
 
 #[test]
+fn what_is_left_out_is_said_beside_the_buttons_and_arguments_keep_their_order() {
+    on_page(|home, page, _, _| {
+        let mut fs = asking_fs(home);
+        let call = fs.begin_call("file-write", json!({"path": "a.txt", "text": "harmless\n".repeat(20_000)}));
+        assert_contains(&page.text(".request .detail > .banner"), "Not everything is shown");
+        fs.cancel(call);
+        count(page, ".request", 0);
+
+        fs.begin_call("exec", json!({"argv": ["cp", "\u{5D0}", "\u{5D1}"]}));
+        let is_in_order = page.wait(
+            "[...document.querySelectorAll('dd div')].filter(it => it.textContent.includes('\u{5D0}')).map(it => {
+                const left = letter => {
+                    const [range, at] = [new Range(), it.textContent.indexOf(letter)];
+                    range.setStart(it.firstChild, at);
+                    range.setEnd(it.firstChild, at + 1);
+                    return range.getBoundingClientRect().left;
+                };
+                return String(left('\u{5D0}') < left('\u{5D1}'));
+            })[0]",
+        );
+        assert_eq!(is_in_order, "true");
+
+        let script = "seq -f %01000g 600 >a.txt; echo last >z.txt";
+        home.fs().call("exec", json!({"argv": ["sh", "-c", script], "stage": true})).assert_ok();
+        page.click("[href='#changes']");
+        page.click(".change summary");
+        page.click("[data-verb=apply]");
+        page.wait_for_text("Apply what you have not seen?");
+        page.click("#confirm-no");
+        page.click(".rest button");
+        page.wait_for_text("+last");
+        assert_eq!(home.read("project/a.txt"), "alpha\n");
+        page.click("[data-verb=apply]");
+        count(page, "[data-verb=undo]", 1);
+        let second_click = "(undo => [undo.dispatchEvent(new MouseEvent('click', {detail: 2})), undo.ariaBusy][1])";
+        assert_eq!(page.eval(&format!("{second_click}(document.querySelector('[data-verb=undo]'))")), Value::Null);
+        assert_eq!(home.read("project/z.txt"), "last\n");
+    });
+}
+
+#[test]
 fn the_keyboard_alone_saves_a_rule_and_deletes_it() {
     on_page(|home, page, _, _| {
         let mut fs = asking_fs(home);
@@ -264,10 +305,13 @@ fn many_tabs_share_a_session_and_a_spent_link_says_so() {
         tabs.iter().for_each(|tab| count(tab, ".request", 1));
         let markup = "(() => { try { document.body.innerHTML = '<b>' } catch (error) { return error.name } })()";
         assert_eq!(tabs[0].eval(markup), "TypeError", "the policy lets no text become markup");
-        tabs.iter().for_each(Page::close);
 
+        // The first tab holds the event stream, which does not end.
+        tabs[5].send("Page.bringToFront", json!({}));
+        tabs[5].click("#sign-out");
+        tabs[5].wait_for_text("This browser is not signed in");
+        tabs.iter().for_each(Page::close);
         page.send("Page.bringToFront", json!({}));
-        page.click("#sign-out");
         page.wait_for_text("This browser is not signed in");
         page.eval(&format!("location = '{link}'"));
         page.wait_for_text("file-read");

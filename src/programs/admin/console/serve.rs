@@ -22,6 +22,7 @@ use crate::programs::admin::owner::pending;
 use crate::sys::cancel::Cancel;
 use crate::sys::spawn::{Waiter, Woken};
 use crate::sys::{clock, lock};
+use crate::text::escape;
 
 /// How many connections are kept that have shown no session.
 const MAX_STRANGERS: usize = 64;
@@ -113,7 +114,8 @@ impl Visitor {
         let session = gate.admit(&request)?;
         self.leave_strangers();
         let input = read_json(connection, &mut request, MAX_BODY_BYTES)?;
-        let failed = |error: Error| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, error.message());
+        // A message can quote a path that a model chose.
+        let failed = |error: Error| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, escape::block(error.message()));
         let output = match name.as_str() {
             "events" => return self.send_events(responder.then_close()).map_err(failed),
             "logout" => {

@@ -17,6 +17,7 @@ struct Input {
     id: String,
     #[serde(default)]
     verb: String,
+    cursor: Option<String>,
 }
 
 /// The latest `limit` changes, newest first.
@@ -48,13 +49,25 @@ fn describe(change: &Listed) -> Value {
     })
 }
 
+/// The part of a diff that starts at `cursor`, and the cursor of the next part, if there is one.
 pub fn show(dirs: &Dirs, input: Value) -> Result<Value> {
-    let Input { id, .. } = read(input)?;
-    Ok(json!({"diff": escape::block(&Owner::new(dirs).diff(&id, MAX_DIFF_BYTES)?)}))
+    let Input { id, cursor, .. } = read(input)?;
+    let page = match cursor {
+        None => Owner::new(dirs).diff(&id, MAX_DIFF_BYTES)?,
+        Some(cursor) => Owner::new(dirs).diff_from(&id, cursor.parse()?, MAX_DIFF_BYTES)?,
+    };
+    let (diff, next) = before_cut(&page).unzip();
+    Ok(json!({"diff": escape::block(diff.unwrap_or(&page)), "cursor": next}))
+}
+
+/// Takes apart a page whose last line says that it was cut. No line of a file starts with a bracket there.
+fn before_cut(page: &str) -> Option<(&str, &str)> {
+    let (diff, last) = page.trim_end().rsplit_once('\n')?;
+    Some((diff, last.strip_prefix("[Cut")?.split('"').nth(1)?))
 }
 
 pub fn act(dirs: &Dirs, input: Value) -> Result<Value> {
-    let Input { id, verb } = read(input)?;
+    let Input { id, verb, .. } = read(input)?;
     let verb = match verb.as_str() {
         "apply" => Verb::Apply,
         "undo" => Verb::Undo,

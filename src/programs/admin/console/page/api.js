@@ -7,6 +7,9 @@
 const KEY_ITEM = "key";
 const RETRY_MILLISECONDS = 2000;
 
+/** Tells the other tabs to look again. */
+const tabs = new BroadcastChannel("queue");
+
 /** Gets the event `locked`, whose `detail` is a {@link Lock}. */
 export const session = new EventTarget();
 
@@ -44,6 +47,7 @@ export async function signIn(link) {
 export async function signOut() {
   await call("logout");
   localStorage.removeItem(KEY_ITEM);
+  tabs.postMessage(null);
   // This also drops all that the page has shown.
   location.reload();
 }
@@ -55,7 +59,6 @@ export async function signOut() {
  * @param {() => void} look
  */
 export function follow(look) {
-  const tabs = new BroadcastChannel("queue");
   tabs.addEventListener("message", look);
   const lookEverywhere = () => {
     tabs.postMessage(null);

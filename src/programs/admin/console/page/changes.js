@@ -1,6 +1,7 @@
 // What mcp-fs has changed or staged.
 //
-// Invariant: a change can be applied only beside its diff, and the list moves only when the owner acts.
+// Invariant: a change can be applied only beside its whole diff, or after a warning. The list moves only when the
+// owner acts.
 
 import { call } from "./api.js";
 import { detail } from "./diff.js";
@@ -65,15 +66,28 @@ async function body(change) {
   const { id, workdir, files, fileCount, note } = change;
   const others = fileCount > files.length ? [`and ${count(fileCount - files.length, "other")}`] : [];
   let verbs = change.verbs;
-  const diff = await call("changes/show", { id }).then(
-    (shown) => shown.diff !== "" && detail("Diff", shown.diff),
-    (error) => {
-      verbs = verbs.filter((verb) => verb !== "apply");
-      return element("p", { class: "banner warn" }, sentence(error));
-    },
-  );
+  let cursor = /** @type {string | null} */ (null);
+  const parts = element("div", { class: "stack" });
+  const more = button("Show the next part", {}, extend);
+  const rest = element("p", { class: "banner warn rest", hidden: true }, "The diff goes on.", more);
+  async function extend() {
+    /** @type {{diff: string, cursor: string | null}} */
+    const shown = await call("changes/show", { id, cursor });
+    const label = cursor ? `Diff, part ${parts.childElementCount + 1}` : "Diff";
+    if (shown.diff !== "") parts.append(detail(label, shown.diff, cursor !== null));
+    cursor = shown.cursor;
+    rest.hidden = cursor === null;
+  }
+  await extend().catch((error) => {
+    verbs = verbs.filter((verb) => verb !== "apply");
+    parts.append(element("p", { class: "banner warn" }, sentence(error)));
+  });
   const buttons = verbs.map((verb) =>
-    button(LABELS[verb], { class: verb === "apply" && "primary", "data-verb": verb }, () => act(change, verb)),
+    button(LABELS[verb], { class: verb === "apply" && "primary", "data-verb": verb }, async () => {
+      const warning = "Only a part of the diff has been shown. All of the change will be applied.";
+      if (verb === "apply" && cursor && !(await confirmed("Apply what you have not seen?", warning, "Apply"))) return;
+      await act(change, verb);
+    }),
   );
   return element(
     "div",
@@ -84,7 +98,8 @@ async function body(change) {
       ["Paths", [...files, ...others]],
     ]),
     note && element("p", { class: "banner warn" }, note),
-    diff,
+    parts,
+    rest,
     buttons.length > 0 && element("div", { class: "actions" }, buttons),
   );
 }
@@ -100,6 +115,8 @@ async function act({ id, what }, verb) {
   tell(done);
 }
 
+// Undo takes the place of Apply, and would get the second half of a double click.
+list.addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), { capture: true });
 onClick(byId("changes-refresh"), show);
 onClick(byId("changes-more"), () => {
   limit += PAGE_ROWS;
