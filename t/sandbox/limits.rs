@@ -33,6 +33,33 @@ fn memory_that_is_shared_by_forks_or_only_reserved_is_not_held_against_a_command
 }
 
 #[test]
+fn a_large_process_is_not_counted_twice_while_it_starts_a_program() {
+    need_level_1!();
+    need_programs!("python3");
+    // Until the gate opens, the child of posix_spawn stays in its parent's address space.
+    let code = r#"import os; kept = b"x" * (40 << 20); open("ready", "w").close()
+os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, "gate", os.O_RDONLY, 0)])"#;
+    let script = format!("cd /tmp; mkfifo ready gate; (cat ready; sleep 1; : > gate) & python3 -c '{code}'");
+    for (home, grants) in homes().zip([READ, &["host-proc"]]) {
+        home.fs_with(&["--set", "limit.memory=64M"]).sh(grants, &script).output();
+    }
+}
+
+#[test]
+fn memory_is_counted_after_a_main_thread_has_ended() {
+    need_level_1!();
+    need_programs!("python3");
+    let code = r#"import ctypes, threading, time
+def grow():
+    while "zombie" not in open("/proc/self/status").read(): time.sleep(0.01)
+    kept = b"x" * (96 << 20); time.sleep(600)
+threading.Thread(target=grow).start(); ctypes.CDLL(None).pthread_exit(None)"#;
+    let home = Home::create();
+    let ran = home.fs_with(&["--set", "limit.memory=64M"]).sh(READ, &format!("python3 -c '{code}'"));
+    assert_contains(&ran.notes(), "limit.memory = 64M");
+}
+
+#[test]
 fn files_in_private_directories_count_as_memory() {
     let home = Home::create();
     let script = "for dir in /tmp /var/tmp /dev/shm; do head -c 12M /dev/zero > $dir/file; done; sleep 600";

@@ -3,11 +3,14 @@
 //! `RLIMIT_AS` and `RLIMIT_DATA` count what is only reserved, which breaks runtimes and sanitizers, and they hold for
 //! one process at a time. `RLIMIT_NPROC` never binds root. So the kernel's limits are only used where they fit.
 //!
-//! Invariant: a short command is never measured, and measuring takes at most a twentieth of the time.
+//! Invariant: a short command is never measured, and the pause after a measurement is twenty times its length, up to
+//! the longest pause.
 
 use super::{Quota, Resource};
+use crate::sys::spawn::inside;
 use nix::sys::resource::{self, getrlimit, setrlimit};
 use nix::sys::statvfs::statvfs;
+use nix::unistd::Pid;
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -27,11 +30,19 @@ pub struct Meter<'a> {
 
 #[derive(Default, PartialEq)]
 struct Usage {
-    processes: Vec<String>,
+    processes: Vec<Process>,
     threads: u64,
     private_bytes: u64,
     shared_bytes: u64,
     scratch_bytes: Vec<u64>,
+}
+
+#[derive(PartialEq)]
+struct Process {
+    /// The name in `/proc` of a thread that has its memory.
+    entry: String,
+    /// That of the thread that started it.
+    starter: String,
 }
 
 impl<'a> Meter<'a> {
@@ -49,7 +60,11 @@ impl<'a> Meter<'a> {
         let began = Instant::now();
         self.due.filter(|due| *due <= began)?;
         let usage = self.measure();
-        let exceeded = self.judge(&usage);
+        let exceeded = match self.judge(&usage) {
+            // A shared page counts too often if its processes end while they are read one by one.
+            Some(Resource::Memory) => self.judge(&self.measure()),
+            other => other,
+        };
         self.pause = if usage == self.last { LONGEST_PAUSE.min(2 * self.pause) } else { SHORTEST_PAUSE };
         // On a machine that the command overloads, elapsed time says little about the cost.
         self.due = Some(Instant::now() + self.pause.max(LONGEST_PAUSE.min(20 * began.elapsed())));
@@ -63,9 +78,13 @@ impl<'a> Meter<'a> {
             |path| statvfs(path).map_or(0, |it| (it.blocks() - it.blocks_free()) as u64 * it.fragment_size() as u64);
         let scratch_bytes = self.quota.scratch.iter().map(|path| used(path.as_os_str())).collect();
         let (mut usage, mut unvisited) = (Usage { scratch_bytes, ..Usage::default() }, Vec::new());
-        add_children("self", &mut unvisited);
-        while let Some(process) = unvisited.pop() {
-            let status = read(&format!("/proc/{process}/status"));
+        add_children(&threads_of("self"), &mut unvisited);
+        while let Some(mut process) = unvisited.pop() {
+            let (threads, mut status) = (threads_of(&process.entry), status_of(&process.entry));
+            // A main thread that has ended shows no memory, though the others go on.
+            if let Some(thread) = threads.last().filter(|_| !status.contains("RssAnon")) {
+                (process.entry, status) = (thread.clone(), status_of(thread));
+            }
             usage.threads += sum(&status, &["Threads"]);
             usage.private_bytes += 1024 * sum(&status, &["RssAnon", "VmSwap"]);
             usage.shared_bytes += 1024 * sum(&status, &["RssShmem"]);
@@ -73,7 +92,7 @@ impl<'a> Meter<'a> {
                 usage.threads += unvisited.len() as u64;
                 break;
             }
-            add_children(&process, &mut unvisited);
+            add_children(&threads, &mut unvisited);
             usage.processes.push(process);
         }
         usage
@@ -93,9 +112,13 @@ impl<'a> Meter<'a> {
         }
         // Those figures count a page once for each forked process that has it. The exact ones take longer to get.
         let (mut private, mut shared) = (0, 0);
-        for process in &usage.processes {
-            let exact = Some(read(&format!("/proc/{process}/smaps_rollup"))).filter(|text| text.contains("Pss_Anon"));
-            let figures = exact.unwrap_or_else(|| read(&format!("/proc/{process}/status")));
+        for Process { entry, starter } in &usage.processes {
+            // Between `vfork` and `exec`, a child shows all of its parent's memory as its own.
+            if own_id(entry).zip(own_id(starter)).is_some_and(|(child, parent)| inside::share_memory(child, parent)) {
+                continue;
+            }
+            let exact = Some(read(&format!("/proc/{entry}/smaps_rollup"))).filter(|text| text.contains("Pss_Anon"));
+            let figures = exact.unwrap_or_else(|| status_of(entry));
             private += 1024 * sum(&figures, &["Pss_Anon", "SwapPss", "RssAnon", "VmSwap"]);
             shared += 1024 * sum(&figures, &["Pss_Shmem", "RssShmem"]);
         }
@@ -117,16 +140,28 @@ fn is_above(amount: u64, limit: Option<u64>) -> bool {
     limit.is_some_and(|limit| amount > limit)
 }
 
+fn threads_of(process: &str) -> Vec<String> {
+    let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
+    threads.filter_map(|thread| thread.file_name().into_string().ok()).collect()
+}
+
 /// Each thread lists the children that it has started.
-fn add_children(process: &str, found: &mut Vec<String>) {
-    for thread in fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten() {
-        found.extend(
-            fs::read_to_string(thread.path().join("children"))
-                .iter()
-                .flat_map(|ids| ids.split_whitespace())
-                .map(Into::into),
-        );
+fn add_children(threads: &[String], found: &mut Vec<Process>) {
+    for thread in threads {
+        let children = read(&format!("/proc/{thread}/task/{thread}/children"));
+        found.extend(children.split_whitespace().map(|id| Process { entry: id.into(), starter: thread.clone() }));
     }
+}
+
+fn status_of(entry: &str) -> String {
+    read(&format!("/proc/{entry}/status"))
+}
+
+/// A thread's number in its own namespace. `/proc` may be the host's, and name it otherwise.
+fn own_id(entry: &str) -> Option<Pid> {
+    let status = status_of(entry);
+    let numbers = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
+    numbers.split_whitespace().next_back()?.parse().ok().map(Pid::from_raw)
 }
 
 /// A process may have ended, and its name need not be UTF-8.

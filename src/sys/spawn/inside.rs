@@ -69,6 +69,13 @@ pub fn reap() -> nix::Result<Option<(Pid, ExitStatus)>> {
     Ok((pid != 0).then(|| (Pid::from_raw(pid), ExitStatus::from_raw(status))))
 }
 
+/// Whether two processes have one address space, as after `vfork`. False where the kernel will not tell.
+pub fn share_memory(one: Pid, other: Pid) -> bool {
+    const KCMP_VM: libc::c_int = 1;
+    // SAFETY: for this kind of comparison the call takes no pointers.
+    unsafe { libc::syscall(libc::SYS_kcmp, one.as_raw(), other.as_raw(), KCMP_VM, 0usize, 0usize) == 0 }
+}
+
 /// Whether something is mounted at `path`. Kernels before 5.8 cannot tell.
 pub fn is_mount_point(path: &Path) -> io::Result<Option<bool>> {
     // stx_attributes is at byte 8, and its mask at byte 56.
