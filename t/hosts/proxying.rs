@@ -134,4 +134,23 @@ fn a_job_and_exec_cmd_have_the_proxy_too() {
     let mut job = Job::start(&mut fs, &format!("read go; {script}"), arguments);
     let ran = Ran(job.call(&mut fs, "input", json!({"stdin": "\n", "wait": 50})).clone());
     assert_eq!((ran.output(), ran.0["blocked_hosts"].as_array().unwrap().len()), ("granted", 1));
+    let end = home.audit().into_iter().find(|record| record["notes"][0] == format!("job {} ended", job.id));
+    assert_contains(&end.unwrap()["notes"].to_string(), &other.grant());
+}
+
+#[test]
+fn a_client_that_gives_up_on_a_silent_server_frees_its_connection() {
+    use std::io::{BufRead, BufReader, Read};
+    need_programs!("curl");
+    let (home, door) = (Home::create(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (mut fs, place) = (home.fs(), door.local_addr().unwrap());
+    let arguments = json!({"interactive": true, "sandbox_grants": [format!("network:{place}")]});
+    let mut job = Job::start(&mut fs, &format!("curl -s http://{place}/ & read go; kill $!; sleep 600"), arguments);
+    door.set_nonblocking(true).unwrap();
+    let peer = wait_for("the request", || door.accept().ok()).0;
+    peer.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+    let mut peer = BufReader::new(peer);
+    peer.fill_buf().unwrap();
+    job.call(&mut fs, "input", json!({"stdin": "\n", "wait": 0}));
+    peer.read_to_end(&mut Vec::new()).unwrap();
 }

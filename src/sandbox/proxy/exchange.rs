@@ -5,9 +5,11 @@
 use super::{Blocked, Proxy, Refusal, hello};
 use crate::policy::vocabulary::Hosts;
 use crate::sys::cancel::HookGuard;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{Shutdown, TcpStream};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -40,6 +42,20 @@ pub fn serve(proxy: &Proxy, client: TcpStream) {
     let _ = client.set_read_timeout(None);
     let (server, _guard) = tie(proxy, server);
     let is_tunnel = request.method() == Method::CONNECT;
+    let download = |from_server: &mut dyn Read| {
+        let mut from_server = BufReader::with_capacity(BUFFER_BYTES, from_server);
+        match is_tunnel {
+            true => (&*client).write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?,
+            false => relay_response_head(&mut from_server, &client)?,
+        }
+        pump(&mut from_server, &mut &*client).and_then(|()| client.shutdown(Shutdown::Write))
+    };
+    if !is_tunnel && body_length(&request) == 0 {
+        let _ = send_head(&request, &target, &server)
+            .and_then(|()| download(&mut Answer { server: &server, client: Some(&client) }))
+            .and_then(|()| pump(&mut from_client, &mut io::sink()));
+        return;
+    }
     let upload = || {
         // A server may answer early and stop reading, and its answer must still get through.
         let _ = match is_tunnel {
@@ -49,19 +65,35 @@ pub fn serve(proxy: &Proxy, client: TcpStream) {
         let _ = server.shutdown(Shutdown::Write);
     };
     thread::scope(|scope| {
-        let mut from_server = BufReader::with_capacity(BUFFER_BYTES, &*server);
         let uploading = thread::Builder::new().name("upload".into()).spawn_scoped(scope, upload);
-        let downloaded = uploading.and_then(|_| {
-            match is_tunnel {
-                true => (&*client).write_all(b"HTTP/1.1 200 Connection established\r\n\r\n")?,
-                false => relay_response_head(&mut from_server, &client)?,
-            }
-            pump(&mut from_server, &mut &*client)
-        });
-        if downloaded.and_then(|()| client.shutdown(Shutdown::Write)).is_err() {
+        if uploading.and_then(|_| download(&mut &*server)).is_err() {
             let _ = (client.shutdown(Shutdown::Both), server.shutdown(Shutdown::Both));
         }
     });
+}
+
+/// Reads the answer to a request without a body. It needs no second thread to tell the server that the client has left.
+struct Answer<'a> {
+    server: &'a TcpStream,
+    /// Until it has closed.
+    client: Option<&'a TcpStream>,
+}
+
+impl Read for Answer<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(mut client) = self.client {
+            let mut watched = [self.server, client].map(|socket| PollFd::new(socket.as_fd(), PollFlags::POLLIN));
+            poll(&mut watched, PollTimeout::NONE)?;
+            if watched[0].any() != Some(false) {
+                break;
+            }
+            if client.read(buffer)? == 0 {
+                self.client = None;
+                let _ = self.server.shutdown(Shutdown::Write);
+            }
+        }
+        self.server.read(buffer)
+    }
 }
 
 /// Makes a socket end with the proxy.
@@ -153,6 +185,22 @@ fn send_request(
     from: &mut dyn BufRead,
     mut server: &TcpStream,
 ) -> io::Result<()> {
+    send_head(request, target, server)?;
+    pump(&mut from.take(body_length(request)), &mut server)?;
+    // What follows would be a request that nobody has checked.
+    pump(from, &mut io::sink())
+}
+
+/// The largest number stands for a length that the head does not give.
+fn body_length(request: &Request<()>) -> u64 {
+    let headers = request.headers();
+    if headers.contains_key(header::UPGRADE) || headers.contains_key(header::TRANSFER_ENCODING) {
+        return u64::MAX;
+    }
+    headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0)
+}
+
+fn send_head(request: &Request<()>, target: &Hosts, mut server: &TcpStream) -> io::Result<()> {
     let (uri, headers) = (request.uri(), request.headers());
     let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
     let minor = u8::from(request.version() != Version::HTTP_10);
@@ -165,12 +213,7 @@ fn send_request(
     }
     let upgrades = headers.contains_key(header::UPGRADE);
     write!(head, "connection: {}close\r\n\r\n", if upgrades { "upgrade, " } else { "" })?;
-    server.write_all(&head)?;
-    let declared = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-    let is_open_ended = upgrades || headers.contains_key(header::TRANSFER_ENCODING);
-    pump(&mut from.take(if is_open_ended { u64::MAX } else { declared.unwrap_or(0) }), &mut server)?;
-    // What follows would be a request that nobody has checked.
-    pump(from, &mut io::sink())
+    server.write_all(&head)
 }
 
 /// Tells the client not to use the connection again, whatever the server says: its next request may be for another host.

@@ -10,20 +10,25 @@ use crate::net::agent::localhost;
 use crate::policy::vocabulary::Hosts;
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
-use crate::sys::spawn::{Waiter, Woken};
-use nix::poll::PollFlags;
+use nix::sys::socket::{Shutdown, shutdown};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::os::fd::AsFd;
-use std::sync::{Arc, Condvar, Mutex};
+use std::os::fd::AsRawFd;
+use std::sync::{Arc, Mutex, Weak};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-/// Of one command. Further ones wait until one of these ends.
+/// Of one command, each with a thread. Further ones wait until one of these ends.
 const MOST_CONNECTIONS: usize = 128;
 
+/// How many threads stay for later connections.
+const MOST_IDLE: usize = 4;
+
 /// How many blocked hosts are remembered until someone asks.
-const MOST_BLOCKED: usize = 10;
+const MOST_UNTOLD: usize = 10;
+
+/// How many are remembered for the audit trail.
+const MOST_RECORDED: usize = 50;
 
 /// The addresses of a host share this.
 const CONNECT_LIMIT: Duration = Duration::from_secs(30);
@@ -43,10 +48,19 @@ pub struct Blocked {
 /// The proxy of one command.
 pub struct Proxy {
     granted: Vec<Hosts>,
-    blocked: Mutex<Vec<Blocked>>,
-    connections: Mutex<usize>,
-    connection_ended: Condvar,
+    untold: Mutex<Vec<Blocked>>,
+    recorded: Mutex<Vec<Blocked>>,
+    /// The threads own it, since it keeps the sandbox's network alive.
+    listener: Weak<TcpListener>,
+    threads: Mutex<Threads>,
     closed: Cancel,
+}
+
+#[derive(Default)]
+struct Threads {
+    all: usize,
+    /// Those that wait for a connection.
+    idle: usize,
 }
 
 /// Why a request goes no further.
@@ -76,37 +90,64 @@ pub fn is_variable(name: &str) -> bool {
 impl Proxy {
     /// Serves `listener` until it is [closed](Self::close).
     pub(super) fn start(listener: TcpListener, granted: Vec<Hosts>) -> io::Result<Arc<Self>> {
-        let (blocked, connections, connection_ended, closed) = Default::default();
-        let proxy = Arc::new(Self { granted, blocked, connections, connection_ended, closed });
-        let (serving, waiter) = (Arc::clone(&proxy), Waiter::new(&proxy.closed)?);
-        listener.set_nonblocking(true)?;
-        thread::Builder::new().name("proxy".into()).spawn(move || serving.accept(&listener, &waiter))?;
+        let (listener, (untold, recorded, threads, closed)) = (Arc::new(listener), Default::default());
+        let proxy = Arc::new(Self { granted, untold, recorded, listener: Arc::downgrade(&listener), threads, closed });
+        proxy.keep_one_idle(&mut lock(&proxy.threads), &listener)?;
         Ok(proxy)
     }
 
     /// Ends all its connections.
     pub(super) fn close(&self) {
         self.closed.cancel();
+        if let Some(listener) = self.listener.upgrade() {
+            // This wakes the threads that are in `accept`.
+            let _ = shutdown(listener.as_raw_fd(), Shutdown::Both);
+        }
     }
 
     /// What was blocked since the last time that this was asked.
     pub fn take_blocked(&self) -> Vec<Blocked> {
-        std::mem::take(&mut lock(&self.blocked))
+        std::mem::take(&mut lock(&self.untold))
     }
 
-    fn accept(self: Arc<Self>, listener: &TcpListener, waiter: &Waiter) {
-        while let Ok(Woken::Ready(_)) = waiter.wait(&[(listener.as_fd(), PollFlags::POLLIN)], None) {
-            drop(self.connection_ended.wait_while(lock(&self.connections), |open| *open >= MOST_CONNECTIONS));
-            match listener.accept() {
-                Ok((client, _)) => {
-                    let slot = Slot::take(&self);
-                    // Without a thread, the client finds its connection closed.
-                    let _ =
-                        thread::Builder::new().name("proxied".into()).spawn(move || exchange::serve(&slot.0, client));
+    /// What was blocked since the start.
+    pub fn ever_blocked(&self) -> Vec<Blocked> {
+        lock(&self.recorded).clone()
+    }
+
+    fn keep_one_idle(self: &Arc<Self>, threads: &mut Threads, listener: &Arc<TcpListener>) -> io::Result<()> {
+        if threads.idle == 0 && threads.all < MOST_CONNECTIONS {
+            let (proxy, listener) = (Arc::clone(self), Arc::clone(listener));
+            thread::Builder::new().name("proxy".into()).spawn(move || proxy.serve(&listener))?;
+            *threads = Threads { all: threads.all + 1, idle: 1 };
+        }
+        Ok(())
+    }
+
+    /// Serves one connection after another, since starting a thread costs as much as a small request.
+    fn serve(self: Arc<Self>, listener: &Arc<TcpListener>) {
+        loop {
+            let client = match listener.accept() {
+                _ if self.closed.is_cancelled() => return,
+                Ok((client, _)) => client,
+                // Descriptors have run out.
+                Err(_) => {
+                    thread::sleep(Duration::from_millis(50));
+                    continue;
                 }
-                // Descriptors have run out, and the listener stays ready.
-                Err(_) => drop(waiter.wait(&[], Some(Instant::now() + Duration::from_millis(50)))),
+            };
+            let mut threads = lock(&self.threads);
+            threads.idle -= 1;
+            // Without another thread, the next client waits for this one.
+            let _ = self.keep_one_idle(&mut threads, listener);
+            drop(threads);
+            exchange::serve(&self, client);
+            let mut threads = lock(&self.threads);
+            if threads.idle >= MOST_IDLE {
+                threads.all -= 1;
+                return;
             }
+            threads.idle += 1;
         }
     }
 
@@ -156,26 +197,11 @@ impl Proxy {
     }
 
     fn remember(&self, blocked: &Blocked) {
-        let mut known = lock(&self.blocked);
-        if known.len() < MOST_BLOCKED && known.iter().all(|known| known.hosts != blocked.hosts) {
-            known.push(blocked.clone());
+        for (known, most) in [(&self.untold, MOST_UNTOLD), (&self.recorded, MOST_RECORDED)] {
+            let mut known = lock(known);
+            if known.len() < most && known.iter().all(|known| known.hosts != blocked.hosts) {
+                known.push(blocked.clone());
+            }
         }
-    }
-}
-
-/// Counts as one connection.
-struct Slot(Arc<Proxy>);
-
-impl Slot {
-    fn take(proxy: &Arc<Proxy>) -> Self {
-        *lock(&proxy.connections) += 1;
-        Self(Arc::clone(proxy))
-    }
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        *lock(&self.0.connections) -= 1;
-        self.0.connection_ended.notify_one();
     }
 }

@@ -3,6 +3,7 @@
 //! Invariant: the pipes are always read, so a command never waits for anyone to look.
 
 use super::capture::Capture;
+use super::report::about_blocked;
 use crate::files::Stage;
 use crate::sandbox::{Change, Ending, Invocation, Proxy, Running, tells_of_refused_change};
 use crate::server::Call;
@@ -59,7 +60,7 @@ pub struct End {
     pub ending: Ending,
     pub at: Instant,
     pub notes: Vec<String>,
-    /// Those of the notes that belong in the audit trail.
+    /// The notes for the audit trail.
     pub for_the_record: Vec<String>,
     /// The fields that describe its staged change.
     pub staged: Map<String, Value>,
@@ -152,8 +153,9 @@ impl<'a> Follower<'a> {
         lock(&self.live.state).captures.iter_mut().for_each(Capture::finish_line);
         let cause = if cause == Cause::TimedOut && ending.exit.is_some() { Cause::Finished } else { cause };
         let excess = ending.exceeded.map(|resource| self.running.explain_excess(resource));
-        let for_the_record: Vec<_> = warning(&changes).into_iter().chain(excess).collect();
-        let mut notes = for_the_record.clone();
+        let mut notes: Vec<_> = warning(&changes).into_iter().chain(excess).collect();
+        let blocked = self.running.proxy().and_then(|proxy| about_blocked(&proxy.ever_blocked()));
+        let for_the_record = notes.iter().cloned().chain(blocked).collect();
         notes.extend(self.hint(ending).filter(|_| cause != Cause::Stopped && ending.exceeded.is_none()));
         if ending.exit == Some(127) && self.has_spaced_program {
             notes.push(r#"argv runs without a shell: give one word per item, or use ["sh","-c","..."]."#.into());

@@ -87,7 +87,6 @@ impl Report<'_> {
         more.extend(live.change.iter().filter(|_| end.is_none()).map(|id| ("change".into(), id.as_str().into())));
         let blocked = live.proxy.as_ref().map(|proxy| proxy.take_blocked()).unwrap_or_default();
         if let Some(note) = about_blocked(&blocked) {
-            call.note(&note);
             notes.push(note);
             more.insert("blocked_hosts".into(), blocked.iter().map(|it| it.hosts.to_string()).collect());
         }
