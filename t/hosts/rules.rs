@@ -53,6 +53,22 @@ fn a_denial_holds_for_every_grant_that_would_reach_the_host() {
 }
 
 #[test]
+fn the_manuals_table_is_true() {
+    let manual = std::fs::read_to_string(repository().join("docs/permissions.md")).unwrap();
+    let home = Home::create();
+    let mut fs = home.spawn("mcp-fs", &["--stdio", "project"]);
+    let rows: Vec<_> = manual.lines().filter(|line| line.starts_with("| `network")).collect();
+    assert!(!rows.is_empty());
+    for row in rows {
+        let cells: Vec<_> = row.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect();
+        home.rules("fs-default", &rule("allow", cells[1]));
+        assert_eq!(allowed(&mut fs, &[cells[2]]).is_empty(), cells[3] == "no", "{row}");
+        home.rules("fs-default", &(rule("deny", cells[1]) + &rule("allow", "network")));
+        assert_eq!(allowed(&mut fs, &[cells[2]]).is_empty(), cells[4] == "yes", "{row}");
+    }
+}
+
+#[test]
 fn a_prompt_says_what_the_grant_opens_and_can_save_it() {
     let home = Home::create();
     let mut helper = Script::new(&home);

@@ -53,6 +53,12 @@ const fn grant(name: &'static str, implies: &'static [&'static str], description
     Grant { name, description, implies }
 }
 
+const ONE_HOST: Grant = grant(
+    "network:HOST[:PORT]",
+    &[],
+    "Reach that host alone, through an HTTP proxy; *.DOMAIN stands for its subdomains",
+);
+
 /// The words of mcp-fs.
 pub const FS: Vocabulary = Vocabulary {
     actions: &[
@@ -152,6 +158,11 @@ impl Vocabulary {
         }
         let known = find(name).map(|grant| grant.name.into());
         known.ok_or_else(|| unknown("grant", name, self.grants.iter().map(|grant| grant.name)))
+    }
+
+    /// The grants as a manual lists them, with the form for one host after `network`.
+    pub fn listed_grants(&self) -> impl Iterator<Item = &'static Grant> {
+        self.grants.iter().flat_map(|grant| [grant].into_iter().chain((grant.name == "network").then_some(&ONE_HOST)))
     }
 
     /// The set of these grants.

@@ -10,9 +10,6 @@ use crate::policy::vocabulary::FS;
 use crate::protocol::Output;
 use crate::server::{Call, Hints, Run, tool};
 
-const ONE_HOST: (&str, &str) =
-    ("network:HOST[:PORT]", "Reach that host alone, through an HTTP proxy; *.DOMAIN stands for its subdomains");
-
 tool! {
     /// Show the workdirs with their IDs, the sandbox grants, mounts and hidden files. Needs no permission.
     "workdirs" (Hints::READS) => pub struct Overview {}
@@ -26,8 +23,8 @@ impl Run<Fs> for Overview {
         let checkouts = fs.workdirs.all.iter().filter_map(|it| {
             Some((it.argument.clone(), json!(commands::backends_in(&it.workdir.as_ref().ok()?.resolved))))
         });
-        let grants = FS.grants.iter().filter(|grant| !(fs.read_only && is_write(grant.name)));
-        let grants = grants.map(|grant| (grant.name, grant.description)).chain([ONE_HOST]);
+        let grants = FS.listed_grants().filter(|grant| !(fs.read_only && is_write(grant.name)));
+        let grants = grants.map(|grant| (grant.name, grant.description));
         let mut overview = json!({
             "workdirs": by_id(&|it| Some(json!(it.argument))),
             "resolved_workdirs": by_id(&|it| Some(json!(it.workdir.as_ref().ok()?.resolved.to_string_lossy()))),
