@@ -114,7 +114,7 @@ fn interrupted(link: &Link, call: &Call, cause: &Error, may_have_acted: bool) ->
         "exec" | "job" => {
             "The command may have run in whole or in part, and is ended; check its effects before repeating it"
         }
-        _ => "The change was made wholly or not at all; look at the files, or call changes, before repeating it",
+        _ => "The host makes the change wholly or not at all; call changes to see which before repeating it",
     };
     if may_have_acted {
         call.note("the link failed, so the outcome is unknown");

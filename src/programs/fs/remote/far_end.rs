@@ -30,8 +30,10 @@ pub const ENTRY: &str = "--far-end";
 
 /// How long the first message may take.
 const FIRST_PATIENCE: Duration = Duration::from_secs(120);
-/// How long cancelled calls get to end before the process does.
+/// How long cancelled calls get to end before the jobs do.
 const GRACE: Duration = Duration::from_secs(2);
+/// How long a large change then gets to be completed or taken back. Otherwise that would wait for the next link.
+const LONGEST_TIDYING: Duration = Duration::from_secs(10 * 60);
 
 /// How to stop each running call, and how to answer it.
 type Calls = Arc<Mutex<HashMap<u64, (Cancel, mpsc::Sender<Order>)>>>;
@@ -96,6 +98,7 @@ fn serve(app: &App<Fs>) -> Result<()> {
     drop(running);
     all_ended.recv_timeout(GRACE).ok();
     fs.stopping();
+    all_ended.recv_timeout(LONGEST_TIDYING).ok();
     Ok(())
 }
 
