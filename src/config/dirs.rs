@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{Uid, User};
 
-use super::paths::normalise;
+use super::paths::{normalise, resolve};
 use crate::error::{Context, Result};
 
 const CONFIG_BELOW_HOME: &str = ".config";
@@ -43,6 +43,13 @@ impl Dirs {
     pub fn below(home: &Path) -> Self {
         let ours = |default| home.join(default).join(OUR_NAME);
         Self { home: home.into(), config: ours(CONFIG_BELOW_HOME), state: ours(STATE_BELOW_HOME) }
+    }
+
+    /// These, and those of a server that its client started without XDG variables, if it has left state elsewhere.
+    pub fn with_stripped(&self) -> Vec<Self> {
+        let stripped = Self::below(&self.home);
+        let is_another = stripped.state.exists() && resolve(&stripped.state) != resolve(&self.state);
+        [self.clone()].into_iter().chain(is_another.then_some(stripped)).collect()
     }
 
     /// The file of secret, users and settings.

@@ -4,7 +4,7 @@
 //! change's own server would have made. Each operation goes to the audit trail.
 
 use super::{Found, Listed, Origin, Shelf, Store, Verb};
-use crate::config::{Dirs, Layer, Settings, paths};
+use crate::config::{Dirs, Layer, Settings};
 use crate::error::{Context, Result};
 use crate::files::diff::Cursor;
 use crate::files::{Caller, Workers};
@@ -48,9 +48,7 @@ impl Stand {
 impl Owner {
     /// Opens nothing yet.
     pub fn new(dirs: &Dirs) -> Self {
-        let stripped = Dirs::below(&dirs.home);
-        let is_another = stripped.state.exists() && paths::resolve(&stripped.state) != paths::resolve(&dirs.state);
-        Self { places: [dirs.clone()].into_iter().chain(is_another.then_some(stripped)).collect() }
+        Self { places: dirs.with_stripped() }
     }
 
     /// The store at `dirs`, once what ended servers left there has been completed or taken back.
