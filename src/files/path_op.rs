@@ -91,13 +91,16 @@ impl PathOp {
     /// Why it could not be undone, if so.
     pub(super) fn obstacle(&self, scope: &Scope, limit: u64) -> Option<String> {
         let locate = |link| Place::locate(scope, &self.path, link, Access::Look).ok();
+        let size = || Some(locate(Link::Target)?.status.ok()?.st_size as u64);
+        let shared = |step: &Step| if let Step::Truncate(length) = step { Some(size()?.min(*length)) } else { None };
         let weigh = |step: &Step| match step {
             Step::Unlink | Step::Rmdir => Some(tree::weigh(&locate(Link::Itself)?, limit)),
             Step::Copy(_) => Some(tree::weigh(&locate(Link::Target)?, limit)),
-            Step::Truncate(length) => Some((locate(Link::Target)?.status.ok()?.st_size as u64).abs_diff(*length)),
+            Step::Truncate(length) => Some(size()?.abs_diff(*length)),
             _ => None,
         };
         log::obstacle(self.steps.iter().filter_map(weigh).fold(0, u64::saturating_add), limit)
+            .or_else(|| log::obstacle_to_checking(self.steps.iter().find_map(shared)?))
     }
 
     /// Keeps edits away from a regular file meanwhile. The steps report whatever prevents opening it.

@@ -4,8 +4,9 @@ use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, OpenHow, ResolveFlag, fcntl, openat, openat2, renameat};
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmod, fchmodat, fstatat};
+use nix::sys::statfs;
 use nix::{NixPath, Result};
-use std::ffi::{CStr, OsStr, OsString};
+use std::ffi::{CStr, CString, OsStr, OsString};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -122,7 +123,7 @@ pub fn entries(directory: impl AsFd) -> Result<Vec<(OsString, Kind)>> {
 
 /// Renames, unless the new name exists.
 pub fn rename_to_new(from: (impl AsFd, &OsStr), to: (impl AsFd, &OsStr)) -> Result<()> {
-    match rename_with((from.0.as_fd(), from.1), (to.0.as_fd(), to.1), libc::RENAME_NOREPLACE) {
+    match rename_without_replacing((from.0.as_fd(), from.1), (to.0.as_fd(), to.1)) {
         // NFS and some FUSE file systems lack the flag.
         Err(Errno::EINVAL | Errno::ENOSYS) if status_in(&to.0, to.1).is_ok() => Err(Errno::EEXIST),
         Err(Errno::EINVAL | Errno::ENOSYS) => renameat(from.0, from.1, to.0, to.1),
@@ -130,12 +131,8 @@ pub fn rename_to_new(from: (impl AsFd, &OsStr), to: (impl AsFd, &OsStr)) -> Resu
     }
 }
 
-/// Swaps what two names in `directory` stand for, in one step. Not every file system can.
-pub fn exchange(directory: BorrowedFd, one: &OsStr, other: &OsStr) -> Result<()> {
-    rename_with((directory, one), (directory, other), libc::RENAME_EXCHANGE)
-}
-
-fn rename_with(from: (BorrowedFd, &OsStr), to: (BorrowedFd, &OsStr), flags: libc::c_uint) -> Result<()> {
+fn rename_without_replacing(from: (BorrowedFd, &OsStr), to: (BorrowedFd, &OsStr)) -> Result<()> {
+    let flags = libc::RENAME_NOREPLACE;
     let status = from.1.with_nix_path(|old| {
         // SAFETY: both names end in a NUL and outlive the call.
         to.1.with_nix_path(|new| unsafe {
@@ -145,10 +142,19 @@ fn rename_with(from: (BorrowedFd, &OsStr), to: (BorrowedFd, &OsStr), flags: libc
     Errno::result(status).map(drop)
 }
 
-/// Has the kernel start writing a file to the disk, without waiting for that.
-pub fn start_writeback(file: BorrowedFd) {
-    // SAFETY: the call takes no pointers.
-    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+/// Sees to it that a rename of `file` over another cannot reach the disk before the content does.
+/// ext4 and Btrfs do that by themselves, without waiting, though not for `RENAME_EXCHANGE`.
+pub fn prepare_to_replace(file: impl AsFd) -> Result<()> {
+    const SELF_ORDERING: [statfs::FsType; 3] =
+        [statfs::EXT4_SUPER_MAGIC, statfs::BTRFS_SUPER_MAGIC, statfs::TMPFS_MAGIC];
+    if statfs::fstatfs(&file).is_ok_and(|found| SELF_ORDERING.contains(&found.filesystem_type())) {
+        return Ok(());
+    }
+    match nix::unistd::fdatasync(&file) {
+        // The file system has no flushing.
+        Err(Errno::EINVAL) => Ok(()),
+        other => other,
+    }
 }
 
 /// The number of `error`. A file that ended too soon counts as `ENODATA`.
@@ -212,23 +218,35 @@ pub fn unlock(file: impl AsFd) {
     unsafe { libc::flock(file.as_fd().as_raw_fd(), libc::LOCK_UN) };
 }
 
-/// Gives `to` the extended attributes of `from`, which include its access control list.
-pub fn copy_attributes(from: impl AsFd, to: impl AsFd) -> Result<()> {
-    let (from, to) = (from.as_fd().as_raw_fd(), to.as_fd().as_raw_fd());
+/// The name and value of an extended attribute.
+pub type Attribute = (CString, Vec<u8>);
+
+/// The extended attributes of `file`. Its access control lists come last, since they may make it read-only.
+pub fn attributes(file: BorrowedFd) -> Result<Vec<Attribute>> {
+    let file = file.as_raw_fd();
     // SAFETY: `sized` passes a buffer with its true length.
-    let names = match sized(|buffer, length| unsafe { libc::flistxattr(from, buffer.cast(), length) }) {
-        Err(Errno::EOPNOTSUPP) => return Ok(()),
+    let names = match sized(|buffer, length| unsafe { libc::flistxattr(file, buffer.cast(), length) }) {
+        Err(Errno::EOPNOTSUPP) => return Ok(Vec::new()),
         other => other?,
     };
+    let (mut plain, mut lists) = (Vec::new(), Vec::new());
     // Labels of security modules are the kernel's to assign.
     for name in names.split_inclusive(|&byte| byte == 0).filter(|name| !name.starts_with(b"security.")) {
-        let name = CStr::from_bytes_with_nul(name).map_err(|_| Errno::EINVAL)?.as_ptr();
+        let group = if name.starts_with(b"system.") { &mut lists } else { &mut plain };
+        let name = CStr::from_bytes_with_nul(name).map_err(|_| Errno::EINVAL)?;
         // SAFETY: `name` ends in a NUL, and `sized` passes a buffer with its true length.
-        let value = sized(|buffer, length| unsafe { libc::fgetxattr(from, name, buffer.cast(), length) })?;
-        // SAFETY: `name` ends in a NUL, and the pointer and length describe `value`.
-        Errno::result(unsafe { libc::fsetxattr(to, name, value.as_ptr().cast(), value.len(), 0) })?;
+        let value = sized(|buffer, length| unsafe { libc::fgetxattr(file, name.as_ptr(), buffer.cast(), length) })?;
+        group.push((name.to_owned(), value));
     }
-    Ok(())
+    plain.append(&mut lists);
+    Ok(plain)
+}
+
+/// Gives `file` an extended attribute.
+pub fn set_attribute(file: BorrowedFd, (name, value): &Attribute) -> Result<()> {
+    // SAFETY: `name` ends in a NUL, and the pointer and length describe `value`.
+    let status = unsafe { libc::fsetxattr(file.as_raw_fd(), name.as_ptr(), value.as_ptr().cast(), value.len(), 0) };
+    Errno::result(status).map(drop)
 }
 
 /// Runs a call that tells the size it needs when given none.

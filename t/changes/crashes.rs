@@ -1,6 +1,6 @@
 //! Kills at every step of a change. strace stops a process after its Nth call of a kind, and the test kills it there.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Child, Stdio};
 
 use nix::sys::signal::Signal;
@@ -9,8 +9,9 @@ use super::{change, listing, need_overlays, operate, sample, stage, state, write
 use crate::support::{Home, Process, Session, Value, assert_contains, json, wait_until};
 
 /// Every system call by which we change a file.
-const CALLS: &str = "pwrite64,ftruncate,renameat2,linkat,unlinkat,mkdirat,symlinkat,fchmod,fdatasync,?symlink,?unlink";
-const SCRIPT: &str = "echo three >>a; rm -r src/deep; mkdir new; ln -s a new/link; chmod 700 run";
+const CALLS: &str =
+    "pwrite64,ftruncate,?renameat,renameat2,linkat,unlinkat,mkdirat,symlinkat,fchmod,fdatasync,?symlink,?unlink";
+const SCRIPT: &str = "echo three >>a; rm -r src/deep run; mkdir -m 755 run; ln -s a run/link; chmod 700 bytes";
 
 /// Which process is stopped, and which is killed.
 #[derive(Clone, Copy, PartialEq, Debug)]
@@ -96,7 +97,11 @@ fn interrupt(
     }
     fs.wait();
     let mut fs = home.fs();
+    // Even the first command sees the tree only after the recovery.
+    let seen = fs.call("exec", json!({"argv": ["ls", "-AR"]})).object();
     fs.call("stat", json!({"paths": ["a"]})).assert_ok();
+    let words = |text: &str| text.split_whitespace().map(str::to_owned).collect::<BTreeSet<_>>();
+    assert_eq!(words(seen["stdout"].as_str().unwrap()), words(&home.sh("ls -AR")), "{victim:?} at {stop:?}");
     (fs, String::new())
 }
 
@@ -205,4 +210,16 @@ fn what_is_written_between_a_crash_and_the_recovery_stays() {
     assert_eq!((home.read("project/a"), home.exists("project/b")), ("1\nmine\n".into(), false));
     let aside = listed.split("what it held is in ").nth(1).unwrap().split(".tmp").next().unwrap();
     assert_eq!(home.read(format!("project/{aside}.tmp")), "one\ntwo\n");
+}
+
+#[test]
+fn new_content_is_ordered_before_its_name_for_a_power_cut() {
+    need_strace!();
+    let (home, mut fs, (tool, arguments)) = set_up(&|_| ("file-write", json!({"path": "a", "text": "new"})));
+    let _tracer = Tracer::attach(&home, &fs, Victim::Worker, None);
+    fs.call(tool, arguments).assert_ok();
+    let trace = home.read("trace");
+    let (earlier, rename) = trace.split_once("renameat").unwrap();
+    let orders_by_itself = matches!(home.sh("stat -fc %T .").trim(), "ext2/ext3" | "btrfs" | "tmpfs");
+    assert!(earlier.contains("fdatasync") || (orders_by_itself && !rename.contains("EXCHANGE")), "{trace}");
 }

@@ -1,6 +1,7 @@
 //! Which actions undoing and applying need, and what their prompts show.
 
-use super::{assert_refused, change, diff, listing, need_overlays, operate, sample, stage, write};
+use super::{assert_refused, change, diff, id_of, listing, need_overlays, operate, sample, stage, write};
+use crate::http::rig::Listening;
 use crate::support::{Home, Reply, Session, Value, assert_contains, assert_lacks, json, wait_for};
 
 fn allowing(home: &Home, actions: &[&str], more_rules: &str) -> Session {
@@ -41,7 +42,65 @@ fn rules_on_paths_hold_for_old_changes() {
     let shown = diff(&mut fs, &id);
     assert_contains(&shown, "-main");
     assert_lacks(&shown, "leaf");
-    assert_refused(&home, &mut fs, "undo", &id, "hidden");
+    assert_refused(&home, &mut fs, "undo", &id, "src/deep is hidden");
+    assert_contains(&listing(&mut fs), "D src/, D src/main and 2 more");
+}
+
+#[test]
+fn what_has_been_hidden_since_is_neither_listed_nor_shown_nor_changed() {
+    let home = sample();
+    let mut first = home.fs();
+    let mut ids = vec![write(&mut first, "src/deep/leaf", "secret")];
+    ids.push(change(&mut first, "path-op", json!({"path": "run", "rename": "src/deep/secret"})));
+    ids.extend(super::can_stage().then(|| stage(&mut first, "echo secret >>src/deep/leaf")));
+    home.settings("[instance default]\nhide.deep = **/deep\n");
+    let mut fs = home.fs();
+    assert_lacks(&listing(&mut fs), "M src/deep");
+    assert_lacks(&listing(&mut fs), "deep/secret");
+    for (id, operation) in ids.iter().zip(["undo", "undo", "apply"]) {
+        assert_lacks(&fs.call("changes", json!({"id": id})).0.to_string(), "secret");
+        assert_refused(&home, &mut fs, operation, id, "hidden");
+    }
+}
+
+#[test]
+fn a_change_is_known_only_to_its_user() {
+    let home = sample();
+    home.run("anyevent-mcp", &["init"]).assert_success();
+    home.run("anyevent-mcp", &["create-user", "alice"]).assert_success();
+    let mut server = Listening::start(&mut home.command("mcp-fs", &["--bind", ":0", "--auto-allow", "*", "project"]));
+    let [alice, other] = ["alice", "default"].map(|user| {
+        let url = home.run("mcp-fs", &[&format!("--print-url={user}")]).assert_success().stdout.clone();
+        format!("/{}/", url.trim().split('/').nth(3).unwrap())
+    });
+    server.path = alice.clone();
+    let mut made = vec![(id_of(&server.call("file-write", json!({"path": "a", "text": "new"})).object()), "undo")];
+    let staging = json!({"argv": ["touch", "b"], "stage": true});
+    made.extend(super::can_stage().then(|| (id_of(&server.call("exec", staging).object()), "discard")));
+
+    server.path = other;
+    assert_eq!(server.call("changes", json!({})).text(), "There are no changes.");
+    for (id, operation) in &made {
+        server.call("changes", json!({"id": id})).assert_tool_error("There is no change");
+        server.call("change-op", json!({"id": id, "operation": operation})).assert_tool_error("There is no change");
+    }
+    server.path = alice;
+    for (id, operation) in &made {
+        server.call("change-op", json!({"id": id, "operation": operation})).assert_ok();
+    }
+}
+
+#[test]
+fn discard_needs_only_read_and_follows_no_link() {
+    need_overlays!();
+    let home = sample();
+    let script = format!("ln -s {0}/src tree; ln -s {0}/a file; rm -r src", home.absolute("project"));
+    let (before, id) = (home.snapshot("project"), stage(&mut home.fs(), &script));
+    let made = write(&mut home.fs(), "new", "");
+    let mut fs = allowing(&home, &["read"], "");
+    assert_refused(&home, &mut fs, "discard", &made, "only a staged one");
+    operate(&mut fs, "discard", &id).assert_ok();
+    assert_eq!(home.snapshot("project").changes_since(&before), ["new"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::{assert_refused, listing, operate, sample, state, write};
+use super::{assert_refused, listing, need_overlays, operate, sample, stage, state, write};
 use crate::support::{Home, assert_contains, json};
 
 fn segments(home: &Home) -> Vec<PathBuf> {
@@ -78,4 +78,19 @@ fn a_damaged_or_later_log_stops_nothing_else() {
     assert_refused(&home, &mut fs, "undo", &cut, "cannot read the change");
     assert_refused(&home, &mut fs, "undo", "0000000a-1", "a later version");
     operate(&mut fs, "undo", &kept).assert_ok();
+}
+
+#[test]
+fn nothing_more_is_staged_beyond_the_limit_and_nothing_staged_is_lost() {
+    need_overlays!();
+    let home = sample();
+    home.settings("[global]\nstaged_bytes = 1000\n");
+    let mut fs = home.fs();
+    let (first, second) = (stage(&mut fs, "truncate -s 600 b"), stage(&mut fs, "truncate -s 600 c"));
+    for staging in [json!(true), json!(first)] {
+        fs.call("exec", json!({"argv": ["true"], "stage": staging})).assert_tool_error("hold 1200 bytes");
+    }
+    operate(&mut fs, "apply", &second).assert_ok();
+    stage(&mut fs, "true");
+    assert_eq!((state(&mut fs, &first), home.read("project/c").len()), ("staged".into(), 600));
 }

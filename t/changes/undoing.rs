@@ -166,3 +166,63 @@ fn an_unknown_change_or_a_wrong_operation_is_explained() {
     assert_refused(&home, &mut fs, "apply", &id, "only a staged one");
     fs.call("changes", json!({"cursor": "next"})).assert_tool_error("no cursor");
 }
+
+#[test]
+fn a_later_change_is_noticed_in_the_part_that_was_left_alone() {
+    let home = Home::create();
+    let mut fs = home.fs();
+    for (size, tool, arguments, path) in [
+        ("270K", "file-write", json!({"path": "a", "text": "+", "append": true}), "a"),
+        ("270K", "path-op", json!({"path": "a", "truncate": 270_000}), "a"),
+        ("270K", "path-op", json!({"path": "a", "chmod": "0600"}), "a"),
+        ("270K", "path-op", json!({"path": "a", "rename": "b"}), "b"),
+        ("1G", "path-op", json!({"path": "a", "rename": "b"}), "b"),
+    ] {
+        home.sh(&format!("rm -f a b; truncate -s {size} a; touch -d yesterday a"));
+        let id = change(&mut fs, tool, arguments);
+        home.sh(&format!("printf x 1<>{path}"));
+        operate(&mut fs, "undo", &id).assert_tool_error(&format!(" {path} has changed since"));
+    }
+}
+
+#[test]
+fn a_file_too_large_to_hash_is_renamed_back_but_an_append_to_it_is_not_kept() {
+    let home = Home::create();
+    home.sh("truncate -s 1G a");
+    let mut fs = home.fs();
+    let id = change(&mut fs, "path-op", json!({"path": "a", "rename": "b"}));
+    operate(&mut fs, "undo", &id).assert_ok();
+    for (tool, arguments) in [
+        ("file-write", json!({"path": "a", "text": "+", "append": true})),
+        ("path-op", json!({"path": "a", "truncate": 1 << 30})),
+    ] {
+        assert_contains(fs.call(tool, arguments).object()["warning"].as_str().unwrap(), "too large to check");
+    }
+}
+
+#[test]
+fn what_was_deleted_comes_back_with_its_extended_attributes() {
+    need_programs!("python3");
+    let home = Home::unprivileged();
+    home.sh("mkdir -p top/in && echo x >top/in/file");
+    let python = |code: &str| {
+        home.sh(&format!("python3 -c 'import os, struct\nfor f in \"top/in\", \"top/in/file\": {code}' || true"))
+    };
+    // The owning group may do nothing, though the mode, which shows the mask, says that it may read.
+    let list = "struct.pack(\"<I\" + 4 * \"HHi\", 2, 1, 7, -1, 4, 0, -1, 16, 5, -1, 32, 0, -1)";
+    python(&format!("os.setxattr(f, \"user.tag\", b\"\\xff\"); os.setxattr(f, \"system.posix_acl_access\", {list})"));
+    home.sh("chmod u-w top/in/file");
+    let attributes = || python("print(sorted((name, os.getxattr(f, name)) for name in os.listxattr(f)))");
+    let (before, mut fs) = ((attributes(), home.snapshot("project")), home.fs());
+    if before.0.matches("posix_acl").count() < 2 {
+        skip!("the file system has no extended attributes");
+    }
+    let id = change(&mut fs, "path-op", json!({"path": "top", "rmdir": true, "recursive": true}));
+    operate(&mut fs, "undo", &id).assert_ok();
+    assert_eq!((attributes(), home.snapshot("project")), before);
+    if super::can_stage() {
+        let id = super::stage(&mut fs, "rm -rf top");
+        ["apply", "undo"].iter().for_each(|operation| _ = operate(&mut fs, operation, &id).assert_ok());
+        assert_eq!((attributes(), home.snapshot("project")), before);
+    }
+}

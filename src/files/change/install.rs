@@ -26,8 +26,8 @@ use std::thread;
 const MOST_UNRELEASED: usize = 8;
 
 thread_local! {
-    /// The file that this thread's call has replaced, and the new one.
-    static REPLACED: Cell<Option<(File, File)>> = const { Cell::new(None) };
+    /// The file that this thread's call has replaced.
+    static REPLACED: Cell<Option<File>> = const { Cell::new(None) };
 }
 
 /// What tells one state of a file from the next.
@@ -86,23 +86,19 @@ impl Installer<'_> {
         draft.file.write_all(self.content)?;
         let Ok(inode) = take_after(&draft.file, &old.file, &old.status) else { return self.overwrite(&old) };
         fchmod(&draft.file, Mode::from_bits_truncate(old.status.st_mode) - SET_ID_BITS)?;
+        fs::prepare_to_replace(&draft.file)?;
         self.recorder.note(&Step::Land(Location(place.real.clone()), inode));
         let spare = draft.named(place, self.recorder)?.entry()?.1;
         check_unchanged(place.current_status(), &old)?;
-        // On ext4 a rename over a file first waits for the new one's blocks, which an exchange leaves to us.
-        let swapped = match fs::exchange(parent.as_fd(), spare, name) {
-            Ok(()) => unlinkat(parent, spare, UnlinkatFlags::NoRemoveDir)
-                .inspect_err(|_| _ = fs::exchange(parent.as_fd(), spare, name)),
-            Err(_) => renameat(parent, spare, parent, name),
-        };
-        match swapped {
+        // An exchange would be quicker, but a power cut could then leave an empty file.
+        match renameat(parent, spare, parent, name) {
             Ok(()) => draft.name.0 = None,
             // The file is a mount point, or another's in a sticky directory.
             Err(Errno::EBUSY | Errno::EPERM) => return self.overwrite(&old),
             Err(errno) => return Err(errno.into()),
         }
         fs::unlock(&old.file);
-        REPLACED.set(Some((old.file, draft.file)));
+        REPLACED.set(Some(old.file));
         Ok(())
     }
 
@@ -140,22 +136,22 @@ pub fn take_after(new: &File, old: &File, status: &FileStat) -> io::Result<u64> 
     if (own.st_uid, own.st_gid) != (status.st_uid, status.st_gid) {
         fchown(new, Some(status.st_uid), Some(status.st_gid))?;
     }
-    fs::copy_attributes(old, new)?;
+    fs::attributes(old.as_fd())?.iter().try_for_each(|attribute| fs::set_attribute(new.as_fd(), attribute))?;
     Ok(own.st_ino)
 }
 
-/// Starts the new file on its way to the disk, and closes the replaced one, which frees its blocks. Both can
-/// take far longer than the whole change, so they follow the reply, in a thread of their own.
+/// Closes the replaced file, which frees its blocks. That can take far longer than the whole change, so it
+/// follows the reply, in a thread of its own.
 pub fn release_replaced() {
-    static QUEUE: LazyLock<SyncSender<(File, File)>> = LazyLock::new(|| {
-        let (sender, files) = sync_channel::<(File, File)>(MOST_UNRELEASED);
-        let release = move || files.iter().for_each(|(_old, new)| fs::start_writeback(new.as_fd()));
+    static QUEUE: LazyLock<SyncSender<File>> = LazyLock::new(|| {
+        let (sender, files) = sync_channel::<File>(MOST_UNRELEASED);
+        let release = move || files.iter().for_each(drop);
         // Without the thread, sending fails and closes the files at once.
         let _ = thread::Builder::new().name("release".into()).spawn(release);
         sender
     });
-    if let Some(files) = REPLACED.take() {
-        let _ = QUEUE.send(files);
+    if let Some(file) = REPLACED.take() {
+        let _ = QUEUE.send(file);
     }
 }
 

@@ -172,8 +172,9 @@ impl Change {
     }
 
     fn obstacle(&self, old: Option<&Old>, new: &[u8], limit: u64) -> Option<String> {
-        let replaced = old.filter(|_| !matches!(self.how, How::Append)).map_or(0, |old| old.status.st_size as u64);
-        log::obstacle(replaced + new.len() as u64, limit)
+        let size = old.map_or(0, |old| old.status.st_size as u64);
+        let (replaced, shared) = if matches!(self.how, How::Append) { (0, size) } else { (size, 0) };
+        log::obstacle(replaced + new.len() as u64, limit).or_else(|| log::obstacle_to_checking(shared))
     }
 
     /// Records what becomes of an existing file, and returns the step for doing that in place.
@@ -182,7 +183,7 @@ impl Change {
         let (before, after) = if matches!(self.how, How::Append) {
             let readable = place.open(OFlag::O_RDONLY).ok().filter(|_| recorder.keeps());
             let checksum = readable.and_then(|file| log::checksum(&file.into(), size));
-            let before = Content { size, shared: size, checksum, blob: Blob::default() };
+            let before = Content { size, shared: size, checksum, ..Content::default() };
             (before.clone(), Content { size: size + new.len() as u64, blob: recorder.keep(new)?, ..before })
         } else {
             let before = match &old.content {

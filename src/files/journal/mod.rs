@@ -16,13 +16,17 @@ use crate::protocol::Output;
 use crate::sys::clock;
 use crate::sys::fs::{self, Kind};
 use nix::errno::Errno;
+use nix::fcntl::OFlag;
 use nix::sys::stat::{Mode, mkdirat};
-use nix::unistd::symlinkat;
+use nix::unistd::{fsync, symlinkat, syncfs};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 use step::When;
 
 const MOST_FAILURES_NAMED: usize = 10;
+/// With more files, flushing the whole file system is quicker.
+pub const MOST_SYNCED_SINGLY: usize = 16;
 
 pub struct Journal<'a> {
     pub recorder: &'a mut Recorder,
@@ -60,7 +64,19 @@ impl<'a> Journal<'a> {
             step.take(self.scope).map_err(|errno| self.scope.at(step.path()).failure("change", errno))?;
             self.taken.push(step);
         }
+        self.sync_names();
         Ok(())
+    }
+
+    /// The log may lie on another disk, and must not say that steps stand which a power cut can still lose.
+    fn sync_names(&self) {
+        let directories: BTreeSet<_> = self.taken.iter().filter_map(|step| step.path().parent()).collect();
+        // Some have been removed or closed, and not every file system flushes a directory.
+        let mut opened = directories.iter().filter_map(|path| self.scope.at(path).open(OFlag::O_DIRECTORY).ok());
+        match directories.len() {
+            ..=MOST_SYNCED_SINGLY => opened.for_each(|directory| _ = fsync(directory)),
+            _ => _ = opened.next().map(syncfs),
+        }
     }
 
     /// Creates what is missing above `place`, and returns it located anew.
@@ -125,7 +141,8 @@ impl<'a> Journal<'a> {
     }
 
     pub fn change_mode(&mut self, place: &Place, mode: u32) -> nix::Result<()> {
-        let step = Step::Mode { path: path_of(place), before: place.current_status()?.st_mode & 0o7777, after: mode };
+        let before = place.current_status()?.st_mode & 0o7777;
+        let step = Step::Mode { path: path_of(place), before, after: mode, is_new: false };
         self.take(step, &|| fs::change_mode(place.entry()?, mode))
     }
 

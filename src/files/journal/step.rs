@@ -32,28 +32,19 @@ pub enum Step {
     /// An empty directory with this mode is removed.
     Rmdir(Location, u32),
     /// `drafted` is when the draft `from` was complete. Taking that rename back destroys it.
-    Rename {
-        from: Location,
-        to: Location,
-        inode: u64,
-        drafted: Option<Duration>,
-    },
+    Rename { from: Location, to: Location, inode: u64, drafted: Option<Duration> },
     Mode {
         path: Location,
         before: u32,
         after: u32,
+        /// Whether it is for a directory that an earlier step makes. Until then the name may be a file's.
+        #[serde(default)]
+        is_new: bool,
     },
     /// A file is written in place.
-    Rewrite {
-        path: Location,
-        before: Content,
-        after: Content,
-    },
+    Rewrite { path: Location, before: Content, after: Content },
     /// The path is removed once the change is committed.
-    Remove {
-        path: Location,
-        with_content: bool,
-    },
+    Remove { path: Location, with_content: bool },
     /// The change is made by one last call, after which the path has this inode.
     Land(Location, u64),
 }
@@ -137,6 +128,7 @@ impl Step {
                     io::Error::other(format!("{}; what it held is in {}", errno.desc(), scope.show(to)))
                 })?;
             }
+            Self::Mode { is_new: true, .. } if place.kind() != Some(Kind::Directory) => {}
             Self::Mode { before, after, .. } => {
                 // The kernel may have withheld a set-ID bit.
                 if place.status.is_ok_and(|found| (found.st_mode ^ after) & 0o1777 == 0) {

@@ -9,7 +9,7 @@ mod node;
 mod recorder;
 
 pub use node::{Blob, Content, Effect, Entry, Node, checksum, mode_of};
-pub use recorder::{Keeping, Receipt, Recorder, obstacle};
+pub use recorder::{Keeping, Receipt, Recorder, obstacle, obstacle_to_checking};
 
 use super::Location;
 use crate::policy::Grants;

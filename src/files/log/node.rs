@@ -1,7 +1,7 @@
 //! What a path was before a change and after it.
 //!
-//! Invariant: nodes are compared by kind, mode and content, never by inode or time, so that changes can be
-//! undone one after another.
+//! Invariant: nodes are compared by kind, mode and content, so that changes can be undone one after another.
+//! A time counts only for bytes that cannot be hashed.
 
 use crate::files::location::spell;
 use crate::files::place::Place;
@@ -19,8 +19,8 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-/// How much of the bytes that a change left alone is checked, from their end.
-const CHECKED_BYTES: u64 = 256 << 10;
+/// The most bytes that a change may leave alone and still have hashed.
+pub const LARGEST_HASHED: u64 = 256 << 20;
 const CHUNK_BYTES: u64 = 128 << 10;
 
 /// A range of bytes in a file.
@@ -35,9 +35,12 @@ pub struct Blob {
 pub struct Content {
     pub size: u64,
     pub shared: u64,
-    /// Of the shared bytes, if there are any and they could be read.
+    /// Of the shared bytes, if there are any and they could be hashed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksum: Option<String>,
+    /// The mtime of a file of which no byte changed, for when it cannot be hashed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modified: Option<(i64, i64)>,
     pub blob: Blob,
 }
 
@@ -62,6 +65,9 @@ pub struct Entry {
     /// A directory that was made only to hold something. It stays if it has come to hold more.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_parent: bool,
+    /// The extended attributes of what was removed, as JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attributes: Option<Blob>,
 }
 
 /// All that a change did.
@@ -109,8 +115,13 @@ impl Blob {
 
 /// Stands for the first `shared` bytes of `file`.
 pub fn checksum(file: &File, shared: u64) -> Option<String> {
-    let length = shared.min(CHECKED_BYTES);
-    (shared > 0).then(|| Blob { at: shared - length, length }.digest(file).ok())?
+    (1..=LARGEST_HASHED).contains(&shared).then(|| Blob::whole(shared).digest(file).ok())?
+}
+
+/// The mtime, in seconds and nanoseconds.
+#[allow(clippy::useless_conversion, reason = "times are narrower on 32-bit systems")]
+pub fn modified(status: &FileStat) -> (i64, i64) {
+    (status.st_mtime.into(), status.st_mtime_nsec.into())
 }
 
 /// The mode that may be given back. A file of another's would come back as ours, so it loses its set-ID bits.
@@ -125,11 +136,6 @@ impl Content {
     /// All of a file that has just this `blob`.
     pub fn of(blob: Blob) -> Self {
         Self { size: blob.length, blob, ..Self::default() }
-    }
-
-    /// Whether the checksum and the blob cover every byte.
-    pub fn is_fully_known(&self) -> bool {
-        self.shared == 0 || (self.shared <= CHECKED_BYTES && self.checksum.is_some())
     }
 
     /// The bytes in `range` of the file, which lies past the shared ones.
@@ -206,18 +212,22 @@ impl Node {
         if (mode, wanted.size) != (found_mode, found.size) {
             return Ok(false);
         }
+        let has_its_time = wanted.modified.is_none() || wanted.modified == place.status.ok().as_ref().map(modified);
         let file = match place.open(OFlag::O_RDONLY) {
-            Err(Errno::EACCES) if wanted.shared == wanted.size => return Ok(true),
+            Err(Errno::EACCES) if wanted.shared == wanted.size => return Ok(has_its_time),
             other => File::from(other?),
         };
-        Ok((wanted.checksum.is_none() || wanted.checksum == checksum(&file, wanted.shared))
-            && wanted.agrees_until(log, &file, wanted.shared, wanted.size)? == wanted.size)
+        let starts_alike = match wanted.checksum {
+            Some(_) => wanted.checksum == checksum(&file, wanted.shared),
+            None => wanted.shared == 0 || has_its_time,
+        };
+        Ok(starts_alike && wanted.agrees_until(log, &file, wanted.shared, wanted.size)? == wanted.size)
     }
 }
 
 impl Entry {
     pub fn new(path: &Path, before: Node, after: Node) -> Self {
-        Self { path: Location(path.into()), before, after, is_parent: false }
+        Self { path: Location(path.into()), before, after, is_parent: false, attributes: None }
     }
 
     /// `A`, `D` or `M`, and the path.

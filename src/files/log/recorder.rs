@@ -2,7 +2,7 @@
 //!
 //! Invariant: a change that fails leaves no record. A small change costs two writes and no new file.
 
-use super::node::{Blob, Content, Effect, Entry, Node, checksum};
+use super::node::{Blob, Content, Effect, Entry, LARGEST_HASHED, Node, checksum, modified};
 use super::{BYTES, EFFECT, FRAME_BYTES, Frame, HEADER_BYTES, INTENT, Phase, Record, STEP, SUMMARY, Summary};
 use crate::error::{Error, Result};
 use crate::files::Location;
@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -50,6 +51,12 @@ pub fn obstacle(bytes: u64, limit: u64) -> Option<String> {
         _ if bytes > limit => Some(format!("it is too large to keep (over {limit} bytes; see undo_change_bytes)")),
         _ => None,
     }
+}
+
+/// Why a change of a file's end cannot be kept if it leaves `shared` bytes alone, if so.
+pub fn obstacle_to_checking(shared: u64) -> Option<String> {
+    (shared > LARGEST_HASHED)
+        .then(|| format!("the file is too large to check for later changes (over {LARGEST_HASHED} bytes)"))
 }
 
 /// The record of the change under way. Without a log, it does nothing.
@@ -202,7 +209,25 @@ impl Recorder {
             other => File::from(other?),
         };
         let blob = self.keep_from(place.scope, &file, Blob { at: shared, length: size - shared })?;
-        Ok(Node::File(*mode, Content { size: *size, shared, checksum: checksum(&file, shared), blob }))
+        Ok(Node::File(*mode, Content { size: *size, shared, checksum: checksum(&file, shared), modified: None, blob }))
+    }
+
+    /// What is at `place`, if none of its bytes is going to change.
+    pub fn capture_untouched(&mut self, place: &Place) -> nix::Result<Node> {
+        let mut node = self.capture(place, u64::MAX)?;
+        if let Node::File(_, content) = &mut node {
+            content.modified = place.status.ok().as_ref().map(modified);
+        }
+        Ok(node)
+    }
+
+    /// The entry for `place`, which is still `before`. If that goes, its extended attributes are kept.
+    pub fn entry(&mut self, place: &Place, before: Node, after: Node) -> nix::Result<Entry> {
+        let has_any = self.keeps() && matches!(before, Node::File(..) | Node::Directory(_));
+        let opened = (has_any && Entry::removes(&before, &after)).then(|| place.open(OFlag::O_RDONLY).ok()).flatten();
+        let found = opened.and_then(|file| fs::attributes(file.as_fd()).ok()).filter(|found| !found.is_empty());
+        let attributes = found.map(|found| self.keep(&serde_json::to_vec(&found).expect("plain data"))).transpose()?;
+        Ok(Entry { attributes, ..Entry::new(&place.real, before, after) })
     }
 
     /// Records all that is at and below `place`, as removed or as new.
@@ -215,8 +240,7 @@ impl Recorder {
             }
         }
         let (before, after) = if is_new { (Node::Absent, node) } else { (node, Node::Absent) };
-        self.record(Entry::new(&place.real, before, after));
-        Ok(())
+        self.entry(place, before, after).map(|entry| self.record(entry))
     }
 
     /// Records what became of a path. If it has an entry, that keeps its `before`.
@@ -231,7 +255,7 @@ impl Recorder {
     pub fn record_status(&mut self, place: &Place, mode: Option<u32>) -> nix::Result<()> {
         let now = match self.entries.get(&place.real) {
             Some(known) => known.after.clone(),
-            None => self.capture(place, u64::MAX)?,
+            None => self.capture_untouched(place)?,
         };
         let after = mode.map_or(now.clone(), |mode| now.clone().with_mode(mode));
         self.record(Entry::new(&place.real, now, after));

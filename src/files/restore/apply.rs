@@ -44,13 +44,18 @@ impl Apply {
     fn check(&self, scope: &Scope) -> Result<Targets<'_>> {
         let (mut targets, mut going, mut conflicts) = (Targets::new(), BTreeSet::new(), Vec::new());
         let mut pulse = Pulse::new(scope);
-        for (source, item) in self.0.changed().rev() {
+        // From the outside in, so that a refusal names nothing inside a hidden directory.
+        for (_, item) in self.0.changed() {
             pulse.carry_on()?;
-            let Entry { path, before, after, .. } = &item.entry;
+            let path = &item.entry.path;
             let read_only = || (!scope.guard.writable(path)).then_some("read-only in the sandbox");
             if let Some(why) = guarded::objection(scope, &item.entry).or_else(read_only) {
                 bail!("Permission denied: {} is {why}, or denied by a rule, so nothing was touched", scope.show(path));
             }
+        }
+        for (source, item) in self.0.changed().rev() {
+            pulse.carry_on()?;
+            let Entry { path, before, after, .. } = &item.entry;
             let place = scope.at(path);
             let found = Node::at(&place).map_err(|errno| place.failure("change", errno))?;
             if !item.base.holds(before, &found, &place) {
@@ -59,8 +64,8 @@ impl Apply {
                 conflicts.extend(stranger(&place, &going));
             }
             going.insert(&**path);
-            targets
-                .insert(path, Target { found, status: place.status.ok(), wanted: after, source, rank: item.written });
+            let (status, rank) = (place.status.ok(), item.written);
+            targets.insert(path, Target { found, status, wanted: after, attributes: None, source, rank });
         }
         if conflicts.is_empty() { Ok(targets) } else { Err(conflict(scope, conflicts, ADVICE)) }
     }
@@ -74,9 +79,11 @@ fn record(scope: &Scope, path: &std::path::Path, target: &Target, recorder: &mut
         return Ok(Entry::new(path, target.found.clone(), target.wanted.clone()));
     }
     let Node::File(mode, staged) = target.wanted else {
-        return Ok(Entry::new(path, recorder.capture(&place, 0).map_err(fail)?, target.wanted.clone()));
+        let before = recorder.capture(&place, 0).map_err(fail)?;
+        return recorder.entry(&place, before, target.wanted.clone()).map_err(fail);
     };
-    let before = recorder.capture(&place, staged.shared).map_err(fail)?;
+    let before = if staged.shared == 0 { recorder.capture(&place, 0) } else { recorder.capture_untouched(&place) };
+    let before = before.map_err(fail)?;
     let after = match staged.shared {
         0 => {
             let blob = recorder.keep_from(scope, &scope.fetch(target.source)?, staged.blob).map_err(fail)?;
@@ -84,7 +91,7 @@ fn record(scope: &Scope, path: &std::path::Path, target: &Target, recorder: &mut
         }
         _ => before.clone().with_mode(*mode),
     };
-    Ok(Entry::new(path, before, after))
+    recorder.entry(&place, before, after).map_err(fail)
 }
 
 impl StagedDiff {

@@ -5,8 +5,8 @@
 
 use crate::error::Result;
 use crate::files::change::take_after;
-use crate::files::journal::{Journal, Step};
-use crate::files::log::{Content, Node};
+use crate::files::journal::{Journal, MOST_SYNCED_SINGLY, Step};
+use crate::files::log::{Blob, Content, Node};
 use crate::files::place::Place;
 use crate::files::scope::{Pulse, Scope};
 use crate::files::{Location, SET_ID_BITS};
@@ -18,11 +18,10 @@ use nix::sys::stat::{FileStat, Mode, fchmod};
 use nix::unistd::{AccessFlags, faccessat, mkfifoat, symlinkat, syncfs};
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-/// With more, flushing the whole file system is quicker.
-const MOST_SYNCED_SINGLY: usize = 16;
 const VERB: &str = "change";
 
 /// One path that is to change.
@@ -31,7 +30,9 @@ pub struct Target<'a> {
     pub found: Node,
     pub status: Option<FileStat>,
     pub wanted: &'a Node,
-    /// Stands for the file that the blob of `wanted` lies in.
+    /// The extended attributes for it, if it is made anew.
+    pub attributes: Option<Blob>,
+    /// Stands for the file that the blobs lie in.
     pub source: usize,
     /// Files are written in this order, which `make` goes by.
     pub rank: i64,
@@ -48,6 +49,15 @@ impl Target<'_> {
             (Node::Directory(_), Node::Directory(_)) | (Node::Fifo(_), Node::Fifo(_)) => true,
             (found, wanted) => found == wanted,
         }
+    }
+
+    /// What the sandbox cannot set, such as a list that names another user, must not keep the content from coming back.
+    fn give_attributes(&self, sources: Sources, file: BorrowedFd) -> Result<()> {
+        let Some(blob) = self.attributes else { return Ok(()) };
+        let json = blob.load(&*sources(self.source)?).unwrap_or_default();
+        let kept: Vec<fs::Attribute> = serde_json::from_slice(&json).unwrap_or_default();
+        kept.iter().for_each(|attribute| _ = fs::set_attribute(file, attribute));
+        Ok(())
     }
 }
 
@@ -72,6 +82,13 @@ pub fn carry_out<'a>(scope: &'a Scope, journal: &mut Journal<'a>, targets: &Targ
     let mut pulse = Pulse::new(scope);
     journal.take_all(steps, &mut |step| {
         pulse.carry_on()?;
+        // Only now, so that nothing in a directory inherits from it.
+        if let Step::Mode { path, is_new: true, .. } = step {
+            let target = &targets[&**path];
+            if let Some(Ok(directory)) = target.attributes.map(|_| scope.at(path).open(OFlag::O_DIRECTORY)) {
+                target.give_attributes(sources, directory.as_fd())?;
+            }
+        }
         let Step::Rename { from, drafted: None, .. } = step else { return Ok(()) };
         let version = |status: FileStat| (status.st_ino, status.st_size, status.st_mtime, status.st_mtime_nsec);
         let place = scope.at(from);
@@ -158,6 +175,7 @@ impl<'t> Transition<'t, '_> {
                     return self.rewrite(&place, target, content);
                 }
                 content.write(&*(self.sources)(target.source)?, &file).map_err(|error| fail(errno_of(&error)))?;
+                target.give_attributes(self.sources, file.as_fd())?;
                 fchmod(&file, Mode::from_bits_truncate(*mode)).map_err(fail)?;
                 self.unsynced = Some(file);
             }
@@ -241,7 +259,12 @@ impl<'t> Transition<'t, '_> {
         });
         let modes = modes.into_iter().rev().filter_map(|(path, (after, is_there))| {
             let before = if is_there { mode_now(&path) } else { 0o700 };
-            (!is_there || before != after).then_some(Step::Mode { path: Location(path), before, after })
+            (!is_there || before != after).then_some(Step::Mode {
+                path: Location(path),
+                before,
+                after,
+                is_new: !is_there,
+            })
         });
         Ok(removals.chain(additions).chain(modes).collect())
     }
@@ -249,8 +272,10 @@ impl<'t> Transition<'t, '_> {
 
 /// A file gets a set-ID bit back only if all its bytes are known to be the old ones.
 fn final_mode(target: &Target) -> Option<u32> {
+    let was_checked = target.found.mode().is_some_and(|mode| mode & 0o400 != 0);
+    let is_known = |content: &Content| content.shared == 0 || (was_checked && content.checksum.is_some());
     match target.wanted {
-        Node::File(mode, content) if !content.is_fully_known() && target.found.mode() != Some(*mode) => {
+        Node::File(mode, content) if !is_known(content) && target.found.mode() != Some(*mode) => {
             Some(mode & !SET_ID_BITS.bits())
         }
         other => other.mode(),

@@ -49,9 +49,11 @@ impl Undo {
     fn check<'e>(&self, scope: &Scope, effect: &'e Effect, log: &File, turns: &mut Vec<File>) -> Result<Targets<'e>> {
         let (mut targets, mut going, mut conflicts) = (Targets::new(), BTreeSet::new(), Vec::new());
         let mut pulse = Pulse::new(scope);
-        for entry in effect.entries.iter().rev().filter(|entry| entry.before != entry.after) {
+        let differing = || effect.entries.iter().filter(|entry| entry.before != entry.after);
+        // From the outside in, so that a refusal names nothing inside a hidden directory.
+        differing().try_for_each(|entry| pulse.carry_on().and_then(|()| self.admit(scope, entry)))?;
+        for entry in differing().rev() {
             pulse.carry_on()?;
-            self.admit(scope, entry)?;
             let mut place = scope.at(&entry.path);
             if effect.entries.len() <= MOST_TURNS {
                 let opened = place.status.is_ok().then(|| place.open_file("restore", OFlag::O_RDONLY).ok()).flatten();
@@ -73,8 +75,8 @@ impl Undo {
                 Some(_) if entry.is_parent => {}
                 Some(path) => conflicts.push(path),
                 None => {
-                    let target = Target { found, status: place.status.ok(), wanted: &entry.before, source: 0, rank: 0 };
-                    targets.insert(&entry.path, target);
+                    let (status, wanted, attributes) = (place.status.ok(), &entry.before, entry.attributes);
+                    targets.insert(&entry.path, Target { found, status, wanted, attributes, source: 0, rank: 0 });
                 }
             }
             // What is in conflict is named once, and not again for its directory.

@@ -13,7 +13,7 @@ use crate::config::{Dirs, Settings, create_private_dir};
 use crate::error::{Context, Result};
 use crate::files::Location;
 use crate::files::log::{Intent, Phase, Purpose, Record, Summary};
-use crate::sandbox::Workdir;
+use crate::sandbox::{Guard, Workdir};
 use crate::sys::{clock, random};
 use crate::text::{escape, hex};
 use serde::{Deserialize, Serialize};
@@ -27,6 +27,7 @@ const DAY_MS: u64 = 24 * 3600 * 1000;
 const USUAL_DAYS: u64 = 7;
 const USUAL_BYTES: u64 = 1 << 30;
 const USUAL_CHANGE_BYTES: u64 = 256 << 20;
+const USUAL_STAGED_BYTES: u64 = 10 << 30;
 const LARGEST_SEGMENT: u64 = 4 << 20;
 const NAME_BYTES: usize = 4;
 
@@ -86,6 +87,7 @@ pub struct Shelf {
     days: u64,
     bytes: u64,
     change_bytes: u64,
+    pub(super) staged_bytes: u64,
 }
 
 impl Origin {
@@ -121,11 +123,24 @@ impl Listed {
         }
     }
 
+    /// Drops the names of the files that `guard` hides. They are still counted.
+    pub fn withhold(&mut self, guard: &Guard) {
+        let workdir = Location::parse(&self.workdir);
+        let hides = |shown: &str| guard.hides(&workdir.join(&*Location::parse(shown.trim_end_matches('/'))));
+        self.files.retain(|line| {
+            let paths = line.get(2..).unwrap_or_default();
+            // An arrow may also be part of a name.
+            let mut renames = paths.match_indices(" -> ").map(|(at, arrow)| [&paths[..at], &paths[at + arrow.len()..]]);
+            !hides(paths) && !renames.any(|sides| sides.into_iter().any(hides))
+        });
+    }
+
     /// The first files on one line.
     pub fn files_in_short(&self) -> String {
         let shown: Vec<_> = self.files.iter().map(|line| escape::shortened(line, 120)).collect();
         match self.file_count - shown.len() {
             0 => shown.join(", "),
+            count if shown.is_empty() => format!("{count} not shown"),
             more => format!("{} and {more} more", shown.join(", ")),
         }
     }
@@ -163,6 +178,7 @@ impl Shelf {
             days: settings.number("undo_days", 1..=3650)?.unwrap_or(USUAL_DAYS),
             bytes: settings.number("undo_bytes", 0..=1 << 50)?.unwrap_or(USUAL_BYTES),
             change_bytes: settings.number("undo_change_bytes", 0..=1 << 50)?.unwrap_or(USUAL_CHANGE_BYTES),
+            staged_bytes: settings.number("staged_bytes", 0..=1 << 50)?.unwrap_or(USUAL_STAGED_BYTES),
         })
     }
 

@@ -8,8 +8,8 @@ use super::shelf::{Listed, Origin, State, by_age, new_name};
 use super::{Store, upper};
 use crate::config::create_private_dir;
 use crate::error::{Context, Result};
-use crate::files::log::{Intent, Summary, VERSION};
-use crate::files::restore::{Plan, Survey};
+use crate::files::log::{Intent, Node, Summary, VERSION};
+use crate::files::restore::{Plan, Staged, Survey};
 use crate::files::worker::{Loans, text_of};
 use crate::files::{Caller, Operation, Workers, tree};
 use crate::policy::{Grants, Permit, Restrictions};
@@ -46,6 +46,9 @@ pub struct Meta {
     pub origin: Origin,
     pub intent: Intent,
     summary: Summary,
+    /// The size of its files when they were last surveyed.
+    #[serde(default)]
+    bytes: u64,
     first_started: Duration,
     /// The start of the first command that the plan does not cover.
     unsurveyed: Option<Duration>,
@@ -123,6 +126,8 @@ impl Staging {
         let Some(started) = self.meta.unsurveyed else { return Ok(known) };
         let workdir = self.meta.intent.workdir.clone();
         let upper = upper::read(&self.directory.join("upper"), &workdir)?;
+        let size = |staged: &Staged| if let Node::File(_, content) = &staged.node { content.size } else { 0 };
+        self.meta.bytes = upper.iter().map(size).fold(0, u64::saturating_add);
         let paths: Vec<_> = upper.iter().map(|staged| staged.path.clone()).collect();
         let survey = Operation::Survey(Survey { upper, known, started: [self.meta.first_started, started] });
         let loans = Loans { log: None, files: Some(&|number| self.file(paths.get(number).map(|path| &**path))) };
@@ -187,6 +192,7 @@ pub struct Stage {
 impl Store {
     /// Opens a new staged change for the command that `intent` describes, or goes on in `existing`.
     pub fn stage(&self, workdir: &Workdir, permit: &Permit, intent: Intent, existing: Option<Found>) -> Result<Stage> {
+        self.check_room()?;
         let (now, is_empty) = (clock::now(), existing.is_none());
         let staging = match existing {
             None => self.create_staging(intent, now)?,
@@ -216,6 +222,19 @@ impl Store {
         Ok(stage)
     }
 
+    /// Staged work is never given up for room, so what gives way is the next command.
+    fn check_room(&self) -> Result<()> {
+        let all = by_age(&self.shelf.staged()).into_iter().filter_map(|(path, ..)| Staging::open(path).ok()?);
+        let (held, limit) = (all.map(|it| it.meta.bytes).fold(0, u64::saturating_add), self.shelf.staged_bytes);
+        if held > limit {
+            bail!(
+                "Nothing ran: staged changes hold {held} bytes, and staged_bytes allows {limit}; apply or discard \
+                 some with change-op"
+            );
+        }
+        Ok(())
+    }
+
     fn create_staging(&self, intent: Intent, now: Duration) -> Result<Staging> {
         let shelf = self.shelf.staged();
         create_private_dir(&shelf)?;
@@ -227,7 +246,8 @@ impl Store {
         let handle = handle.context(|| format!("cannot create {}", directory.display()))?;
         sys::try_lock(&handle);
         let (origin, summary) = (self.origin.clone(), Summary::default());
-        let meta = Meta { version: VERSION, origin, intent, summary, first_started: now, unsurveyed: Some(now) };
+        let meta =
+            Meta { version: VERSION, origin, intent, summary, bytes: 0, first_started: now, unsurveyed: Some(now) };
         Ok(Staging { directory, handle, meta })
     }
 

@@ -77,6 +77,13 @@ pub fn warning(obstacle: &str) -> (String, String) {
 }
 
 impl Fs {
+    /// The workdir that the call selects, once nothing in it is half made by a killed server.
+    /// Every tool comes through here, since it takes the place of [`Places::workdir`].
+    pub fn workdir(&self, call: &Call) -> Result<&Workdir> {
+        self.changes.store();
+        self.places.workdir(call)
+    }
+
     /// Opens a new staged change for a command, or the caller's change `id`.
     pub fn begin_stage(
         &self,

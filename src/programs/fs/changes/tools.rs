@@ -73,10 +73,12 @@ impl Run<Fs> for Changes {
 
 fn list(fs: &Fs, call: &Call, Cursor(skipped, _): Cursor) -> Result<Output> {
     let workdir = fs.workdir(call)?;
-    let _permit = fs.authorize(call, workdir, Request { grants: ["workdir-read"].into(), ..Request::new("read") })?;
+    let permit = fs.authorize(call, workdir, Request { grants: ["workdir-read"].into(), ..Request::new("read") })?;
     let is_wanted =
         |origin: &_, intent: &_| fs.changes.is_callers(call, origin, intent) && intent.workdir.0 == workdir.resolved;
-    let listed = fs.changes.fresh_store().shelf.list(&is_wanted, skipped.saturating_add(CHANGES_PER_PAGE + 1));
+    let mut listed = fs.changes.fresh_store().shelf.list(&is_wanted, skipped.saturating_add(CHANGES_PER_PAGE + 1));
+    let guard = fs.sandbox.hiding_guard(&permit)?;
+    listed.iter_mut().for_each(|change| change.withhold(&guard));
     let (mut budget, mut text) = (call.budget(None).reserve(NOTE_BYTES), String::new());
     for (number, change) in listed.iter().enumerate().skip(skipped) {
         let Listed { id, time, state, what, note, .. } = change;

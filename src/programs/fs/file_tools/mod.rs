@@ -35,8 +35,6 @@ struct Errand<'a> {
 
 impl<'a> Errand<'a> {
     fn new(fs: &'a Fs, call: &'a Call) -> Result<Self> {
-        // Not even a read may see what a killed server left half made.
-        fs.changes.store();
         Ok(Self { fs, call, workdir: fs.workdir(call)? })
     }
 
