@@ -217,8 +217,8 @@ impl<S: Service> App<S> {
     }
 
     fn topics(&self) -> Vec<Topic> {
-        let Vocabulary { actions, grants, .. } = self.vocabulary;
-        let grants = grants.iter().map(|grant| {
+        let actions = self.vocabulary.actions;
+        let grants = self.vocabulary.listed_grants().map(|grant| {
             let implied = grant.implies.join(", ");
             let implied = if implied.is_empty() { implied } else { format!(" Implies {implied}.") };
             Item::new(grant.name, format!("{}.{implied}", grant.description))
