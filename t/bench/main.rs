@@ -16,9 +16,11 @@ mod changes;
 mod commands;
 mod console;
 mod context;
+mod extremes;
 mod files;
 mod http;
 mod imap;
+mod interfaces;
 mod remote;
 mod rules;
 mod servers;
@@ -36,6 +38,8 @@ use table::Table;
 /// Each asks the table which of its rows are wanted, and adds them.
 const SUITES: &[fn(&mut Table)] = &[
     files::run,
+    interfaces::run,
+    extremes::run,
     commands::run,
     remote::run,
     rules::run,
