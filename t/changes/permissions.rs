@@ -111,7 +111,7 @@ fn undoing_a_protected_file_needs_the_grant_again() {
 }
 
 #[test]
-fn another_instance_or_workdir_does_not_find_a_change() {
+fn another_instance_workdir_or_program_does_not_find_a_change() {
     let home = sample();
     let id = write(&mut home.fs(), "a", "new");
     home.mkdir("other");
@@ -120,6 +120,10 @@ fn another_instance_or_workdir_does_not_find_a_change() {
         assert_eq!(listing(&mut fs), "There are no changes.");
         assert_refused(&home, &mut fs, "undo", &id, "There is no change");
     }
+    // The length stays, since the log holds offsets.
+    home.sh("sed -i 1s/mcp-fs/mcp-xy/ ../.local/state/anyevent-mcp/changes/*.*");
+    assert_refused(&home, &mut home.fs(), "undo", &id, "There is no change");
+    assert_contains(&home.run("anyevent-mcp", &["changes"]).stdout, &id);
 }
 
 #[test]

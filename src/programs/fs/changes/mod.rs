@@ -54,7 +54,7 @@ impl Changes {
     }
 
     fn is_callers(&self, call: &Call, origin: &Origin, intent: &Intent) -> bool {
-        origin.instance == self.instance && intent.user == call.caller.user
+        origin.program == self.program && origin.instance == self.instance && intent.user == call.caller.user
     }
 }
 
