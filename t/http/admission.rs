@@ -98,6 +98,12 @@ fn a_preflight_needs_no_token_and_a_page_can_read_a_refusal() {
 }
 
 #[test]
+fn a_browsers_request_for_an_icon_is_not_taken_for_a_wrong_token() {
+    let home = Home::create();
+    assert_eq!(Listening::fixture(&home, &[]).ask(&Post::bare("GET", "/favicon.ico")).status, 204);
+}
+
+#[test]
 fn the_health_check_needs_no_token_and_reveals_nothing() {
     let home = Home::create();
     let server = Listening::fs(&home, &[]);

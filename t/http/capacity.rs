@@ -52,6 +52,31 @@ fn at_the_limit_strangers_give_way_and_then_newcomers_are_told() {
 }
 
 #[test]
+fn large_bodies_share_one_limit_and_small_ones_always_pass() {
+    need_level_1!();
+    let home = Home::create();
+    let server = Listening::fixture(&home, &[]);
+    let waiting = server.listing().with("Expect", "100-continue");
+    let largest = waiting.clone().with("Content-Length", &(16 << 20).to_string());
+    let chunked = waiting.without("Content-Length").with("Transfer-Encoding", "chunked");
+    let begin = |request: &Post| {
+        let mut connection = server.connect();
+        assert_eq!(connection.send(request.head()).answer().status, 100);
+        connection
+    };
+    let mut held: Vec<Wire> = (0..15).map(|_| begin(&largest)).collect();
+    let mut last = begin(&chunked);
+
+    server.connect().send(largest.head()).answer().assert(503, "too many large requests");
+    assert_eq!(server.ask(&server.listing()).status, 200);
+    let body = chunked.body();
+    assert_eq!(last.send(format!("{:x}\r\n{body}\r\n0\r\n\r\n", body.len())).answer().status, 200);
+    held.push(begin(&largest));
+    held.pop();
+    wait_until("room", || server.connect().send(largest.head()).answer().status == 100);
+}
+
+#[test]
 fn a_low_descriptor_limit_lowers_the_connection_limit() {
     let home = Home::create();
     let line = "ulimit -n 64; exec mcp-fs --bind :0 --token t --auto-allow '*' project";

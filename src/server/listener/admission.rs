@@ -1,6 +1,6 @@
 //! Decides from a request's head who is calling and what they ask for.
 //!
-//! Invariant: no route but the health check and a preflight is reached without a valid token.
+//! Invariant: no [`Route`] is reached without a valid token.
 
 use std::sync::Arc;
 

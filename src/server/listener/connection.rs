@@ -14,7 +14,7 @@ use super::{Listener, api, guests, streamable};
 use crate::config::credentials::{Holder, Roster};
 use crate::net::address::is_loopback;
 use crate::net::http::{Connection, Method, Refusal, Request, Responder, StatusCode, is_media_type};
-use crate::protocol::{MAX_MESSAGE_BYTES, RpcError, code, wire};
+use crate::protocol::{RpcError, code, wire};
 use crate::server::Caller;
 use crate::sys::random;
 
@@ -173,7 +173,7 @@ impl Listener {
         link.admit(&holder);
         let request_id = request_id(request);
         exchange.responder().header("X-Request-Id", &request_id);
-        let body = connection.read_body(request, MAX_MESSAGE_BYTES)?;
+        let (body, _room) = self.bodies.read(connection, request)?;
         if exchange.started.elapsed() > FRESH_CHECK && self.roster()?.find(&holder.token).is_none() {
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, admission::WRONG_TOKEN));
         }
@@ -207,7 +207,7 @@ impl Listener {
     }
 }
 
-/// Answers a preflight or the health check, and says whether it was one.
+/// Answers a preflight, the health check or a browser's request for an icon, and says whether it was one.
 fn answer_without_token(request: &Request, responder: &mut Responder) -> bool {
     let (status, body) = match *request.method() {
         Method::OPTIONS => {
@@ -215,6 +215,7 @@ fn answer_without_token(request: &Request, responder: &mut Responder) -> bool {
             (StatusCode::NO_CONTENT, "")
         }
         Method::GET | Method::HEAD if request.path() == "/health" => (StatusCode::OK, "ok\n"),
+        Method::GET if request.path() == "/favicon.ico" => (StatusCode::NO_CONTENT, ""),
         _ => return false,
     };
     if request.has_unread_body() {

@@ -5,6 +5,7 @@
 
 mod admission;
 mod api;
+mod bodies;
 mod connection;
 mod endpoint;
 mod exchange;
@@ -26,6 +27,7 @@ use crate::config::credentials::{Holder, Secret};
 use crate::config::options::{self, Opt};
 use crate::error::{Context, Result};
 use crate::net::tls::Identity;
+use bodies::Bodies;
 use endpoint::Endpoint;
 use links::Links;
 use sessions::Sessions;
@@ -46,6 +48,7 @@ struct Listener {
     endpoint: Endpoint,
     identity: Option<Identity>,
     sessions: Sessions,
+    bodies: Bodies,
 }
 
 impl Listener {
@@ -109,6 +112,7 @@ fn open(server: Arc<Server>, startup: &Startup) -> Result<impl FnOnce() + use<>>
     } else {
         server.log.activity(report)
     }
-    let listener = Arc::new(Listener { server, endpoint, identity, sessions: Sessions::default() });
+    let listener =
+        Arc::new(Listener { server, endpoint, identity, sessions: Sessions::default(), bodies: Bodies::default() });
     Ok(move || links.run(&listener))
 }
