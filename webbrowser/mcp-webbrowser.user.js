@@ -67,12 +67,16 @@
   // ---- Reading the page
 
   const UNREAD = new Set(["script", "style", "noscript", "template", "head", "datalist"]);
+  /** What is inside these is not drawn: a value, a fallback or a description. */
+  const OPAQUE = new Set(["input", "select", "textarea", "audio", "video", "title", "desc", "metadata"]);
   const FIELDS = new Set(["input", "select", "textarea"]);
   const BUTTON_TYPES = new Set(["button", "submit", "reset", "image"]);
   const CONTROL_ROLES = /^(button|link|checkbox|radio|switch|tab|option|treeitem|menuitem\w*|(combo|text|search)box)$/;
   const GAPS = ["", " ", "\t", "\n"];
   const PIECE_LENGTH = 128;
   const MAX_OPTIONS = 60;
+  const NAME_LENGTH = 100;
+  const SECRET_NAME = /passw(or)?d|passphrase|one-time-code|(cc|card).?num|(?<![a-z])(pwd?|t?otp|cv[cv]|csc)(?![a-z])/i;
 
   /** @type {WeakMap<Element, number>} */
   const numbers = new WeakMap();
@@ -84,10 +88,24 @@
   /** By document or shadow root. `element.labels` would search the whole tree for each field.
    * @type {WeakMap<Node, Map<Element | null, HTMLLabelElement>>} */
   let labels = new WeakMap();
+  /** A button that shows a password turns its field into an ordinary one. @type {WeakSet<Element>} */
+  const secrets = new WeakSet();
+
+  /** @param {Element} element */
+  function isDrawn(element) {
+    const { display, visibility } = getComputedStyle(element);
+    return visibility === "visible" && (display === "contents" || element.getClientRects().length > 0);
+  }
+
+  /** The checkbox or radio button that a label is drawn in place of, or else `element`. @param {HTMLElement} element */
+  function behind(element) {
+    const field = element.localName === "label" && /** @type {HTMLLabelElement} */ (element).control;
+    return field && field.matches("[type=checkbox], [type=radio]") && !isDrawn(field) ? field : element;
+  }
 
   /** What kind of control `element` is, if any. @param {HTMLElement} element */
   function roleOf(element) {
-    const { localName, type } = /** @type {HTMLInputElement} */ (element);
+    const { localName, type } = /** @type {HTMLInputElement} */ (behind(element));
     if (localName === "input") return BUTTON_TYPES.has(type) ? "button" : type;
     if (FIELDS.has(localName)) return localName;
     const role = element.getAttribute("role") ?? "";
@@ -97,13 +115,24 @@
     return element.isContentEditable && !element.parentElement?.isContentEditable ? "textbox" : undefined;
   }
 
+  /** The start of the text that is drawn in `element`. `innerText` misses slots, and its cost grows with the whole
+   * paragraph. @param {HTMLElement} element */
+  function textIn(element) {
+    let text = "";
+    for (const piece of walk(element, true)) {
+      text += piece.text;
+      if (collapsed(text).length > NAME_LENGTH || text.length > 10 * NAME_LENGTH) break;
+    }
+    return text;
+  }
+
   /** @param {HTMLElement} element */
   function labelOf(element) {
     const root = /** @type {Document} */ (element.getRootNode());
     if (!labels.has(root))
       labels.set(root, new Map(Array.from(root.querySelectorAll("label"), (it) => [it.control, it])));
-    const parts = Array.from(labels.get(root)?.get(element)?.childNodes ?? []);
-    return parts.map((part) => (part.contains(element) ? "" : part.textContent)).join("");
+    const label = labels.get(root)?.get(element);
+    return label ? textIn(label) : "";
   }
 
   /** What tells a control from others. It must be unchanged when the control is used.
@@ -118,7 +147,7 @@
     const name =
       collapsed(namers.map((id) => id && root.getElementById(id)?.textContent).join(" ")) ||
       attribute("aria-label") ||
-      collapsed(isField ? labelOf(element) : element.isContentEditable ? "" : element.innerText) ||
+      collapsed(isField ? labelOf(element) : element.isContentEditable ? "" : textIn(element)) ||
       (isField && role === "button" ? collapsed(field.value) : "") ||
       collapsed(element.querySelector("img[alt]")?.getAttribute("alt")) ||
       ["alt", "placeholder", "title", "name"].map(attribute).find(Boolean) ||
@@ -128,13 +157,24 @@
       typeof href === "string" && href.startsWith(`${location.origin}/`) ? href.slice(location.origin.length) : href;
     return {
       role,
-      name: shortened(name, 100),
+      name: shortened(name, NAME_LENGTH),
       ...(typeof link === "string" && link && { href: shortened(link, 300) }),
     };
   }
 
   /** @param {HTMLElement} element */
-  const isDisabled = (element) => element.matches(':disabled, [aria-disabled="true"], [inert], [inert] *');
+  const isDisabled = (element) => behind(element).matches(':disabled, [aria-disabled="true"], [inert], [inert] *');
+
+  /** @param {HTMLInputElement} field */
+  function isSecret(field) {
+    const isMasked = /disc|circle|square/.test(getComputedStyle(field).getPropertyValue("-webkit-text-security"));
+    const isNamedSo = ["autocomplete", "name", "id"].some((name) => SECRET_NAME.test(field.getAttribute(name) ?? ""));
+    if (field.type === "password" || isMasked || isNamedSo) secrets.add(field);
+    return secrets.has(field);
+  }
+
+  /** @param {HTMLOptionElement} option */
+  const shownLabel = (option) => shortened(option.label, 60);
 
   /** Numbers a control, and gives its entry in the outline. @param {HTMLElement} element @returns {Control} */
   function describe(element) {
@@ -143,19 +183,17 @@
     numbered.set(number, new WeakRef(element));
     /** @type {Control} */
     const control = { number, ...identify(element) };
-    const field = /** @type {HTMLInputElement} */ (element);
+    const field = /** @type {HTMLInputElement} */ (behind(element));
     if (element.localName === "select") {
       const { options, selectedOptions } = /** @type {HTMLSelectElement} */ (element);
       control.value = shortened(Array.from(selectedOptions, (option) => option.label).join(", "), 200);
-      control.options = Array.from(options)
-        .slice(0, MAX_OPTIONS)
-        .map((option) => shortened(option.label, 60));
+      control.options = Array.from(options).slice(0, MAX_OPTIONS).map(shownLabel);
       if (options.length > MAX_OPTIONS) control.more_options = options.length - MAX_OPTIONS;
     } else if (["checkbox", "radio", "switch"].includes(control.role)) {
       control.checked = field.checked ?? element.getAttribute("aria-checked") === "true";
-    } else if (FIELDS.has(element.localName) && control.role !== "button" && field.value) {
-      const isSecret = field.type === "password" || /password|one-time-code|cc-(number|csc)/.test(field.autocomplete);
-      control.value = isSecret ? "(hidden)" : shortened(field.value, 1000);
+    } else if (FIELDS.has(element.localName) && control.role !== "button") {
+      const shown = isSecret(field) ? "(hidden)" : shortened(field.value, 1000);
+      if (field.value) control.value = shown;
     }
     if (isDisabled(element)) control.disabled = true;
     return control;
@@ -164,9 +202,11 @@
   /** The nodes that are drawn inside `element`. @param {HTMLElement} element @returns {Node[]} */
   function drawnInside(element) {
     const { localName } = element;
-    if (FIELDS.has(localName)) return [];
+    if (OPAQUE.has(localName)) return [];
     if (localName === "slot") return /** @type {HTMLSlotElement} */ (element).assignedNodes({ flatten: true });
     if (localName === "iframe" || localName === "frame") {
+      // A frame's document does not inherit its visibility.
+      if (!isDrawn(element)) return [];
       const inner = /** @type {HTMLIFrameElement} */ (element).contentDocument;
       return [inner?.documentElement ?? document.createTextNode("(a frame of another origin, not read)")];
     }
@@ -176,9 +216,10 @@
   }
 
   /** What a person would see, in short pieces. It is lazy, so that a result costs only as much as it holds.
+   * @param {Node} root @param {boolean} [isPlain] Leaves out numbers, images and the marks of headings.
    * @returns {Generator<Piece, void>} */
-  function* walk() {
-    const top = { nodes: /** @type {Node[]} */ ([document.documentElement]), at: 0, gap: 0 };
+  function* walk(root, isPlain = false) {
+    const top = { nodes: [root], at: 0, gap: 0 };
     const stack = [{ ...top, isVisible: true, keepsBlanks: false, inControl: false }];
     let [gap, bullet, hasBegun] = [0, "", false];
     const lead = () => {
@@ -211,15 +252,16 @@
         const own = isInline ? Number(display.includes("-")) : display === "table-cell" ? 2 : 3;
         gap = Math.max(gap, own);
         const isVisible = style.visibility === "visible";
-        if (/^h[1-6]$/.test(localName) && element.textContent) bullet = `${"#".repeat(Number(localName[1]))} `;
+        const isHeading = !isPlain && isVisible && /^h[1-6]$/.test(localName) && element.textContent;
+        if (isHeading) bullet = `${"#".repeat(Number(localName[1]))} `;
         // Scripts make anything clickable, and only the cursor shows it.
         const looksClickable = !parent.inControl && (style.cursor === "pointer" || element.hasAttribute("onclick"));
-        const isControl = isVisible && (roleOf(element) !== undefined || looksClickable);
+        const isControl = !isPlain && isVisible && (roleOf(element) !== undefined || looksClickable);
         if (isControl) {
           const control = describe(element);
           yield { text: `${lead()}[${control.number}]`, control };
         }
-        const alt = localName === "img" && collapsed(element.getAttribute("alt"));
+        const alt = !isPlain && localName === "img" && collapsed(element.getAttribute("alt"));
         const nodes = alt ? [document.createTextNode(` (image: ${alt}) `)] : drawnInside(element);
         const keepsBlanks = /^(pre|break-spaces)/.test(style.whiteSpace);
         stack.push({ nodes, at: 0, gap: own, isVisible, keepsBlanks, inControl: parent.inControl || isControl });
@@ -230,10 +272,10 @@
   /** @param {{cursor?: string, max_bytes: number, first_number: number}} parameters */
   function readPage({ cursor, max_bytes, first_number }) {
     nextNumber = Math.max(nextNumber, first_number);
-    labels = new WeakMap();
     if (!cursor) {
+      labels = new WeakMap();
       for (const [number, element] of numbered) if (!element.deref()) numbered.delete(number);
-      reading = { id: randomId().slice(0, 8), pieces: [], rest: walk() };
+      reading = { id: randomId().slice(0, 8), pieces: [], rest: walk(document.documentElement) };
     }
     const [, id, start] = cursor ? (/^(\w+)\.(\d+)$/.exec(cursor) ?? []) : ["", reading?.id, "0"];
     if (!reading || id !== reading.id || Number(start) > reading.pieces.length) {
@@ -254,19 +296,51 @@
 
   // ---- Using its controls
 
+  /** `element`, and all that it is drawn inside of in its document. @param {Element} element */
+  function lineage(element) {
+    const all = [];
+    for (let /** @type {Element | undefined} */ at = element; at;) {
+      all.push(at);
+      at = at.assignedSlot ?? at.parentElement ?? /** @type {ShadowRoot} */ (at.getRootNode()).host;
+    }
+    return all;
+  }
+
+  /** Such an address may hold text that a model typed, and a browser may run it under this script's lax policy.
+   * @param {string | null | undefined} address */
+  function refuseScript(address) {
+    // As a URL parser, which also drops tabs and line ends.
+    const [, code] = /^[\0- ]*javascript:(.*)$/is.exec(address?.replace(/[\t\n\r]/g, "") ?? "") ?? [];
+    if (code !== undefined && !/^(void\(?0?\)?|undefined|false|returnfalse)?;*$/.test(code.replaceAll(" ", ""))) {
+      throw new Error("it leads to a javascript: address, which was not followed; to run code, use execute");
+    }
+  }
+
+  /** Checks every address that a click on `element` could follow. @param {Element} element */
+  function refuseScriptsAround(element) {
+    for (const around of lineage(element)) {
+      if (around.localName === "a") refuseScript(around.getAttribute("href") ?? around.getAttribute("xlink:href"));
+      const target = around.localName === "label" ? /** @type {HTMLLabelElement} */ (around).control : around;
+      const button = /** @type {HTMLButtonElement | null} */ (target);
+      if (button?.form && ["submit", "image"].includes(button.type)) {
+        refuseScript(button.getAttribute("formaction") ?? button.form.getAttribute("action"));
+      }
+    }
+  }
+
   /** The control with this number, if it is still what the caller was told. @param {Control} expected */
   function controlFor(expected) {
     const element = numbered.get(expected.number)?.deref();
     const refusal = (/** @type {string} */ why) => new Error(`element ${expected.number} ${why}; read the page again`);
     if (!element?.isConnected) throw refusal("is no longer on the page");
+    if (!isDrawn(element)) throw refusal("is hidden now");
     labels = new WeakMap();
     const now = JSON.parse(wellFormedJson(identify(element)));
     if (now.role !== expected.role || now.name !== expected.name || now.href !== expected.href) {
       throw refusal("has changed since it was read");
     }
-    const { display, visibility } = getComputedStyle(element);
-    const isDrawn = display === "contents" || element.getClientRects().length > 0;
-    if (!isDrawn || visibility !== "visible") throw refusal("is hidden now");
+    const isInDialog = () => lineage(element).some((around) => around.matches("dialog:modal"));
+    if (element.ownerDocument.querySelector("dialog:modal") && !isInDialog()) throw refusal("is behind a dialog");
     if (isDisabled(element)) throw refusal("is disabled");
     element.scrollIntoView({ block: "nearest", behavior: "instant" });
     return element;
@@ -276,8 +350,11 @@
 
   /** @param {HTMLElement} element */
   function click(element) {
+    if (roleOf(element) === "file") throw new Error("only the user can choose a file");
+    refuseScriptsAround(element);
+    const view = element.ownerDocument.defaultView;
     const { x, y, width, height } = element.getBoundingClientRect();
-    const where = { ...LIKE_A_USER, clientX: x + width / 2, clientY: y + height / 2, detail: 1 };
+    const where = { ...LIKE_A_USER, view, clientX: x + width / 2, clientY: y + height / 2, detail: 1 };
     const pointer = { ...where, pointerType: "mouse", isPrimary: true };
     element.dispatchEvent(new PointerEvent("pointerdown", { ...pointer, buttons: 1 }));
     if (element.dispatchEvent(new MouseEvent("mousedown", { ...where, buttons: 1 }))) element.focus();
@@ -290,9 +367,15 @@
   function choose(select, text) {
     const options = Array.from(select.options).filter((option) => !option.matches(":disabled"));
     const chosen = (select.multiple ? text.split("\n").filter(Boolean) : [text]).map((wanted) => {
-      const found = options.find((it) => it.label === wanted) ?? options.find((it) => it.value === wanted);
-      if (!found) throw new Error(`there is no option ${JSON.stringify(wanted)}; give a label as read-page shows it`);
-      return found;
+      const exact = options.find((it) => it.label === wanted) ?? options.find((it) => it.value === wanted);
+      if (exact) return exact;
+      const cut = options.filter((it) => shownLabel(it) === wanted);
+      if (cut.length === 1) return cut[0];
+      // The outline does not show them all.
+      const like = cut.length ? cut : options.filter((it) => it.label.toLowerCase().includes(wanted.toLowerCase()));
+      const names = like.slice(0, 10).map((it) => JSON.stringify(it.label));
+      const next = names.length ? `give one of ${names.join(", ")}` : "give a label as read-page shows it";
+      throw new Error(`there is no option ${JSON.stringify(wanted)}; ${next}`);
     });
     select.selectedIndex = -1;
     for (const option of chosen) option.selected = true;
@@ -326,8 +409,8 @@
     if (!isField) {
       element.ownerDocument.getSelection()?.selectAllChildren(element);
       // Editors keep a model of their own, which follows this command and not a change to the tree.
-      element.ownerDocument.execCommand(text ? "insertText" : "delete", false, text);
-      return;
+      if (element.ownerDocument.execCommand(text ? "insertText" : "delete", false, text)) return;
+      throw new Error("this editor did not take the text; click it, and try again");
     }
     if (role === "select") choose(/** @type {HTMLSelectElement} */ (element), text);
     else enter(field, text);
@@ -342,13 +425,15 @@
     element.dispatchEvent(new KeyboardEvent("keyup", key));
     const { form } = /** @type {HTMLInputElement} */ (element);
     if (!isUnhandled || !form) return;
-    const fields = /** @type {HTMLInputElement[]} */ (
-      Array.from(form.querySelectorAll("input, button, select, textarea"))
-    );
+    // A form's button may stand outside it.
+    const all = /** @type {Document} */ (form.getRootNode()).querySelectorAll("input, button, select, textarea");
+    const fields = /** @type {HTMLInputElement[]} */ (Array.from(all)).filter((field) => field.form === form);
     const invalid = fields.find((field) => !form.noValidate && field.matches(":invalid"));
     if (invalid) throw new Error(`filled, but not submitted: ${identify(invalid).name}: ${invalid.validationMessage}`);
     const button = fields.find((field) => field.type === "submit" || field.type === "image");
     if (button?.matches(":disabled")) throw new Error("filled, but not submitted: the form's button is disabled");
+    if (button) refuseScriptsAround(button);
+    else refuseScript(form.getAttribute("action"));
     if (button) button.click();
     else form.requestSubmit();
   }
@@ -612,7 +697,8 @@
   async function connect() {
     const [current, url] = [session, await GM_getValue(URL_KEY, "")];
     if (!current || current !== session || socket) return;
-    if (!url || isConsole()) return withdraw();
+    // The manager's settings may have changed since the tab was allowed.
+    if (!url || isConsole() || (failures === 0 && sharesPageWorld())) return withdraw();
     try {
       const { base, token } = endpointOf(url);
       socket = new WebSocket(base + store.mcp_webbrowser?.id, ["mcp-webbrowser", `bearer.${token}`]);

@@ -75,6 +75,79 @@ fn a_page_is_read_as_a_person_sees_it() {
 }
 
 #[test]
+fn secrets_stay_hidden_and_no_script_address_is_followed() {
+    need_browser!();
+    let html = "<input type=password id=a aria-label=Key value=secret>
+        <button onclick='a.type = `text`'>Show</button><input name=cardNumber value=secret>
+        <input name=user_otp value=secret><input style='-webkit-text-security: disc' value=secret>
+        <label>City<span hidden>secret</span><input name=footprint value=Oslo></label><video>secret</video>
+        <iframe style='visibility: hidden' srcdoc=secret></iframe><iframe src=ELSEWHERE></iframe>
+        <a href=' Java\tScript:ran = 1'>Link</a><a href='javascript:ran = 1'><button>Inner</button></a>
+        <form action='javascript:ran = 1'><input name=bare></form>
+        <form><input name=query><button formaction='javascript:ran = 1'>Send</button></form>
+        <a href='javascript:void(0);' onclick='handled = 1'>Idle</a><input type=file name=upload>";
+    let elsewhere = site(&[("/", "", "secret")]);
+    let site = site(&[("/", "", &html.replace("ELSEWHERE", &elsewhere.url("/")))]);
+    let mut live = Live::at(&site.url("/"));
+    live.using("click", "Show", json!({})).assert_ok();
+    let page = live.read();
+    assert_lacks(&page.to_string(), "secret");
+    assert_contains(page["text"].as_str().unwrap(), "a frame of another origin");
+    assert_eq!(control(&page, "City")["value"], "Oslo");
+    for name in ["Link", "Inner", "Send"] {
+        live.using("click", name, json!({})).assert_tool_error("javascript: address");
+    }
+    for name in ["bare", "query"] {
+        live.using("fill", name, json!({"text": "x", "submit": true})).assert_tool_error("javascript: address");
+    }
+    live.using("click", "upload", json!({})).assert_tool_error("only the user");
+    live.using("click", "Idle", json!({})).assert_ok();
+    assert_eq!(live.page.eval("[a.type, window.ran, handled]"), json!(["text", null, 1]));
+}
+
+#[test]
+fn the_controls_of_component_libraries_have_names_and_work() {
+    need_browser!();
+    let long = "word ".repeat(20) + "end";
+    // The script does as React does: it ignores an event if it saw the value being set.
+    let html = format!(
+        "<div><template shadowrootmode=open><button onclick='log.push(`slot`)'><slot></slot></button>
+        <div contenteditable aria-label=Editor>old</div></template>Save</div>
+        <label><span>Mail <input id=mail></span></label><iframe srcdoc='<input name=framed>'></iframe>
+        <input type=checkbox id=box hidden><label for=box>Agree</label>
+        <select name=pick id=pick><option>First<option value=long>{long}</select>
+        <form id=f onsubmit='log.push(event.submitter.name); return false'><input name=query></form>
+        <button form=f name=outside>Go</button><dialog id=ask><button onclick='ask.close()'>Close</button></dialog>
+        <script>
+            log = [];
+            let known = '';
+            const {{get, set}} = Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, 'value');
+            Object.defineProperty(mail, 'value', {{get, set(text) {{ set.call(this, known = text) }}}});
+            document.addEventListener('input', () => mail.value !== known && log.push(known = mail.value));
+        </script>"
+    );
+    let site = site(&[("/", "", &html)]);
+    let mut live = Live::at(&site.url("/"));
+    live.using("click", "Save", json!({})).assert_ok();
+    for name in ["Editor", "Mail", "framed"] {
+        live.using("fill", name, json!({"text": "typed"})).assert_ok();
+    }
+    live.using("click", "Agree", json!({})).assert_ok();
+    live.using("fill", "query", json!({"text": "x", "submit": true})).assert_ok();
+    let page = live.read();
+    assert_contains(page["text"].as_str().unwrap(), "[2]typed\n");
+    assert_eq!(control(&page, "framed")["value"], "typed");
+    assert_eq!(control(&page, "Agree")["checked"], true);
+    live.using("fill", "pick", json!({"text": "END"})).assert_tool_error(&long);
+    live.using("fill", "pick", json!({"text": control(&page, "pick")["options"][1]})).assert_ok();
+    assert_eq!(live.page.eval("[log, pick.value]"), json!([["slot", "typed", "outside"], "long"]));
+
+    live.page.eval("ask.showModal()");
+    live.using("click", "Save", json!({})).assert_tool_error("behind a dialog");
+    live.using("click", "Close", json!({})).assert_ok();
+}
+
+#[test]
 fn a_long_page_comes_in_parts_that_add_up() {
     need_browser!();
     let lines = |line: &dyn Fn(usize) -> String| String::from_iter((1..=2000).map(line));

@@ -79,6 +79,7 @@ fn the_token_reaches_neither_page_code_nor_a_report_of_its_policy() {
         seen = [];
         const Real = WebSocket;
         WebSocket = function (...all) { seen.push(all); return new Real(...all) };
+        WebSocket.OPEN = Real.OPEN;
         prompt = () => seen.push('prompt');
         addEventListener('securitypolicyviolation', event => seen.push(event.blockedURI), true);
         addEventListener('message', event => seen.push(event.data));
@@ -99,14 +100,16 @@ fn the_token_reaches_neither_page_code_nor_a_report_of_its_policy() {
     let opened = wait_for("a socket", || live.page.events("Network.webSocketCreated").pop());
     assert_eq!(opened["url"], format!("ws://127.0.0.1:{}/{}", live.server.port, live.target.as_str().unwrap()));
 
+    // A manager that has come to run the script among the page's own, in a tab that was allowed before.
     let in_the_page = live.manager.open(&site.url("/"));
-    in_the_page.eval(
-        &["window.chrome = {runtime: {sendMessage: async () => ({})}};", include_str!("manager/grants.js"), ";0"]
-            .concat(),
-    );
+    let opt_in = json!({"mcp_webbrowser": {"id": "t", "enabled": true, "origin": site.url("")}});
+    let stored = format!("async ({{key}}) => ({{value: key ? '{}' : {opt_in}}})", live.server.url());
+    let grants = include_str!("manager/grants.js");
+    in_the_page.eval(&format!("window.chrome = {{runtime: {{sendMessage: {stored}}}}};\n{grants};0"));
     in_the_page.eval(include_str!("../../webbrowser/mcp-webbrowser.user.js"));
     in_the_page.eval("alert = text => { window.told = text }");
-    in_the_page.wait("menu.size");
+    in_the_page.wait(&format!("menu.has('{ALLOW}')"));
+    assert_lacks(&in_the_page.eval("seen").to_string(), TOKEN);
     in_the_page.eval(&format!("menu.get('{ALLOW}')()"));
     assert_contains(in_the_page.eval("told").as_str().unwrap(), "isolated world");
 }
