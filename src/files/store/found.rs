@@ -37,7 +37,7 @@ pub struct Found {
 
 pub(super) enum Held {
     Recorded(Segment, Record),
-    Staged(Staging),
+    Staged(Box<Staging>),
 }
 
 impl Verb {
@@ -117,7 +117,7 @@ impl Store {
     fn plan<'f>(&self, found: &'f mut Found, caller: &Caller) -> Result<Option<(Plan, &'f Staging)>> {
         let Held::Staged(staging) = &mut found.held else { return Ok(None) };
         staging.lock()?;
-        Ok(Some((staging.plan(&self.workers, caller)?, staging)))
+        Ok(Some((staging.plan(&self.workers, caller)?, &**staging)))
     }
 
     /// The diff of a staged change against the real tree, after what it leaves out.

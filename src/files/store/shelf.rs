@@ -265,7 +265,7 @@ impl Shelf {
         }
         Ok(Staging::open(self.staged().join(id))?.map(|staging| {
             let (origin, intent) = (staging.meta.origin.clone(), staging.meta.intent.clone());
-            Found { listed: staging.describe(), origin, intent, held: Held::Staged(staging) }
+            Found { listed: staging.describe(), origin, intent, held: Held::Staged(Box::new(staging)) }
         }))
     }
 

@@ -201,7 +201,7 @@ impl Store {
                 let Meta { intent: known, unsurveyed, .. } = &mut staging.meta;
                 (known.time, known.what) = (intent.time, format!("{}; {}", known.what, intent.what));
                 unsurveyed.get_or_insert(now);
-                staging
+                *staging
             }
             Some(Found { listed, .. }) => {
                 bail!("The change {} is {}, not staged; pass stage=true for a new one", listed.id, listed.state.name())
