@@ -126,6 +126,8 @@ fn a_file_that_does_not_parse_is_never_overwritten() {
         (b"- a list\n", "mapping of sections"),
         (b"app:\n  low-priority: [just words]\n", "line 2: low-priority must be a list of items"),
         (b"a: {}\n---\nb: {}\n", "second document"),
+        (b"a: {}\n\0b: {}\n", "line 2: it has a NUL"),
+        (b"a: {}\rb: {}\r", "CR alone"),
         (b"# caf\xE9\n", "UTF-8"),
         (b"\xFF\xFEa\0:\0", "UTF-16"),
     ] {
@@ -162,4 +164,50 @@ fn a_long_list_comes_in_pages_even_past_a_huge_item() {
     assert_eq!(ids, (0..30).map(|n| format!("A-{n}")).collect::<Vec<_>>());
     assert_eq!(server.call("todo_get", json!({"id": "A-7"})).object()["truncated"], true);
     assert_eq!(server.call("todo_get", json!({"id": "A-7", "max_bytes": 20_000})).object()["title"], "x".repeat(9000));
+}
+
+#[test]
+fn tasks_keep_their_unknown_keys() {
+    let (home, mut server) = furnished();
+    let old = "a:\n  low-priority:\n  - id: A\n    implementation-tasks:\n    - task: x # c\n      done: false\n      hours: 1.5\n";
+    home.write(TODO, old);
+    let mut set = |tasks: Value| server.call("todo_update", json!({"id": "A", "implementationTasks": tasks})).object();
+    set(json!([{"task": "x", "done": true}, {"task": "z"}]));
+    assert_eq!(home.read(TODO), old.replace("false", "true") + "    - task: z\n      done: false\n");
+    assert_eq!(set(json!([{"task": "z"}, {"task": "x"}]))["item"]["implementationTasks"][1]["hours"], "1.5");
+}
+
+#[test]
+fn merged_keys_count_and_can_be_overridden() {
+    let (home, mut server) = furnished();
+    let old = "usual: &usual {done: true, note: old}\na:\n  low-priority:\n  - <<: *usual\n    id: A\n";
+    home.write(TODO, format!("{old}---\n"));
+    assert_eq!(server.call("todo_list", json!({"done": true})).object()["items"][0]["note"], "old");
+    server.call("todo_update", json!({"id": "A", "done": false, "clear": ["note"]})).assert_ok();
+    assert_eq!(home.read(TODO), format!("{old}    done: false\n    note: null\n---\n"));
+    server.call("todo_update", json!({"id": "A", "priority": "high"})).assert_ok();
+    assert_contains(&home.read(TODO), "high-priority:\n    - <<: *usual\n");
+}
+
+#[test]
+fn a_move_never_respells_an_item() {
+    let (home, mut server) = furnished();
+    let braced = "{id: A, due: 2026-01-01, done: yes}";
+    home.write(TODO, format!("a:\n  high-priority: [{braced}, {{id: B}}]\n  low-priority:\n  - id: C\t# why\n"));
+    server.call("todo_update", json!({"id": "A", "priority": "low"})).assert_ok();
+    assert_contains(&home.read(TODO), &format!("# why\n  - {braced}\n"));
+    server.call("todo_update", json!({"id": "C", "priority": "high"})).assert_tool_error("move it as text");
+}
+
+#[test]
+fn items_that_cannot_be_used_are_pointed_out() {
+    let (home, mut server) = furnished();
+    for (text, note) in [
+        ("a:\n  high_priority:\n  - id: A\n", "list at line 3 is left out"),
+        ("a:\n- id: A\n", "list at line 2 is left out"),
+        ("a:\n  low-priority:\n  - ID: A\n", "item at line 3 has no id"),
+    ] {
+        home.write(TODO, text);
+        assert_contains(&server.call("todo_list", json!({})).object()["notes"].to_string(), note);
+    }
 }

@@ -25,6 +25,7 @@ const COMPOUND_KEYS: [&str; 7] = [
     "technical-requirements",
     "implementation-tasks",
 ];
+const TASKS: &str = "implementation-tasks";
 const BOM: &str = "\u{FEFF}";
 
 choice! {
@@ -54,7 +55,9 @@ pub type Fields = Map<String, Value>;
 pub struct Item {
     pub section: String,
     pub priority: Priority,
+    /// With those that `<<` brings in.
     pub fields: Fields,
+    written: Fields,
     path: [Step; 3],
 }
 
@@ -69,7 +72,7 @@ impl Item {
     }
 
     pub fn is_done(&self) -> bool {
-        ["true", "yes", "on"].iter().any(|word| word.eq_ignore_ascii_case(&self.text("done")))
+        self.fields.get("done").is_some_and(is_yes)
     }
 
     /// As results show it.
@@ -94,12 +97,58 @@ impl Item {
     fn lines(&self, key: &str) -> Vec<String> {
         self.fields.get(key).map(lines_of).unwrap_or_default()
     }
+
+    /// A task that stays keeps its other keys, and unless tasks go or move, its very text.
+    fn set_tasks(&self, edit: &mut Edit, new: &[Value]) -> Option<()> {
+        let old = self.fields.get(TASKS).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
+        let is_same = |old: &Value, new: &Value| old.is_object() && text_of(&old["task"]) == text_of(&new["task"]);
+        let all_stay = old.len() <= new.len() && old.iter().zip(new).all(|(old, new)| is_same(old, new));
+        if all_stay && !old.is_empty() && self.written.contains_key(TASKS) {
+            let list = [&self.path[..], &[Step::Key(TASKS.into())]].concat();
+            for at in (0..old.len()).filter(|at| is_yes(&old[*at]["done"]) != is_yes(&new[*at]["done"])) {
+                edit.set(&[&list[..], &[Step::Index(at)]].concat(), "done", new[at]["done"].clone())?;
+            }
+            return edit.push(&list, new[old.len()..].into());
+        }
+        let mut unmatched: Vec<_> = old.iter().collect();
+        let completed = |new: &Value| {
+            let found = unmatched.iter().position(|old| is_same(old, new)).map(|at| unmatched.remove(at));
+            let mut task = found.unwrap_or(new).clone();
+            task["done"] = new["done"].clone();
+            task
+        };
+        edit.set(&self.path, TASKS, new.iter().map(completed).collect())
+    }
+}
+
+fn is_yes(value: &Value) -> bool {
+    ["true", "yes", "on"].iter().any(|word| word.eq_ignore_ascii_case(&text_of(value)))
+}
+
+/// The keys of a mapping, and after them those that YAML's merge key lends it.
+fn merged(written: &Fields) -> Fields {
+    let mut fields = written.clone();
+    let lent = fields.shift_remove("<<").unwrap_or_default();
+    for lender in lent.as_array().map_or(std::slice::from_ref(&lent), Vec::as_slice) {
+        for (key, value) in lender.as_object().map(merged).unwrap_or_default() {
+            fields.entry(key).or_insert(value);
+        }
+    }
+    fields
+}
+
+/// YAML takes the line `- Fix: this` for a mapping, but its writer did not.
+fn line_of(value: &Value) -> String {
+    match value.as_object().filter(|members| members.len() == 1).and_then(|members| members.iter().next()) {
+        Some((key, rest)) => format!("{key}: {}", text_of(rest)).trim_end().into(),
+        None => text_of(value),
+    }
 }
 
 fn lines_of(value: &Value) -> Vec<String> {
     match value {
         Value::Null => Vec::new(),
-        Value::Array(items) => items.iter().map(text_of).collect(),
+        Value::Array(items) => items.iter().map(line_of).collect(),
         other => vec![text_of(other)],
     }
 }
@@ -137,8 +186,9 @@ impl List {
                     error!("line {}: {key} must be a list of items with an id and a title", document.line(&path(index)))
                 };
                 for (index, item) in list.as_array().ok_or_else(|| misshapen(0))?.iter().enumerate() {
-                    let fields = item.as_object().ok_or_else(|| misshapen(index))?.clone();
-                    items.push(Item { section: section.clone(), priority, fields, path: path(index) });
+                    let written = item.as_object().ok_or_else(|| misshapen(index))?.clone();
+                    let fields = merged(&written);
+                    items.push(Item { section: section.clone(), priority, fields, written, path: path(index) });
                 }
             }
         }
@@ -147,6 +197,24 @@ impl List {
 
     pub fn text(&self) -> String {
         [if self.has_bom { BOM } else { "" }, &self.document.text].concat()
+    }
+
+    /// Names the first list that looks like to-dos but stands under no priority, and the first item without an ID.
+    pub fn doubts(&self) -> Vec<String> {
+        let has_items = |list: &Value| list[0].get("id").is_some();
+        let sections = self.document.value.as_object().into_iter().flatten();
+        let stray = sections.filter(|(name, _)| !SPECIAL.contains(&&***name)).find_map(|(name, section)| {
+            let mut lists = section.as_object().into_iter().flatten();
+            let key = lists.find(|(key, list)| Priority::of_key(key).is_none() && has_items(list)).map(|it| it.0);
+            let path = [Some(name), key].into_iter().flatten().cloned().map(Step::Key);
+            (key.is_some() || has_items(section)).then(|| self.document.line(&path.collect::<Vec<_>>()))
+        });
+        let stray = stray.map(|line| {
+            format!("The list at line {line} is left out: put it under high-priority, medium-priority or low-priority.")
+        });
+        let nameless = self.items.iter().find(|item| item.id().is_empty()).map(|item| self.document.line(&item.path));
+        let nameless = nameless.map(|line| format!("The item at line {line} has no id; keys are in lower case."));
+        stray.into_iter().chain(nameless).collect()
     }
 
     /// The one item with this ID.
@@ -212,12 +280,13 @@ impl List {
                     |(key, value): &(&String, &Value)| item.fields.get(*key).unwrap_or(&Value::Null) != *value;
                 // A new key goes after the last one, so what is added to that one must come first.
                 let (old, new): (Vec<_>, Vec<_>) =
-                    fields.iter().filter(differs).partition(|(key, _)| item.fields.contains_key(*key));
+                    fields.iter().filter(differs).partition(|(key, _)| item.written.contains_key(*key));
                 for (key, value) in old.into_iter().chain(new) {
-                    if value.is_null() {
-                        edit.unset(&item.path, key)
-                    } else {
-                        edit.set(&item.path, key, value.clone())
+                    match value {
+                        // Only a null of its own hides a value that is merged in.
+                        Value::Null if !item.written.contains_key("<<") => edit.unset(&item.path, key),
+                        Value::Array(tasks) if key == TASKS => item.set_tasks(edit, tasks),
+                        _ => edit.set(&item.path, key, value.clone()),
                     }?;
                 }
             }
@@ -232,15 +301,17 @@ impl List {
         if target == item.path[..2] {
             return Ok(self);
         }
-        let copied = self.edited(|edit| edit.push(&target, vec![item.fields.clone().into()]))?;
+        let copied = self.edited(|edit| edit.push(&target, vec![item.written.clone().into()]))?;
         let copy = copied.items.iter().rfind(|it| it.path[..2] == target).expect("it was just added");
         let text = self.document.item_text(&item.path);
         let is_respelt = text.is_some() && copied.document.item_text(&copy.path).is_some();
         let old_text = text.as_deref().unwrap_or_default();
-        if !is_respelt && old_text.contains(" #") {
-            bail!("its comments cannot follow it into a list in brackets; move it as text");
-        }
-        let respelt = if is_respelt { copied.edited(|edit| edit.respell(&copy.path, old_text))? } else { copied };
+        // The copy is only a placeholder: it has no comments or tags, and has dates and fractions in quotes.
+        let respelt = match self.document.flow_text(&item.path).filter(|_| !old_text.contains('#')) {
+            _ if is_respelt => copied.edited(|edit| edit.respell(&copy.path, old_text))?,
+            Some(braced) => copied.edited(|edit| edit.respell_flow(&copy.path, braced))?,
+            None => bail!("it cannot go into a list in brackets as it is written; move it as text"),
+        };
         respelt.edited(|edit| edit.remove(&item.path, is_respelt))
     }
 

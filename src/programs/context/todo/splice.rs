@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use serde_json::{Map, Value};
 
-use super::yaml::{self, Kind, Node};
+use super::yaml::{self, Entry, Kind, Node};
 use crate::error::Result;
 
 /// Words that YAML 1.1 reads as something other than text.
@@ -62,6 +62,11 @@ impl Document {
         let (lines, column) = self.item_lines(path, true)?;
         let unindent = |line: &str| line[indent_of(line).min(column)..].to_owned();
         Some(self.text[lines].lines().map(unindent).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// The text of the node at `path`, if it is in brackets or braces.
+    pub fn flow_text(&self, path: &[Step]) -> Option<&str> {
+        self.node(path).filter(|node| node.is_flow).map(|node| &self.text[node.range.clone()])
     }
 
     fn node(&self, path: &[Step]) -> Option<&Node> {
@@ -212,6 +217,14 @@ impl Edit<'_> {
         Some(())
     }
 
+    /// Spells the node at `path` as `text`, from [`Document::flow_text`].
+    pub fn respell_flow(&mut self, path: &[Step], text: &str) -> Option<()> {
+        let range = self.document.node(path)?.range.clone();
+        let line_break = format!("\n{:1$}", "", self.document.column(range.start) + 1);
+        self.splices.push((range, text.lines().map(str::trim_start).collect::<Vec<_>>().join(&line_break)));
+        Some(())
+    }
+
     /// Puts `value` where there is nothing, or an empty list or mapping.
     fn replace(&mut self, path: &[Step], value: Value) -> Option<()> {
         let is_empty = |node: &Node| matches!(&*node.value().to_string(), "null" | "[]" | "{}");
@@ -283,7 +296,7 @@ impl Edit<'_> {
 
 impl<'a> Edit<'a> {
     /// The mapping at `path`, if it has entries.
-    fn mapping(&self, path: &[Step]) -> Option<(&'a Node, &'a [(String, Node, Node)])> {
+    fn mapping(&self, path: &[Step]) -> Option<(&'a Node, &'a [Entry])> {
         let node = self.document.node(path)?;
         match &node.kind {
             Kind::Map(entries) if !entries.is_empty() => Some((node, entries)),

@@ -64,6 +64,12 @@ fn a_file_without_sections_gets_its_first() {
 }
 
 #[test]
+fn a_line_with_a_colon_stays_a_line() {
+    let list = List::parse("a:\n  low-priority:\n  - description:\n    - Steps:\n    - Fix: this\n").unwrap();
+    assert_eq!(list.items[0].text("description"), "Steps:\nFix: this");
+}
+
+#[test]
 fn a_change_that_an_alias_would_spread_is_refused() {
     let list = List::parse("app:\n  low-priority:\n  - {id: A, title: &t x}\n  - {id: B, title: *t}\n").unwrap();
     assert!(list.with_changes(&[(&list.items[0], fields(json!({"title": "y"})))]).is_err());

@@ -28,9 +28,11 @@ pub enum Kind {
     /// Or an alias, with all that it stands for.
     Scalar(Value),
     List(Vec<Node>),
-    /// Each key's text, the key and its value.
-    Map(Vec<(String, Node, Node)>),
+    Map(Vec<Entry>),
 }
+
+/// A key's text, the key and its value.
+pub type Entry = (String, Node, Node);
 
 impl Node {
     pub fn value(&self) -> Value {
@@ -57,6 +59,12 @@ impl Node {
 
 /// The one document in `text`, unless there is nothing but comments.
 pub fn parse(text: &str) -> Result<Option<Node>> {
+    // The parser would take a NUL for the end, and hide all that follows.
+    if let Some(at) = text.find('\0') {
+        bail!("line {}: it has a NUL character; remove that", 1 + text[..at].matches('\n').count());
+    } else if text.contains('\r') && !text.contains('\n') {
+        bail!("its lines end in CR alone; save it with LF or CRLF");
+    }
     // The parser counts characters.
     let offsets: Vec<_> = text.char_indices().map(|(at, _)| at as u32).collect();
     let offset = |index: usize| offsets.get(index).map_or(text.len(), |at| *at as usize);
@@ -69,10 +77,13 @@ pub fn parse(text: &str) -> Result<Option<Node>> {
     }
     let mut reader = Reader { text, events: events.into_iter(), anchors: HashMap::new(), aliased_bytes: 0 };
     let root = reader.node(0, 0)?.ok();
-    match reader.node(0, 0)? {
-        Ok(second) => bail!("line {}: a second document starts; keep only one", reader.line(second.range.start)),
-        Err(_) => Ok(root.filter(|root| !root.range.is_empty())),
+    // Some people close a file with `---`, which starts an empty document.
+    while let Ok(next) = reader.node(0, 0)? {
+        if !next.value().is_null() {
+            bail!("line {}: a second document starts; keep only one", reader.line(next.range.start));
+        }
     }
+    Ok(root.filter(|root| !root.range.is_empty()))
 }
 
 struct Reader<'a> {

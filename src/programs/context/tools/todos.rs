@@ -30,7 +30,11 @@ impl Run<Memory> for TodoList {
         };
         let (wanted, offset) = (list.items.iter().filter(is_wanted).collect::<Vec<_>>(), self.offset.0 as usize);
         let items = Room::of(call, None).page(wanted.iter().skip(offset).map(|item| item.shown()));
-        Ok(Output::object(&with_next_offset(json!({"items": items, "totalCount": wanted.len()}), offset, wanted.len())))
+        let (mut result, doubts) = (json!({"items": items, "totalCount": wanted.len()}), list.doubts());
+        if !doubts.is_empty() {
+            result["notes"] = doubts.into();
+        }
+        Ok(Output::object(&with_next_offset(result, offset, wanted.len())))
     }
 }
 
