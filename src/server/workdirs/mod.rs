@@ -2,6 +2,7 @@
 //!
 //! Invariant: this process decides and records; only sandboxed processes touch a workdir's files.
 
+pub mod changes;
 mod configured;
 pub mod registry;
 pub mod requests;

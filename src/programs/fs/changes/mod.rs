@@ -4,17 +4,17 @@
 
 mod tools;
 
+pub use crate::server::workdirs::changes::{intent, warning};
 pub use tools::add;
 
 use super::Fs;
 use crate::error::Result;
-use crate::files::{Found, Intent, Location, Origin, Purpose, Shelf, Stage, Store};
+use crate::files::{Found, Intent, Origin, Stage, Store};
 use crate::policy::{Permit, Request};
 use crate::sandbox::Workdir;
 use crate::server::workdirs::Places;
+use crate::server::workdirs::changes::{report, store};
 use crate::server::{Call, Startup};
-use crate::sys::clock;
-use crate::text::escape;
 
 /// The changes of this server.
 pub struct Changes {
@@ -26,54 +26,24 @@ pub struct Changes {
 impl Changes {
     pub fn new(startup: &Startup, places: &Places) -> Result<Self> {
         let (program, instance) = (startup.program.clone(), startup.instance.clone());
-        let spellings = |workdir: &Workdir| (Location(workdir.typed.clone()), Location(workdir.resolved.clone()));
-        let origin = Origin {
-            program: program.clone(),
-            instance: instance.clone(),
-            workdirs: places.workdirs.available().map(spellings).collect(),
-            bwrap: places.sandbox.is_isolated().then(|| startup.args.value("bwrap").unwrap_or("bwrap").into()),
-        };
-        let shelf = Shelf::new(&startup.dirs, &startup.settings)?;
-        Ok(Self { store: Store::new(shelf, origin, places.workers.clone(), places.read_only), program, instance })
+        Ok(Self { store: store(startup, places)?, program, instance })
     }
 
     /// The store, in which no change of an earlier server is half made.
     pub fn store(&self) -> &Store {
-        self.report(self.store.recover_once());
+        report(&self.program, self.store.recover_once());
         &self.store
     }
 
     /// The same for servers that have ended since this one started.
     fn fresh_store(&self) -> &Store {
-        self.report(self.store().recover());
+        report(&self.program, self.store().recover());
         &self.store
-    }
-
-    fn report(&self, notes: Vec<String>) {
-        notes.iter().for_each(|note| eprintln!("{}: after a kill: {}", self.program, escape::line(note)));
     }
 
     fn is_callers(&self, call: &Call, origin: &Origin, intent: &Intent) -> bool {
         origin.program == self.program && origin.instance == self.instance && intent.user == call.caller.user
     }
-}
-
-/// What the log is to say about the call that makes `request`.
-pub fn intent(call: &Call, workdir: &Workdir, what: &str, request: &Request) -> Intent {
-    Intent {
-        time: clock::now().as_millis() as u64,
-        user: call.caller.user.clone(),
-        workdir: Location(workdir.resolved.clone()),
-        what: what.into(),
-        grants: request.grants.clone(),
-        paths: request.paths.clone(),
-        purpose: Purpose::Tool,
-    }
-}
-
-/// The detail of a preview that says why a change could not be undone.
-pub fn warning(obstacle: &str) -> (String, String) {
-    (Request::WARNING.into(), format!("This change cannot be undone: {obstacle}"))
 }
 
 impl Fs {

@@ -1,0 +1,45 @@
+//! Joins a server's calls to the change store, which keeps what an undo needs.
+
+use super::Places;
+use crate::error::Result;
+use crate::files::{Intent, Location, Origin, Purpose, Shelf, Store};
+use crate::policy::Request;
+use crate::sandbox::Workdir;
+use crate::server::{Call, Startup};
+use crate::sys::clock;
+use crate::text::escape;
+
+/// The store as this server uses it. Opens nothing yet.
+pub fn store(startup: &Startup, places: &Places) -> Result<Store> {
+    let spellings = |workdir: &Workdir| (Location(workdir.typed.clone()), Location(workdir.resolved.clone()));
+    let origin = Origin {
+        program: startup.program.clone(),
+        instance: startup.instance.clone(),
+        workdirs: places.workdirs.available().map(spellings).collect(),
+        bwrap: places.sandbox.is_isolated().then(|| startup.args.value("bwrap").unwrap_or("bwrap").into()),
+    };
+    Ok(Store::new(Shelf::new(&startup.dirs, &startup.settings)?, origin, places.workers.clone(), places.read_only))
+}
+
+/// Tells the owner what a recovery found.
+pub fn report(program: &str, notes: Vec<String>) {
+    notes.iter().for_each(|note| eprintln!("{program}: after a kill: {}", escape::line(note)));
+}
+
+/// What the log is to say about the call that makes `request`.
+pub fn intent(call: &Call, workdir: &Workdir, what: &str, request: &Request) -> Intent {
+    Intent {
+        time: clock::now().as_millis() as u64,
+        user: call.caller.user.clone(),
+        workdir: Location(workdir.resolved.clone()),
+        what: what.into(),
+        grants: request.grants.clone(),
+        paths: request.paths.clone(),
+        purpose: Purpose::Tool,
+    }
+}
+
+/// The detail of a preview that says why a change could not be undone.
+pub fn warning(obstacle: &str) -> (String, String) {
+    (Request::WARNING.into(), format!("This change cannot be undone: {obstacle}"))
+}
