@@ -93,6 +93,11 @@ impl Asker {
         })
     }
 
+    /// Puts `answers` back for the repetition of the call that now waits as `id`.
+    pub fn keep_beside(&self, id: &str, answers: Vec<(Key, Settled)>) -> Result<()> {
+        self.dialogs.queue.keep_beside(id, answers)
+    }
+
     /// Takes back the entry `id`, which someone else will keep.
     pub fn withdraw(&self, id: &str) -> Result<()> {
         self.dialogs.queue.withdraw(id).map(drop)

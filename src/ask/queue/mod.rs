@@ -170,6 +170,15 @@ impl Queue {
         Ok(Err(entry.id))
     }
 
+    /// Puts back answers that a call took before it had to wait as `id`. They expire with that entry.
+    pub(super) fn keep_beside(&self, id: &str, answers: Vec<(Key, Settled)>) -> Result<()> {
+        let locked = self.lock()?;
+        let Some(&Name { expires, .. }) = locked.names.iter().find(|name| name.id == id) else { return Ok(()) };
+        answers.into_iter().try_for_each(|(Key(key), settled)| {
+            locked.write(&Name { expires, id: hex(&random::bytes::<4>()), key, is_answer: true }, &settled)
+        })
+    }
+
     /// The IDs of the entries without an answer.
     pub(super) fn open_ids(&self) -> Result<Vec<String>> {
         Ok(self.lock()?.names.iter().filter(|name| !name.is_answer).map(|name| name.id.clone()).collect())

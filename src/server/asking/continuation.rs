@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::ask::queue::{Key, LIFETIME};
+use crate::ask::queue::{Key, LIFETIME, Settled};
 use crate::error::Result;
 use crate::server::Call;
 use crate::sys::{lock, random};
@@ -39,6 +39,8 @@ struct Suspended {
 #[derive(Default)]
 pub(in crate::server) struct Replay {
     pub is_resumed: bool,
+    /// What the owner has said to this call's permission checks.
+    pub approvals: Vec<(Key, Settled)>,
     unused: Vec<(Key, Value)>,
     used: Vec<(Key, Value)>,
 }

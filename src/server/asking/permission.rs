@@ -16,6 +16,7 @@ use crate::error::Result;
 use crate::policy::{Decider, Grants, Permit, Request, Verdict};
 use crate::server::authorize::Ruling;
 use crate::server::{Call, Preview, Previewer};
+use crate::sys::lock;
 
 const USER: &str = "the user";
 
@@ -74,14 +75,30 @@ impl Asking {
             request: tested.clone().into(),
             rule_file: policy.file().into(),
         };
-        self.consult(call, subject(with_preview(prompt.clone(), preview)), key.clone(), || {
+        let outcome = self.consult(call, subject(with_preview(prompt.clone(), preview)), key.clone(), || {
             let client = CallClient::new(call, &key)?;
             let _turn = client.wait_for_turn()?;
             if call.ruling_of_rules(request).is_ok() {
                 return Ok(Elicited::Answered(Outcome::Overtaken));
             }
             prompt.elicit(&client)?.try_map(|reply| self.asker.conclude(&subject(prompt), &json!(reply)).map(in_client))
-        })
+        })?;
+        if let Some(Outcome::Settled(settled)) = &outcome {
+            lock(&call.state).replay.approvals.push((key, settled.clone()));
+        }
+        Ok(outcome)
+    }
+}
+
+impl Call<'_> {
+    /// If a check has left this call pending, keeps the answers to its earlier checks for when it is repeated.
+    /// Only for a tool that has changed nothing under them.
+    pub fn keep_approvals(&self) {
+        let Some(id) = self.pending_id() else { return };
+        let approvals = std::mem::take(&mut lock(&self.state).replay.approvals);
+        if let Err(cause) = self.server.asking.asker.keep_beside(&id, approvals) {
+            self.server.log.warn(cause);
+        }
     }
 }
 
