@@ -164,7 +164,7 @@ fn a_push_that_fails_or_is_overtaken_loses_nothing() {
     let (_home, hub, mut server) = in_step();
     update(&mut server, json!({"title": "Mine"}));
     hub.state.lock().unwrap().failing = "PATCH";
-    assert_contains(&sync(&mut server, "both")["failed"].to_string(), "(HTTP 502); look whether the change was made");
+    assert_contains(&sync(&mut server, "both")["failed"].to_string(), "(HTTP 502); the change may have been made");
     hub.state.lock().unwrap().failing = "";
     hub.state.lock().unwrap().meanwhile = Some(json!({"title": "Theirs"}));
     assert_contains(&sync(&mut server, "both")["failed"].to_string(), "changed meanwhile");
@@ -220,4 +220,50 @@ fn each_failure_names_its_remedy() {
     home.sh("git remote remove origin");
     server.call("gh_list_issues", json!({})).assert_tool_error("set github_repo");
     hub.serve(&home, &["-s", "github_repo=github.localhost/octo/demo"]).call("gh_list_issues", json!({})).assert_ok();
+}
+
+#[test]
+fn a_call_repeated_after_a_lost_answer_publishes_nothing_twice() {
+    need_gh!();
+    let home = Home::create();
+    let hub = Hub::start(&home);
+    let comment = ("gh_comment_issue", json!({"issueId": 1, "body": "Again"}));
+    for (done, (tool, arguments)) in [("gh_create_issue", json!({"title": "Once"})), comment.clone()].iter().enumerate()
+    {
+        hub.state.lock().unwrap().loses_answer = true;
+        hub.serve(&home, &[]).call(tool, arguments.clone()).assert_tool_error("repeat the call unchanged");
+        hub.serve(&home, &[]).call(tool, arguments.clone()).assert_ok();
+        assert_eq!(hub.writes().len(), done + 1);
+    }
+    // The same words once more are a new comment, also if their first attempt came to nothing.
+    let mut server = hub.serve(&home, &[]);
+    for failing in ["POST", ""] {
+        hub.state.lock().unwrap().failing = failing;
+        assert_eq!(server.call(comment.0, comment.1.clone()).is_error(), failing == "POST");
+    }
+    assert_eq!(hub.issue(1)["comments"], 2);
+}
+
+#[test]
+fn one_time_approvals_get_a_sync_through_and_hold_only_for_the_text_shown() {
+    need_gh!();
+    let (home, hub, mut trusted) = in_step();
+    update(&mut trusted, json!({"title": "Shown"}));
+    hub.change(1, json!({"body": "New steps"}));
+    home.settings("[global]\napprove_yes = true\n");
+    let mut server = hub.connect(home.command("mcp-context", &["--stdio", "--ask", "mcp", "project"]), "good");
+    let mut attempt = || server.call("sync_run", json!({"github": "both"}));
+    let approve = |reply: Reply, action: &str| {
+        let text = reply.error_text();
+        let id = &text.split_once("pending as ").expect(&text).1[..8];
+        assert_contains(&home.command("anyevent-mcp", &["pending"]).run().stdout, &format!("sync_run ({action})"));
+        home.command("anyevent-mcp", &["approve", id, "--yes"]).run().assert_success();
+    };
+    ["read", "github-read", "write", "github-write"].into_iter().for_each(|action| approve(attempt(), action));
+    update(&mut trusted, json!({"title": "Swapped"}));
+    ["write", "github-write"].into_iter().for_each(|action| approve(attempt(), action));
+    assert_eq!(hub.writes(), NOTHING);
+    attempt().assert_ok();
+    assert_eq!(hub.writes(), [r#"PATCH issues/1 {"title":"Swapped"}"#]);
+    attempt().assert_tool_error("pending as");
 }

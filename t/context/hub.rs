@@ -16,6 +16,8 @@ pub struct State {
     pub comments: Vec<Value>,
     /// Answers requests of this method with 502.
     pub failing: &'static str,
+    /// Does what the next POST asks, and then answers with 502.
+    pub loses_answer: bool,
     /// Makes this change to issue 1 just before it is fetched alone.
     pub meanwhile: Option<Value>,
     ticks: u32,
@@ -130,6 +132,9 @@ impl State {
             }
             _ => return refuse(404, "Not Found"),
         };
+        if method == "POST" && std::mem::take(&mut self.loses_answer) {
+            return refuse(502, "Server Error");
+        }
         (if method == "POST" { 201 } else { 200 }, answer)
     }
 }

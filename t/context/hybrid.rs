@@ -118,3 +118,22 @@ fn a_text_that_is_refused_holds_up_no_other() {
 fn half_the_settings_are_an_error() {
     assert_contains(&command(&Home::create(), &["-s", "embeddings_model=m"]).run().stderr, "set both");
 }
+
+#[test]
+fn a_file_that_is_denied_while_vectors_are_fetched_is_not_sent() {
+    let home = Home::create();
+    (0..40).for_each(|n| home.write(format!("project/{n}"), "soup"));
+    home.write("project/z", "secret");
+    let rule = format!("[rule]\naction=read\ndecision=deny\npath={}\n", home.absolute("project/z"));
+    home.rules("context-default", "");
+    let (rule_file, denying) = (home.path(".config/anyevent-mcp/rules/context-default.ini"), std::sync::Once::new());
+    let site = Site::answering(move |seen| {
+        denying.call_once(|| fs::write(&rule_file, &rule).unwrap());
+        let count = serde_json::from_slice::<Value>(&seen.body).unwrap()["input"].as_array().unwrap().len();
+        response(200, "", json!({"data": vec![json!({"embedding": [1]}); count]}).to_string())
+    });
+    let mut server = serve_with(&home, &site, "m");
+    assert_contains(&server.call("sync_run", json!({})).object()["notes"].to_string(), "the rules changed");
+    assert_eq!(settled(&mut server, "soup").len(), 20);
+    assert_eq!(times_sent(&site, "secret"), 0);
+}

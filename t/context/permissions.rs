@@ -131,3 +131,29 @@ fn the_json_api_is_the_rest_interface() {
     assert_eq!(post("todo_create", json!({"title": "Bake bread", "section": "app"}))["item"]["id"], "APP-001");
     assert_eq!(post("context_search", json!({"query": "bread"}))["sourceKeys"], json!(["docs/Project/TODO.yaml"]));
 }
+
+#[test]
+fn the_owner_can_undo_a_write() {
+    let home = Home::create();
+    let old = "a:\n  low-priority:\n  - id: A # mine\n";
+    home.write(TODO, old);
+    let mut server = serve(&home, &[]);
+    let replacing = json!({"path": "docs/Project/TODO.yaml", "content": ""});
+    for (tool, arguments) in [("todo_delete", json!({"id": "A"})), ("repo_write", replacing)] {
+        server.call(tool, arguments).assert_ok();
+        let listed = home.command("anyevent-mcp", &["changes"]).run().stdout;
+        let id = listed.lines().find(|line| line.contains(tool)).expect(&listed).split_whitespace().next().unwrap();
+        home.command("anyevent-mcp", &["undo", id]).run().assert_success();
+        assert_eq!(home.read(TODO), old);
+    }
+}
+
+#[test]
+fn a_rule_for_writing_does_not_let_a_caller_choose_the_repository() {
+    let home = Home::create();
+    home.rules("context-default", "[rule]\naction=write\ndecision=allow\nsandbox-grants=workdir-write\n");
+    let mut server = home.spawn("mcp-context", &["--stdio", "project"]);
+    for path in [".git", ".git/config"] {
+        server.call("repo_write", json!({"path": path, "content": "x"})).assert_tool_error("protected-write");
+    }
+}

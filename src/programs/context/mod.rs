@@ -39,7 +39,7 @@ const PROGRAM: Program = Program {
                   and the owner is asked where no rule decides. Files are reached only through bubblewrap, as in \
                   mcp-fs. GitHub is reached through gh, with the owner's login.",
     options: &[workdirs::OPTIONS],
-    settings: &[keys::CONTEXT, keys::SANDBOX],
+    settings: &[keys::CONTEXT, keys::SANDBOX, keys::CHANGES],
     environment: &[("GH_HOST", "A GitHub host beside github.com. gh also gets all its other variables.")],
     ..Program::EMPTY
 };
@@ -57,6 +57,7 @@ const FULL_INSTRUCTIONS: &str = "With several workdirs, pass one as workdir; a c
 /// The state of the server.
 struct Memory {
     places: Places,
+    changes: files::Store,
     /// By resolved workdir.
     folders: BTreeMap<PathBuf, workspace::Folder>,
     /// Where the to-do file may be, the default first.
@@ -93,7 +94,13 @@ impl Memory {
             None => None,
         };
         let (todo_paths, endpoint) = (todo::paths(&startup.settings)?, Endpoint::configured(&startup.settings)?);
-        Ok(Self { places, folders, todo_paths, repository, endpoint: endpoint.map(Arc::new) })
+        let changes = workdirs::changes::store(startup, &places)?;
+        Ok(Self { places, changes, folders, todo_paths, repository, endpoint: endpoint.map(Arc::new) })
+    }
+
+    /// Completes or takes back what a killed server left half made.
+    fn recover(&self) {
+        workdirs::changes::report(PROGRAM.name, self.changes.recover_once());
     }
 }
 

@@ -15,15 +15,16 @@ use sha2::{Digest, Sha256};
 
 use super::Memory;
 use super::index::Embedder;
+use crate::config::store::Stamp;
 use crate::config::{create_private_dir, paths};
 use crate::error::{Context, Result};
 use crate::files::scan::{Batch, Scan};
-use crate::files::{Caller, Change, Fingerprint, How, Location, Operation};
+use crate::files::{self, Caller, Change, Fingerprint, How, Location, Operation};
 use crate::policy::{Permit, Request};
 use crate::protocol::Output;
 use crate::sandbox::Workdir;
-use crate::server::workdirs::parse_path;
 use crate::server::workdirs::requests::Use;
+use crate::server::workdirs::{changes, parse_path};
 use crate::server::{Call, Preview, Startup};
 use crate::sys::cancel::Cancel;
 use crate::sys::fs;
@@ -97,6 +98,8 @@ pub struct Workspace<'a> {
     pub memory: &'a Memory,
     pub call: &'a Call<'a>,
     pub folder: &'a Folder,
+    /// The rule file as it was when the call last got leave to read.
+    pub rules: Cell<Option<Stamp>>,
     workdir: &'a Workdir,
 }
 
@@ -105,13 +108,16 @@ pub struct Draft {
     pub path: Location,
     pub fingerprint: Fingerprint,
     pub diff: String,
+    /// Why it could not be undone, if so.
+    pub obstacle: Option<String>,
     pub text: String,
 }
 
 impl<'a> Workspace<'a> {
     pub fn of(memory: &'a Memory, call: &'a Call) -> Result<Self> {
         let workdir = memory.places.workdir(call)?;
-        Ok(Self { memory, call, folder: &memory.folders[&workdir.resolved], workdir })
+        memory.recover();
+        Ok(Self { memory, call, folder: &memory.folders[&workdir.resolved], rules: Cell::default(), workdir })
     }
 
     /// Where the sandbox has the path that `text` spells.
@@ -143,8 +149,17 @@ impl<'a> Workspace<'a> {
         self.memory.places.authorize(self.call, self.workdir, request)
     }
 
+    /// Gets leave to publish `text`. An approval holds for no other text, even in a call with the same arguments.
+    pub fn permit_to_publish(&self, mut request: Request, text: String) -> Result<Permit> {
+        let preview = Preview { details: Vec::new(), fingerprint: digest(&text) };
+        request.details.push(("View text".into(), text));
+        self.memory.places.authorize_change(self.call, self.workdir, request, &|_| Ok(preview.clone()))
+    }
+
     pub fn permit_to_read(&self, paths: &[Location]) -> Result<Permit> {
-        self.authorize(self.request("read", paths))
+        let permit = self.authorize(self.request("read", paths))?;
+        self.rules.set(Stamp::of(self.call.server.policy.file()));
+        Ok(permit)
     }
 
     /// Gets leave to change one of `paths`. Any prompt shows `sent`; a local one shows what `draft` makes instead,
@@ -162,8 +177,10 @@ impl<'a> Workspace<'a> {
             let made = draft(permit);
             let shown = made.as_ref().map_err(Clone::clone).map(|made| {
                 let diff = if made.diff.is_empty() { "[No line changes.]" } else { &made.diff };
-                let details = vec![(CHANGE_LABEL.into(), format!("File: {}\n\n{diff}", made.path))];
-                Preview { details, fingerprint: made.fingerprint.to_string() }
+                let mut details = vec![(CHANGE_LABEL.into(), format!("File: {}\n\n{diff}", made.path))];
+                details.extend(made.obstacle.as_deref().map(changes::warning));
+                // A sync's new text comes from GitHub, so the same arguments need not mean the same change.
+                Preview { details, fingerprint: format!("{} {}", made.fingerprint, digest(&made.text)) }
             });
             previewed.set(Some(made));
             shown
@@ -175,14 +192,18 @@ impl<'a> Workspace<'a> {
 
     /// What replacing the file at `path` with `text` would do.
     pub fn draft(&self, permit: &Permit, path: &Location, text: &str) -> Result<Draft> {
-        let made = self.memory.places.workers.preview(&self.caller(permit), &writing(path, text, None))?;
-        Ok(Draft { path: path.clone(), fingerprint: made.fingerprint, diff: made.diff, text: text.into() })
+        let (change, limit) = (writing(path, text, None), self.memory.changes.shelf.change_limit());
+        let files::Preview { fingerprint, diff, obstacle } =
+            self.memory.places.workers.preview_within(&self.caller(permit), &change, limit)?;
+        Ok(Draft { path: path.clone(), fingerprint, diff, obstacle, text: text.into() })
     }
 
-    /// Replaces or creates a file, unless it differs from what is `expected`.
+    /// Replaces or creates a file, unless it differs from what is `expected`. The owner can undo that.
     pub fn write(&self, permit: &Permit, path: &Location, text: &str, expected: Option<Fingerprint>) -> Result<()> {
         let change = Operation::Change(writing(path, text, expected));
-        self.run(permit, &change, Budget::of_result(SPARE_BUDGET)).map(drop)
+        let request = self.request("write", std::slice::from_ref(path));
+        let intent = changes::intent(self.call, self.workdir, self.call.tool_name(), &request);
+        self.memory.changes.run(&self.caller(permit), &intent, &change, Budget::of_result(SPARE_BUDGET)).map(drop)
     }
 
     /// The text of a file, if it exists.
@@ -215,6 +236,11 @@ impl<'a> Workspace<'a> {
     fn caller<'p>(&'p self, permit: &'p Permit) -> Caller<'p> {
         Caller { permit, workdir: self.workdir, deadline: self.call.deadline(), cancel: self.call.cancel() }
     }
+}
+
+/// Stands for `text`.
+pub fn digest(text: &str) -> String {
+    hex(&Sha256::digest(text)[..16])
 }
 
 fn writing(path: &Location, text: &str, expected: Option<Fingerprint>) -> Change {

@@ -4,6 +4,7 @@
 //! nothing of the workdir, and a request is never sent twice.
 
 mod mirror;
+mod post;
 mod repository;
 pub mod sync;
 
@@ -30,6 +31,8 @@ pub const PAGE_ITEMS: usize = 100;
 const LARGEST_ANSWER: u64 = 64 << 20;
 /// An approval that came at the last moment still leaves time for the request.
 const LEAST_TIME: Duration = Duration::from_secs(8);
+/// Ends the error of a request that may have had its effect.
+const DOUBT: &str = "; the change may have been made, so repeat the call unchanged";
 /// They would put colours or a log among gh's output.
 const DISPLAY_VARIABLES: [&str; 4] = ["GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG", "DEBUG"];
 
@@ -109,10 +112,21 @@ impl<'a> Gh<'a> {
         request.dimensions.push(dimension);
         request.reason = what.into();
         request.facts.push(("Runs".into(), "gh, outside the sandbox, with your login".into()));
-        request.details.extend(text.map(|text| ("View text".into(), text)));
-        let permit = workspace.authorize(request)?;
+        let permit = match text {
+            Some(text) => workspace.permit_to_publish(request, text)?,
+            None => workspace.authorize(request)?,
+        };
         workspace.call.note(format!("{name} {what}").trim_end());
         Ok(Self { repository, workspace, _permit: permit })
+    }
+
+    /// gh follows the redirect of an issue that was transferred, and that one is not ours to use.
+    pub fn issue(&self, number: u64) -> Result<Issue> {
+        let issue: Issue = self.get(&format!("issues/{number}"))?;
+        if issue.number != number {
+            bail!("issue {number} has moved to {}", escape::shortened(&issue.html_url, 200));
+        }
+        Ok(issue)
     }
 
     /// `path` starts at the repository.
@@ -135,7 +149,7 @@ impl<'a> Gh<'a> {
             ErrorKind::NotFound => error!("gh is not installed; the owner must install it and run `gh auth login`"),
             _ => error!("cannot run gh: {error}"),
         })?;
-        let doubt = if method == "GET" { "" } else { "; look whether the change was made before you repeat it" };
+        let doubt = if method == "GET" { "" } else { DOUBT };
         match ending {
             Waited::Exited(status) if status.success() => {
                 serde_json::from_str(&output).context(|| format!("GitHub's answer cannot be read{doubt}"))

@@ -162,10 +162,7 @@ pub fn run(workspace: &Workspace, reading: &Permit, order: &Order) -> Result<Rep
 }
 
 fn refetch(gh: &Gh, store: &Store, number: u64) -> Result<Issue> {
-    let issue: Issue = gh.get(&format!("issues/{number}"))?;
-    if issue.number != number {
-        bail!("issue {number} has moved to {}", escape::shortened(&issue.html_url, 200));
-    }
+    let issue = gh.issue(number)?;
     store.change(|db| issue.save(db, &gh.repository.to_string())).map(|()| issue)
 }
 

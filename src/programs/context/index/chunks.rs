@@ -155,7 +155,7 @@ fn headings<'a>(lines: &[&'a str]) -> Vec<(usize, &'a str)> {
         let mark = ["```", "~~~"].into_iter().find(|mark| line.trim_start().starts_with(mark));
         if fence.is_some() {
             fence = fence.filter(|_| mark != fence);
-        } else if is_underline(line) && follows_text && !(line.trim_end() == "~~~") {
+        } else if is_underline(line) && follows_text && line.trim_end() != "~~~" {
             if (index < 2 || !is_body(lines[index - 2])) && found.last().is_none_or(|(last, _)| *last < index - 1) {
                 found.push((index - 1, lines[index - 1].trim()));
             }

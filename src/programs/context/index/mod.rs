@@ -152,7 +152,10 @@ impl Index {
         db.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -16000; PRAGMA secure_delete = FAST")?;
         match db.pragma_query_value(None, "user_version", |row| row.get(0))? {
             VERSION => {}
-            0 => db.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT"))?,
+            // Chunks leave a sixth of the usual 4 KiB pages empty.
+            0 => db.execute_batch(&format!(
+                "PRAGMA page_size = 16384; BEGIN; {SCHEMA} PRAGMA user_version = {VERSION}; COMMIT"
+            ))?,
             _ => return Err(rusqlite::Error::InvalidQuery),
         }
         Ok(Self { db })

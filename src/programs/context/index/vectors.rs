@@ -2,7 +2,9 @@
 //!
 //! Invariant: the index is never held while the endpoint is asked, so a slow or dead one delays no search by text.
 //! All vectors in an index come from one model. Chunks get theirs in the order of their IDs, which are never reused.
+//! Nothing more is sent once the rules have changed, until a call has brought the index in line with them.
 
+use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -10,6 +12,7 @@ use std::time::{Duration, Instant};
 use rusqlite::params;
 
 use super::{Fault, Files, GONE, Index};
+use crate::config::store::Stamp;
 use crate::error::{Error, Result};
 use crate::programs::context::embeddings::{Endpoint, Vector};
 use crate::programs::context::workspace::{Turn, Workspace};
@@ -35,6 +38,8 @@ struct State {
     is_running: bool,
     /// There may be chunks that the thread has not seen.
     is_wanted: bool,
+    /// Those under which the index last caught up.
+    rules: Option<Stamp>,
     embedded: u64,
     failure: Option<Error>,
 }
@@ -49,11 +54,12 @@ impl Embedder {
     /// Starts the thread if need be, and waits for it until `deadline`. Progress counts on from `base`.
     pub fn work(self: &Arc<Self>, workspace: &Workspace, endpoint: &Arc<Endpoint>, deadline: Instant, base: u64) {
         let mut state = lock(&self.state);
-        state.is_wanted = true;
+        (state.is_wanted, state.rules) = (true, workspace.rules.get());
         if !state.is_running {
             let (embedder, endpoint, files) = (Arc::clone(self), Arc::clone(endpoint), Files::of(workspace.folder));
-            let thread = thread::Builder::new().name("embedder".into()).spawn(move || embedder.run(&endpoint, &files));
-            state.is_running = thread.is_ok();
+            let rule_file = workspace.call.server.policy.file().to_path_buf();
+            let run = move || embedder.run(&endpoint, &files, &rule_file);
+            state.is_running = thread::Builder::new().name("embedder".into()).spawn(run).is_ok();
         }
         let before = state.embedded;
         while state.is_running && Instant::now() < deadline && !workspace.call.cancel().is_cancelled() {
@@ -77,9 +83,16 @@ impl Embedder {
         lock(&self.state).failure.clone()
     }
 
-    fn run(&self, endpoint: &Endpoint, files: &Files) {
+    fn run(&self, endpoint: &Endpoint, files: &Files, rule_file: &Path) {
         loop {
-            lock(&self.state).is_wanted = false;
+            let mut state = lock(&self.state);
+            if state.rules != Stamp::of(rule_file) {
+                state.failure = Some(error!("the rules changed, so the rest wait for the next search"));
+                state.is_running = false;
+                return self.ended.notify_all();
+            }
+            state.is_wanted = false;
+            drop(state);
             let outcome = embed_batch(endpoint, files).map_err(|fault| files.failure(fault));
             let mut state = lock(&self.state);
             let count = *outcome.as_ref().unwrap_or(&0);

@@ -96,7 +96,7 @@ impl Run<Memory> for GetIssue {
         let workspace = Workspace::of(memory, call)?;
         let (gh, number, first) =
             (Gh::to_read(&workspace)?, self.issueId.0, self.firstComment.map_or(0, |it| it.0 as usize));
-        let issue: Issue = gh.get(&format!("issues/{number}"))?;
+        let issue = gh.issue(number)?;
         let mut result = summary(&issue);
         result["isPull"] = issue.pull_request.is_some().into();
         result["author"] = login(issue.user.as_ref()).into();
@@ -136,7 +136,7 @@ impl Run<Memory> for CreateIssue {
         check_length("body", &body, LONGEST_BODY)?;
         let text = format!("Title: {}\n\n{body}", self.title);
         let gh = Gh::to_write(&workspace, Repository::of(&workspace)?, "Open an issue", text)?;
-        let issue: Issue = gh.send("POST", "issues", &json!({"title": self.title, "body": body}))?;
+        let issue = gh.open_issue(&self.title, &body)?;
         Ok(Output::object(&json!({"success": true, "number": issue.number, "url": issue.html_url})))
     }
 }
@@ -177,11 +177,12 @@ fn comment(workspace: &Workspace, number: u64, on_pull: bool, body: String) -> R
     let what = format!("Comment on {} #{number}", kind(on_pull));
     let gh = Gh::to_write(workspace, Repository::of(workspace)?, &what, body.clone())?;
     // Both kinds share their numbers and this endpoint, and the prompt named one of them.
-    if gh.get::<Issue>(&format!("issues/{number}"))?.pull_request.is_some() != on_pull {
+    let issue = gh.issue(number)?;
+    if issue.pull_request.is_some() != on_pull {
         let other = if on_pull { "gh_comment_issue" } else { "gh_comment_pull" };
         bail!("#{number} is no {}; check the number, or use {other}", kind(on_pull));
     }
-    let comment: Comment = gh.send("POST", &format!("issues/{number}/comments"), &json!({"body": body}))?;
+    let comment = gh.comment(&issue, &body)?;
     Ok(Output::object(&json!({"success": true, "url": comment.html_url})))
 }
 

@@ -54,6 +54,7 @@ impl Run<Memory> for SyncRun {
         record(&workspace, &run)?;
         let mut details = json!({});
         let outcome = work(&workspace, &permit, order.as_ref(), &mut run, &mut details);
+        call.keep_approvals();
         run["completedAt"] = clock::rfc3339(clock::now()).into();
         run["error"] = outcome.as_ref().err().map(|cause| cause.message()).into();
         run["status"] = match outcome {
