@@ -200,11 +200,14 @@ impl Connection {
             pool.is_overloaded = pool.is_full();
         }
         if pool.is_full() || pool.is_closing {
+            let why = match pool.is_closing {
+                true => "The server was told to end, so this call did not run. Try again once it has restarted".into(),
+                false => format!(
+                    "The server is busy: {} calls are running and its queue is full. Try again later",
+                    self.max_running
+                ),
+            };
             drop(pool);
-            let why = format!(
-                "The server is busy: {} calls are running and its queue is full. Try again later",
-                self.max_running
-            );
             self.run(self.session.refuse(job, &RpcError::new(code::INTERNAL_ERROR, why)));
             return None;
         }

@@ -8,7 +8,8 @@ use nix::sys::signal::Signal;
 
 use super::Gate;
 use crate::support::{
-    Home, Process, Revision, Run, Session, Value, assert_lacks, json, level, servers, wait_for, wait_until,
+    Home, Process, Revision, Run, Session, Value, assert_contains, assert_lacks, json, level, servers, wait_for,
+    wait_until,
 };
 
 /// A session that has a worker and has run a command.
@@ -70,6 +71,21 @@ fn a_signal_ends_the_server_its_calls_and_all_its_processes() {
         assert!(!gate.has_finished());
         assert_lacks(&fs.stderr(), "panicked");
     }
+}
+
+#[test]
+fn a_call_that_meets_an_ending_server_is_told_so() {
+    let home = Home::create();
+    let refusal = wait_for("a call that is read after the signal", || {
+        let mut server = home.spawn("mcp-ask-user", &["--stdio"]);
+        server.signal(Signal::SIGSTOP);
+        (0..50).for_each(|_| _ = server.begin_call("meta-instructions", json!({})));
+        server.signal(Signal::SIGTERM);
+        server.signal(Signal::SIGCONT);
+        server.wait();
+        server.remaining_messages().into_iter().find_map(|reply| reply.get("error").cloned())
+    });
+    assert_contains(&refusal.to_string(), "told to end, so this call did not run");
 }
 
 #[test]
