@@ -157,7 +157,7 @@ impl<'a> Document<'a> {
     }
 
     fn is_empty(&self) -> bool {
-        self.plain.trim_ascii().is_empty()
+        self.plain.bytes().all(|byte| b" \t\r\n".contains(&byte))
     }
 
     fn line_end(&self) -> &'static str {
@@ -266,9 +266,17 @@ mod tests {
 
     #[test]
     fn a_fault_is_named_by_its_line() {
-        for text in
-            ["{\n,}", "{\n\"a\":[1,,]}", "{\n/* open }", "{\n'a':1}", "{}\n{}", "\n[]", "{\n\"s\":null}", "{\n\"\\"]
-        {
+        for text in [
+            "{\n,}",
+            "{\n\"a\":[1,,]}",
+            "{\n/* open }",
+            "{\n'a':1}",
+            "{}\n{}",
+            "\n[]",
+            "\n\x0C",
+            "{\n\"s\":null}",
+            "{\n\"\\",
+        ] {
             assert!(with_entry(text).unwrap_err().message().starts_with("f:2: "), "{text}");
         }
     }
