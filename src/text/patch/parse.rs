@@ -30,14 +30,14 @@ impl<'a> Hunk<'a> {
         let mut hunk = Self { stated_line: stated_line(text[0]).context(|| place(0))?, lines: Vec::new() };
         let used = text.iter().rposition(|line| !body(line).is_empty()).unwrap_or(0);
         for (index, line) in text.iter().enumerate().take(used + 1).skip(1) {
-            hunk.push(line, ending(text[0])).context(|| place(index))?;
+            hunk.push(line, text[index - 1], ending(text[0])).context(|| place(index))?;
         }
         hunk.check().context(|| place(0))?;
         Ok(hunk)
     }
 
     /// `usual_ending` completes a diff whose last line has none.
-    fn push(&mut self, line: &'a [u8], usual_ending: &'static [u8]) -> Result<()> {
+    fn push(&mut self, line: &'a [u8], previous: &'a [u8], usual_ending: &'static [u8]) -> Result<()> {
         let (kind, text) = match body(line) {
             [] => (Kind::Context, &[][..]),
             [b' ', text @ ..] => (Kind::Context, text),
@@ -45,6 +45,10 @@ impl<'a> Hunk<'a> {
             [b'+', text @ ..] => (Kind::Added, text),
             [b'\\', b' ', ..] => {
                 let Some(last) = self.lines.last_mut() else { bail!("this marker must follow a line") };
+                // Unless the whole diff has CRLF, a carriage return here is the file's last byte.
+                if last.ending == b"\r\n" && usual_ending == b"\n" {
+                    last.body = &previous[1..previous.len() - 1];
+                }
                 last.ending = b"";
                 return Ok(());
             }

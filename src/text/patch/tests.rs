@@ -23,6 +23,7 @@ fn accepted_forms() {
         ("p\nq\na\nb\na\nb\n", "@@ -2 @@\n p\n-q\n+Q\n@@ -4 @@\n a\n-b\n+B\n", "p\nQ\na\nB\na\nb\n"),
         ("a", "@@ -1 @@\n-a\n\\ No newline at end of file\n+a\n", "a\n"),
         ("a\n", "@@ -1 @@\n-a\n+b\n\\ No newline at end of file\n", "b"),
+        ("a\r", "@@ -1 @@\n-a\r\n\\ No newline at end of file\n+b\r\n\\ No newline at end of file\n", "b\r"),
         ("a\nb", "@@ -2 @@\n-b\n+B\n", "a\nB"),
         ("a\r\nb", "@@ -2 @@\n b\n+c\n", "a\r\nb\r\nc"),
         ("a\r\nb\nc\r\n", "@@ -1 @@\n a\n+x\n b\n-c\n+C\n", "a\r\nx\r\nb\nC\r\n"),
