@@ -7,6 +7,9 @@
 #[macro_use]
 pub mod error;
 
+#[cfg(test)]
+mod fuzz;
+
 pub mod sys;
 
 pub mod text;

@@ -3,6 +3,8 @@
 mod completions;
 pub mod credentials;
 mod dirs;
+#[cfg(test)]
+mod fuzz;
 pub mod ini;
 pub mod keys;
 pub mod manual;

@@ -3,6 +3,8 @@
 pub mod address;
 pub mod agent;
 pub mod events;
+#[cfg(test)]
+mod fuzz;
 pub mod http;
 pub mod oauth;
 pub mod stream;

@@ -4,6 +4,8 @@ pub mod audit;
 mod auto;
 mod decide;
 pub mod edit;
+#[cfg(test)]
+mod fuzz;
 mod grants;
 pub mod history;
 mod links;

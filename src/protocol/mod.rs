@@ -1,5 +1,7 @@
 //! JSON-RPC and MCP messages of every revision. Nothing here opens a file or a socket.
 
+#[cfg(test)]
+mod fuzz;
 pub mod headers;
 pub mod lines;
 mod message;

@@ -6,6 +6,8 @@
 mod account;
 mod connection;
 mod filter;
+#[cfg(test)]
+mod fuzz;
 mod login;
 mod mailbox;
 mod mime;

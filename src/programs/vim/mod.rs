@@ -2,6 +2,8 @@
 
 mod editing;
 mod editor;
+#[cfg(test)]
+mod fuzz;
 mod leave;
 mod link;
 mod patching;

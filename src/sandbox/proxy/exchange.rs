@@ -2,6 +2,9 @@
 //!
 //! Invariant: a connection reaches one destination, and nothing is sent there before its names have been checked.
 
+#[cfg(test)]
+mod fuzz;
+
 use super::{Blocked, Proxy, Refusal, hello};
 use crate::policy::vocabulary::Hosts;
 use crate::sys::cancel::HookGuard;

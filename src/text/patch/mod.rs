@@ -4,6 +4,8 @@
 //! wholly or not at all. Context lines are never rewritten.
 
 mod excerpt;
+#[cfg(test)]
+mod fuzz;
 mod parse;
 mod place;
 mod standard;

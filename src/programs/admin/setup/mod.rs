@@ -4,6 +4,8 @@
 
 pub(super) mod clients;
 mod entry;
+#[cfg(test)]
+mod fuzz;
 pub(super) mod host;
 mod json;
 mod rules;

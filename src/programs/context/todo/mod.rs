@@ -2,6 +2,8 @@
 //!
 //! Invariant: a file that does not parse is never written, nor one that changed after it was read.
 
+#[cfg(test)]
+mod fuzz;
 mod list;
 mod splice;
 #[cfg(test)]

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Fields, List, Priority};
 
-const STYLES: [&str; 7] = [
+pub const STYLES: [&str; 7] = [
     "app: # c1\n  high-priority:\n    # c2\n    - id: A # c3\n      title: 'é''s' # c4\n      description: # c5\n        \
      - one # c6\n        # c7\n        - \"two \\\" #\" # c8\n      done: false\n    - id: B\n      title: b\n# c9\n",
     "\u{FEFF}app:\r\n  High-Priority:\r\n  - title: é # c1\r\n    id: A\r\n    note: | # c2\r\n      text\r\n      # text\r\n\r\n  \
@@ -19,7 +19,7 @@ const STYLES: [&str; 7] = [
     "x: &d [one]\napp:\n  high-priority:\n  - id: A\n    description: *d # c1\n    note: |\n    title: !!str 1\n  - id: B\n",
 ];
 
-fn fields(value: Value) -> Fields {
+pub fn fields(value: Value) -> Fields {
     value.as_object().unwrap().clone()
 }
 
