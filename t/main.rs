@@ -14,6 +14,7 @@ mod clients;
 mod commands;
 mod console;
 mod context;
+mod endurance;
 mod files;
 mod hosts;
 mod http;

@@ -12,7 +12,7 @@ macro_rules! need_dovecot {
 mod accounts;
 mod changes;
 mod content;
-mod dovecot;
+pub mod dovecot;
 mod faults;
 mod folders;
 mod oauth;

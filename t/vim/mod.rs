@@ -18,7 +18,7 @@ macro_rules! in_both_editors {
 }
 
 mod editing;
-mod editor;
+pub mod editor;
 mod linking;
 mod original;
 mod permissions;
