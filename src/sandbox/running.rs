@@ -92,6 +92,7 @@ impl Sandbox {
                 environment.extend(proxy::companions(&granted).map(|(name, value)| (name.into(), value.into())));
             }
             environment.extend(invocation.environment.iter().map(|(name, value)| (name.into(), value.into())));
+            let usual = || self.limits.order(self.is_isolated().then_some(abilities), plan.scratch());
             let order = Order {
                 argv: invocation.argv.clone(),
                 environment: environment.into_iter().collect(),
@@ -100,9 +101,10 @@ impl Sandbox {
                 mounts: Vec::new(),
                 sockets: self.is_isolated().then(|| extras.sockets.into_iter().map(Into::into).collect()),
                 proxy: !granted.is_empty(),
-                quota: match invocation.is_limited {
-                    true => self.limits.order(self.is_isolated().then_some(abilities), plan.scratch()),
-                    false => Quota::default(),
+                quota: match &invocation.stage {
+                    _ if !invocation.is_limited => Quota::default(),
+                    Some(overlay) => self.limits.staging(usual(), &workdir.resolved, overlay),
+                    None => usual(),
                 },
             };
             let network = match &invocation.joins {

@@ -116,3 +116,15 @@ fn where_a_write_would_be_real_nothing_runs() {
     }
     assert!(!home.exists("project/ran"));
 }
+
+#[test]
+fn a_staged_command_cannot_fill_the_disk() {
+    need_overlays!();
+    let home = Home::create();
+    let mut fs = home.fs_with(&["--set", "limit.stage=2M"]);
+    // Other tests free space meanwhile, so it keeps writing for a while.
+    let script = "for n in $(seq 400); do head -c 2000000 /dev/zero >$n; sleep 0.05; done";
+    let ended = staged(&mut fs, true, READ, script).object();
+    assert_contains(&ended["notes"].to_string(), "above the owner's setting limit.stage = 2M");
+    assert!(ended["change"].is_string() && home.snapshot("project").0.is_empty(), "{ended}");
+}

@@ -11,6 +11,7 @@ use crate::sys::spawn::inside;
 use nix::sys::resource::{self, getrlimit, setrlimit};
 use nix::sys::statvfs::statvfs;
 use nix::unistd::Pid;
+use std::ffi::OsStr;
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,8 @@ pub struct Meter<'a> {
     pub due: Option<Instant>,
     pause: Duration,
     last: Usage,
+    /// The free space below which a staged command has written too much.
+    least_free: Option<u64>,
 }
 
 #[derive(Default, PartialEq)]
@@ -35,6 +38,8 @@ struct Usage {
     private_bytes: u64,
     shared_bytes: u64,
     scratch_bytes: Vec<u64>,
+    /// On the disk of the overlay.
+    free_bytes: Option<u64>,
 }
 
 #[derive(PartialEq)]
@@ -51,8 +56,10 @@ impl<'a> Meter<'a> {
         // One more for this process, and one so that a command that keeps trying is found above its limit.
         lower(resource::Resource::RLIMIT_NPROC, quota.processes.filter(|_| quota.counts_apart).map(|most| most + 2));
         lower(resource::Resource::RLIMIT_DATA, quota.memory.filter(|_| !quota.can_measure));
-        let due = quota.memory.or(quota.processes).or(quota.tmp).map(|_| Instant::now() + SHORTEST_PAUSE);
-        Self { quota, due, pause: SHORTEST_PAUSE, last: Usage::default() }
+        let least_free = quota.stage.as_ref().and_then(|(top, most)| free_bytes(top)?.checked_sub(*most));
+        let due =
+            quota.memory.or(quota.processes).or(quota.tmp).or(least_free).map(|_| Instant::now() + SHORTEST_PAUSE);
+        Self { quota, due, pause: SHORTEST_PAUSE, last: Usage::default(), least_free }
     }
 
     /// Measures if that is due, and names what the command has too much of.
@@ -77,7 +84,8 @@ impl<'a> Meter<'a> {
         let used =
             |path| statvfs(path).map_or(0, |it| (it.blocks() - it.blocks_free()) as u64 * it.fragment_size() as u64);
         let scratch_bytes = self.quota.scratch.iter().map(|path| used(path.as_os_str())).collect();
-        let (mut usage, mut unvisited) = (Usage { scratch_bytes, ..Usage::default() }, Vec::new());
+        let free_bytes = self.quota.stage.as_ref().and_then(|(top, _)| free_bytes(top));
+        let (mut usage, mut unvisited) = (Usage { scratch_bytes, free_bytes, ..Usage::default() }, Vec::new());
         add_children(&threads_of("self"), &mut unvisited);
         while let Some(mut process) = unvisited.pop() {
             let (threads, mut status) = (threads_of(&process.entry), status_of(&process.entry));
@@ -107,6 +115,9 @@ impl<'a> Meter<'a> {
         if usage.scratch_bytes.iter().any(|bytes| is_above(*bytes, self.quota.tmp)) {
             return Some(Resource::Tmp);
         }
+        if usage.free_bytes.zip(self.least_free).is_some_and(|(free, least)| free < least) {
+            return Some(Resource::Stage);
+        }
         if !is_above(total(usage.private_bytes, usage.shared_bytes), self.quota.memory) {
             return None;
         }
@@ -134,6 +145,12 @@ fn lower(resource: resource::Resource, limit: Option<u64>) {
         // Lowering a limit cannot fail.
         let _ = setrlimit(resource, soft.min(limit), hard.min(limit));
     }
+}
+
+/// An overlay reports the file system of its upper directory.
+#[allow(clippy::unnecessary_cast, reason = "the figures are narrower on 32-bit systems")]
+pub(super) fn free_bytes(path: &OsStr) -> Option<u64> {
+    statvfs(path).ok().map(|it| it.blocks_available() as u64 * it.fragment_size() as u64)
 }
 
 fn is_above(amount: u64, limit: Option<u64>) -> bool {

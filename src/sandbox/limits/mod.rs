@@ -7,6 +7,7 @@ mod meter;
 pub use meter::Meter;
 
 use super::launch::Abilities;
+use super::plan::Overlay;
 use crate::config::{Setting, Settings};
 use crate::error::Result;
 use crate::text::names;
@@ -20,6 +21,7 @@ use std::sync::LazyLock;
 
 const MIB: u64 = 1 << 20;
 const USUAL_PROCESSES: u64 = 8192;
+const USUAL_STAGE: u64 = 10 << 30;
 
 /// Something that a command can use too much of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,19 +32,21 @@ pub enum Resource {
     Processes,
     /// Bytes in one private directory.
     Tmp,
+    /// Bytes on the disk that holds its overlay. Staging needs no write grant, so it must not fill that disk.
+    Stage,
 }
 
 impl Resource {
-    pub(super) const ALL: [Self; 3] = [Self::Memory, Self::Processes, Self::Tmp];
+    pub(super) const ALL: [Self; 4] = [Self::Memory, Self::Processes, Self::Tmp, Self::Stage];
 
     fn name(self) -> &'static str {
-        ["memory", "processes", "tmp"][self as usize]
+        ["memory", "processes", "tmp", "stage"][self as usize]
     }
 }
 
 /// The settings, by [`Resource`]. The outer `None` stands for the default, and the inner one for no limit.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Limits([Option<Option<u64>>; 3]);
+pub struct Limits([Option<Option<u64>>; 4]);
 
 /// What a sandbox's first process is to enforce.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -56,6 +60,8 @@ pub struct Quota {
     counts_apart: bool,
     /// The private directories, which are kept in memory.
     scratch: Vec<OsString>,
+    /// Where its overlay is mounted, and how much it may write there.
+    stage: Option<(OsString, u64)>,
 }
 
 impl Limits {
@@ -78,6 +84,7 @@ impl Limits {
             Resource::Memory => QUARTER.map(|quarter| 3 * quarter),
             Resource::Processes => Some(USUAL_PROCESSES),
             Resource::Tmp => *QUARTER,
+            Resource::Stage => Some(USUAL_STAGE),
         })
     }
 
@@ -96,7 +103,16 @@ impl Limits {
             can_measure: *LISTS_CHILDREN && host.is_none_or(|host| host.fresh_proc),
             counts_apart: host.is_some() && *COUNTS_APART && !getuid().is_root(),
             scratch: scratch.filter(|_| host.is_some()).map(Into::into).collect(),
+            stage: None,
         }
+    }
+
+    /// The same quota, for a command that has `overlay` mounted at `top`.
+    pub fn staging(&self, quota: Quota, top: &Path, overlay: &Overlay) -> Quota {
+        let is_usual = self.0[Resource::Stage as usize].is_none();
+        let half_of_free = meter::free_bytes(overlay.upper.as_os_str()).filter(|_| is_usual).map(|free| free / 2);
+        let most = self.get(Resource::Stage).map(|most| most.min(half_of_free.unwrap_or(most)));
+        Quota { stage: most.map(|most| (top.into(), most)), ..quota }
     }
 
     /// Each limit and how far this host enforces it, for the `workdirs` tool.
@@ -112,7 +128,8 @@ impl Limits {
                 format!("by the kernel for each private directory; /dev/shm is {MEASURED}")
             }
             Resource::Tmp if host.is_some() => format!("for each private directory, {MEASURED}"),
-            Resource::Processes | Resource::Tmp => "not at all".into(),
+            Resource::Stage if host.is_some() => format!("by the fall in free disk space, {MEASURED}"),
+            Resource::Processes | Resource::Tmp | Resource::Stage => "not at all".into(),
         };
         let entry = |resource: Resource| {
             let how = self.get(resource).map(|_| enforced(resource));
@@ -129,6 +146,9 @@ impl Limits {
     fn shown(&self, resource: Resource) -> String {
         match (resource, self.get(resource)) {
             (_, None) => "none".into(),
+            (Resource::Stage, _) if self.0[resource as usize].is_none() => {
+                format!("{}G, or half of the free space", USUAL_STAGE >> 30)
+            }
             (Resource::Processes, Some(count)) => count.to_string(),
             (_, Some(bytes)) if bytes % (1024 * MIB) == 0 => format!("{}G", bytes / (1024 * MIB)),
             (_, Some(bytes)) => format!("{}M", bytes / MIB),

@@ -11,8 +11,8 @@ use crate::ask::permission::Stage;
 use crate::ask::queue::{Entry, Queue, Subject};
 use crate::ask::rule_file::time_left;
 use crate::ask::screen::Screen;
+use crate::config::Dirs;
 use crate::config::options::{Args, print};
-use crate::config::{Dirs, paths};
 use crate::error::Result;
 use crate::text::escape;
 
@@ -49,10 +49,7 @@ pub fn find(id: &str) -> Result<(Queue, Entry)> {
 
 /// Our queue, and that of servers without `XDG_STATE_HOME` if it is another and exists.
 pub fn queues() -> Result<Vec<Queue>> {
-    let own = Dirs::from_env()?;
-    let stripped = Dirs::below(&own.home);
-    let is_another = stripped.state.exists() && paths::resolve(&stripped.state) != paths::resolve(&own.state);
-    Ok([&own].into_iter().chain(is_another.then_some(&stripped)).map(Queue::new).collect())
+    Ok(Dirs::from_env()?.with_stripped().iter().map(Queue::new).collect())
 }
 
 /// All that the owner should see of an entry.
