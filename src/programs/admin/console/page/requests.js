@@ -145,8 +145,9 @@ class Card {
     } catch (error) {
       keepingStill(() => Object.assign(this.#problem, { hidden: false, textContent: sentence(error) }));
       // An answer whose rule cannot be saved takes the card with it.
-      await look().catch(() => {});
-      if (!this.node.isConnected) tell(sentence(error), "bad");
+      // A corrected answer must not have to wait for that look.
+      const tellIfGone = () => this.node.isConnected || tell(sentence(error), "bad");
+      void look().then(tellIfGone, tellIfGone);
     } finally {
       this.#isSending = false;
     }
