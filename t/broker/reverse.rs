@@ -17,7 +17,8 @@ fn listening(home: &Home, args: &[&str]) -> (Session, u16) {
 }
 
 fn connecting(home: &Home, server: &str, url: &str) -> Session {
-    let workdir: &[&str] = if server == "mcp-fs" { &["--auto-allow", "*", "project"] } else { &[] };
+    let workdir: &[&str] =
+        if matches!(server, "mcp-fs" | "mcp-context") { &["--auto-allow", "*", "project"] } else { &[] };
     Session::start(&mut home.command(server, &[&["--connect", url], workdir].concat()), Revision::V2025_11)
 }
 

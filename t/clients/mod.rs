@@ -10,7 +10,11 @@ use crate::support::{Client, Home, Value, assert_contains, json, servers};
 pub fn tour(home: &Home) -> Vec<(&'static str, Value)> {
     home.write("project/a.txt", "one\n");
     home.sh("git init -q; git add .; git -c user.name=t -c user.email=t@example.org commit -qm first");
+    let change = home.fs().call("file-write", json!({"path": "b.txt", "text": "undone"})).object()["change"].clone();
     vec![
+        ("changes", json!({})),
+        ("change-op", json!({"id": change, "operation": "undo"})),
+        ("job", json!({"operation": "list"})),
         ("workdirs", json!({})),
         ("file-write", json!({"path": "a.txt", "text": "zwölf\u{2028}\n", "append": true})),
         ("file-edit", json!({"path": "a.txt", "edits": [{"old": "one", "new": "two"}]})),

@@ -16,7 +16,9 @@ fn assert_same_as_plain(rows: &[(&str, Value, Value)]) {
     let mut fs = home.fs();
     for (tool, odd, plain) in rows {
         println!("{tool} {odd}");
-        assert_eq!(fs.call(tool, odd.clone()).text(), fs.call(tool, plain.clone()).text());
+        // Each change has an ID of its own.
+        let [odd, plain] = [odd, plain].map(|arguments| fs.call(tool, arguments.clone()).text());
+        assert_eq!(odd.split(r#""change":"#).next(), plain.split(r#""change":"#).next());
     }
 }
 
