@@ -41,6 +41,13 @@ macro_rules! bail {
     ($($format:tt)*) => { return Err($crate::error::Error::new(format!($($format)*))) };
 }
 
+/// Writes a line to standard error. `eprintln!` would panic if nobody reads that any more.
+macro_rules! remark {
+    ($($format:tt)*) => {
+        drop(std::io::Write::write_all(&mut std::io::stderr(), (format!($($format)*) + "\n").as_bytes()))
+    };
+}
+
 /// Says what was being attempted when a lower layer failed.
 pub trait Context<T> {
     /// Turns a failure into `ATTEMPT: CAUSE`.

@@ -251,7 +251,7 @@ impl HttpTransport {
             match &marked {
                 Ok(marked) if marked.is_empty() => drop(schemas.remove(name)),
                 Ok(_) => drop(schemas.insert(name.into(), schema.clone())),
-                Err(why) => eprintln!("left out the tool {}: {why}", escape::shortened(name, 80)),
+                Err(why) => remark!("left out the tool {}: {why}", escape::shortened(name, 80)),
             }
             marked.is_ok()
         });

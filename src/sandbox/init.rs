@@ -169,7 +169,7 @@ fn run(order: &Order, line: &UnixStream) -> Ending {
     if let Some(top) = &order.within {
         let entered = env::set_current_dir(&order.cwd).and_then(|()| env::current_dir());
         if !entered.is_ok_and(|directory| directory.starts_with(top)) {
-            eprintln!("cwd must resolve within {}, to a directory that exists", shown(top));
+            remark!("cwd must resolve within {}, to a directory that exists", shown(top));
             return Ending::exited(2);
         }
     }
@@ -189,11 +189,11 @@ fn run(order: &Order, line: &UnixStream) -> Ending {
         }
         // The statuses and the first wording are those of a shell.
         Err(error) if error.kind() == ErrorKind::NotFound => {
-            eprintln!("{}: command not found", shown(&order.argv[0]));
+            remark!("{}: command not found", shown(&order.argv[0]));
             Ending::exited(127)
         }
         Err(error) => {
-            eprintln!("{}: {error}", shown(&order.argv[0]));
+            remark!("{}: {error}", shown(&order.argv[0]));
             Ending::exited(126)
         }
     }

@@ -74,7 +74,7 @@ pub fn enter_if_joining(marker: &OsString, arguments: impl Iterator<Item = OsStr
         true => seal(number(0)?),
         false => enter(number(0)?, number(1)?, arguments.get(2)?, &arguments[3..]).map(drop),
     };
-    Some(outcome.inspect_err(|error| eprintln!("{FAILURE}: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
+    Some(outcome.inspect_err(|error| remark!("{FAILURE}: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS))
 }
 
 fn enter(network: RawFd, user: RawFd, bwrap: &OsString, options: &[OsString]) -> Result<Infallible> {

@@ -113,7 +113,7 @@ impl<'a> Startup<'a> {
 
     /// Tells the owner of a fault that does not keep the server from starting.
     pub fn warn(&self, text: &str) {
-        eprintln!("{}: {text}", self.program);
+        remark!("{}: {text}", self.program);
     }
 
     /// Whether clients come by HTTP, and not on standard input or through a connection that we open.

@@ -62,7 +62,7 @@ pub(super) fn enter_if_keeper() -> Option<ExitCode> {
     let mut command = Command::new(&program);
     command.args(arguments);
     Some(keep(command).map(ExitCode::from).unwrap_or_else(|cause| {
-        eprintln!("cannot start {}: {cause}", escape::line(&program.to_string_lossy()));
+        remark!("cannot start {}: {cause}", escape::line(&program.to_string_lossy()));
         ExitCode::from(if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
     }))
 }

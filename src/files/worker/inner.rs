@@ -33,7 +33,7 @@ pub fn serve() -> ExitCode {
     match accept_lanes() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("file worker: {error}");
+            remark!("file worker: {error}");
             ExitCode::FAILURE
         }
     }

@@ -104,13 +104,8 @@ impl Workers {
         self.with_worker(caller.permit, caller.workdir, run)
     }
 
-    /// What `change` would do. The permit needs no grant to write.
-    pub fn preview(&self, caller: &Caller, change: &Change) -> Result<Preview> {
-        self.preview_within(caller, change, u64::MAX)
-    }
-
-    /// The same for a change that is to be kept for an undo, if it takes at most `limit` bytes.
-    pub fn preview_within(&self, caller: &Caller, change: &Change, limit: u64) -> Result<Preview> {
+    /// What `change` would do, and whether it fits in `limit` bytes for an undo. The permit needs no grant to write.
+    pub fn preview(&self, caller: &Caller, change: &Change, limit: u64) -> Result<Preview> {
         let made = self.run(caller, &Operation::Preview(change.clone(), limit), Budget::of_result(PREVIEW_BYTES))?;
         serde_json::from_str(&text_of(made)).context(|| "the file worker sent a broken preview")
     }

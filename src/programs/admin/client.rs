@@ -102,6 +102,6 @@ fn assignment(word: &str) -> Result<(String, Value)> {
 fn show_progress(method: &str, params: &RawValue) {
     let params: Value = serde_json::from_str(params.get()).unwrap_or_default();
     if let ("notifications/progress", Some(message)) = (method, params["message"].as_str()) {
-        eprintln!("{}", escape::shortened(message, 200));
+        remark!("{}", escape::shortened(message, 200));
     }
 }

@@ -69,7 +69,7 @@ pub fn drive(journal: Journal, model: &Model, dirs: &Dirs, decision: Option<Deci
     match driver.journal.progress.answer.as_deref().filter(|_| reason == Reason::Completed) {
         Some(answer) if io::stdout().is_terminal() => options::print(&(escape::block(answer.trim_end()) + "\n"))?,
         Some(answer) => options::print(&format!("{}\n", answer.trim_end()))?,
-        None => eprintln!("\n{}", next_commands(&driver.journal, reason, dirs)),
+        None => remark!("\n{}", next_commands(&driver.journal, reason, dirs)),
     }
     Ok(reason.exit_status().into())
 }

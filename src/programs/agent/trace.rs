@@ -3,8 +3,7 @@
 //! Invariant: whatever a model or a server wrote is escaped and shortened, and no URL is shown.
 
 use std::collections::HashMap;
-use std::fmt::Write as _;
-use std::io::{self, Write};
+use std::fmt::Write;
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -78,9 +77,9 @@ fn short(text: &str) -> String {
     escape::shortened(&text.replace('\n', " "), SHOWN_CHARS)
 }
 
-/// Writes a line to standard error. A run goes on although nobody reads that.
+/// Writes a line to standard error.
 pub fn tell(word: &str, text: &str) {
-    io::stderr().write_all(row("", word, text).as_bytes()).ok();
+    remark!("{}", row("", word, text).trim_end());
 }
 
 fn row(start: &str, word: &str, text: &str) -> String {

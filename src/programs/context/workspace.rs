@@ -194,7 +194,7 @@ impl<'a> Workspace<'a> {
     pub fn draft(&self, permit: &Permit, path: &Location, text: &str) -> Result<Draft> {
         let (change, limit) = (writing(path, text, None), self.memory.changes.shelf.change_limit());
         let files::Preview { fingerprint, diff, obstacle } =
-            self.memory.places.workers.preview_within(&self.caller(permit), &change, limit)?;
+            self.memory.places.workers.preview(&self.caller(permit), &change, limit)?;
         Ok(Draft { path: path.clone(), fingerprint, diff, obstacle, text: text.into() })
     }
 

@@ -131,7 +131,7 @@ impl Mail {
         if mail.file.read()?.is_some() {
             mail.account()?;
             if path.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0) {
-                eprintln!("{}: other users can read {}; chmod 600 it", PROGRAM.name, path.display());
+                remark!("{}: other users can read {}; chmod 600 it", PROGRAM.name, path.display());
             }
         }
         Ok(mail)

@@ -23,7 +23,7 @@ pub fn store(startup: &Startup, places: &Places) -> Result<Store> {
 
 /// Tells the owner what a recovery found.
 pub fn report(program: &str, notes: Vec<String>) {
-    notes.iter().for_each(|note| eprintln!("{program}: after a kill: {}", escape::line(note)));
+    notes.iter().for_each(|note| remark!("{program}: after a kill: {}", escape::line(note)));
 }
 
 /// What the log is to say about the call that makes `request`.

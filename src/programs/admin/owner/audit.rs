@@ -47,7 +47,7 @@ fn list(history: History, args: &Args) -> Result<()> {
     history.for_each(|file, number, line| {
         let record: Value = serde_json::from_slice(line).unwrap_or_default();
         if !record.is_object() {
-            eprintln!("{}:{number}: this line is not a record", file.display());
+            remark!("{}:{number}: this line is not a record", file.display());
         } else if !args.has("denied") || record["decision"] == "deny" {
             let shown = if args.has("json") { super::json_line(&record) } else { describe(&record) + "\n" };
             match limit {

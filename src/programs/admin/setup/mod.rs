@@ -92,7 +92,7 @@ fn run(args: &Args) -> Result<ExitCode> {
             format!("Prompts cannot open a window, as {why}. `anyevent-mcp pending` lists what waits for you.")
         }));
     }
-    report.iter().for_each(|line| eprintln!("{}", escape::line(line)));
+    report.iter().for_each(|line| remark!("{}", escape::line(line)));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -50,7 +50,7 @@ pub fn exec_cmd(sandbox: &Sandbox, grants: &Grants, workdir: &Workdir, argv: Vec
     let excess = ending.exceeded.map(|resource| running.explain_excess(resource));
     let blocked = running.proxy().and_then(|proxy| report::about_blocked(&proxy.take_blocked()));
     for note in [follow::warning(&changes), excess, blocked, hint].into_iter().flatten() {
-        eprintln!("mcp-fs: {note}");
+        remark!("mcp-fs: {note}");
     }
     Ok(ending.exit.unwrap_or_else(|| 128 + ending.signal.unwrap_or_default()).into())
 }

@@ -122,7 +122,7 @@ impl Errand<'_> {
 
         let previewed = Cell::new(None);
         let preview = |permit: &Permit| {
-            let made = self.fs.workers.preview_within(&self.caller(permit), &change, self.undo_limit());
+            let made = self.fs.workers.preview(&self.caller(permit), &change, self.undo_limit());
             previewed.set(Some(made.as_ref().map(|made| made.fingerprint.clone()).map_err(Clone::clone)));
             let made = made?;
             let diff = if made.diff.is_empty() { "[No line changes.]" } else { &made.diff };

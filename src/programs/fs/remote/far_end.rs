@@ -42,7 +42,7 @@ type Calls = Arc<Mutex<HashMap<u64, (Cancel, mpsc::Sender<Order>)>>>;
 pub fn main(app: &App<Fs>) -> ExitCode {
     serve(app).map_or_else(
         |fault| {
-            eprintln!("mcp-fs: {fault}");
+            remark!("mcp-fs: {fault}");
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,

@@ -34,7 +34,7 @@ enum Source<'a> {
 pub fn run(file: &AccountFile, args: &Args) -> Result<()> {
     let [search] = if args.operands.is_empty() && args.rest.is_empty() { [""] } else { args.exactly()? };
     if args.has("provider-file") {
-        eprintln!("mcp-imap: --provider-file is not read, as its client IDs belong to another program");
+        remark!("mcp-imap: --provider-file is not read, as its client IDs belong to another program");
     }
     let source = match args.value("ispdb-file") {
         Some(path) => Source::Files(read_files(path.as_ref())?),
