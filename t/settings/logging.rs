@@ -65,3 +65,10 @@ impl Open for std::process::Command {
         Session::open(self, Revision::V2025_11)
     }
 }
+
+#[test]
+fn the_client_gets_its_answer_when_nobody_reads_the_log() {
+    let closed_pipe = "mkfifo log; exec 3<>log 4>log 3<&-";
+    let tools = Home::create().sh(&format!("{closed_pipe}; anyevent-mcp tools -- mcp-ask-user --stdio 2>&4"));
+    assert!(tools.contains("ask-form"), "{tools}");
+}
