@@ -1,7 +1,9 @@
 //! Reads ranges of lines.
 //!
-//! Invariant: the file is scanned once, and only as far as the last range starts. Memory is bounded by the budget.
+//! Invariant: the file is scanned once, and only as far as the last range starts. Memory is bounded by the budget,
+//! except for UTF-16, which is converted as a whole.
 
+use super::change::LARGEST_LOADED;
 use super::place::{Link, Place};
 use super::read::read_at;
 use super::scope::{Access, Scope};
@@ -10,7 +12,7 @@ use crate::error::Result;
 use crate::protocol::Output;
 use crate::text::budget::Budget;
 use crate::text::diff::lines;
-use crate::text::escape;
+use crate::text::{escape, utf16};
 use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -81,13 +83,21 @@ struct Source<'a> {
     place: Place<'a>,
     file: File,
     size: u64,
+    /// The text of a file in UTF-16. Offsets then count in this.
+    converted: Option<String>,
 }
 
 impl ReadLines {
     pub(super) fn run(&self, scope: &Scope) -> Result<Output> {
         let place = Place::locate(scope, &self.path, Link::Target, Access::Look)?;
         let (file, status) = place.open_file(VERB, OFlag::O_RDONLY)?;
-        let source = Source { place, file, size: status.st_size as u64 };
+        let mut source = Source { place, file, size: status.st_size as u64, converted: None };
+        if self.encoding == Encoding::Utf8 && lines::is_utf16(&source.read(0, 2)?) {
+            let whole = (source.size <= LARGEST_LOADED as u64).then(|| source.read(0, LARGEST_LOADED)).transpose()?;
+            let reason = "it starts as UTF-16, but is damaged or above 64 MiB; use grep, or pass encoding \"base64\"";
+            let text = whole.and_then(|whole| utf16::decode(&whole));
+            source.converted = Some(text.ok_or_else(|| source.place.refusal(VERB, reason))?);
+        }
         let starts = source.line_starts(self.ranges.iter().map(|range| range.first).collect())?;
         let mut budget = scope.budget.reserve(NOTE_BYTES);
         let mut items = Vec::new();
@@ -105,6 +115,8 @@ impl ReadLines {
                     format!("continue with the range \"{}\"", LineRange { first, ..*range })
                 }
                 Some(Cut::WithinLine(offset)) => {
+                    let in_file = |text: &String| utf16::length(&text.as_bytes()[..offset as usize]) as u64;
+                    let offset = source.converted.as_ref().map_or(offset, in_file);
                     format!("line {} goes on at offset {offset}, which file-read takes", range.first)
                 }
             };
@@ -133,13 +145,6 @@ impl ReadLines {
             let reason = reason.unwrap_or_default();
             source.place.refusal(VERB, &format!("{reason}; pass encoding \"latin1\" or \"base64\""))
         };
-        // Past its mark, UTF-16 can pass for UTF-8 with NULs.
-        if self.encoding == Encoding::Utf8 && memchr::memchr(0, &bytes).is_some() {
-            let mark = source.read(0, 2)?;
-            if lines::is_utf16(&mark) {
-                return Err(refuse(lines::why_not_utf8(&mark, 1)));
-            }
-        }
         let mut wanted = Vec::with_capacity(bytes.len());
         let mut more = bytes.len() == limit;
         for (number, line) in (range.first..=range.last.unwrap_or(u64::MAX)).zip(lines::split(&bytes)) {
@@ -169,6 +174,10 @@ impl ReadLines {
 
 impl Source<'_> {
     fn read(&self, offset: u64, limit: usize) -> Result<Vec<u8>> {
+        if let Some(text) = &self.converted {
+            let rest = text.as_bytes().get(offset as usize..).unwrap_or_default();
+            return Ok(rest[..rest.len().min(limit)].into());
+        }
         read_at(&self.file, self.size, offset, limit).map_err(|error| self.place.failure(VERB, error))
     }
 

@@ -11,6 +11,7 @@ pub mod html;
 pub mod names;
 pub mod patch;
 pub mod pattern;
+pub mod utf16;
 
 /// `bytes` as lower-case hexadecimal digits.
 pub fn hex(bytes: &[u8]) -> String {

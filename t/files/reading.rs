@@ -109,7 +109,7 @@ fn each_range_gives_a_header_and_its_lines() {
 fn lines_in_another_encoding_need_that_encoding() {
     let home = project(&[]);
     home.write("project/latin", b"plain\ncaf\xE9\n");
-    home.write("project/wide", b"\xFF\xFEa\0\n\0");
+    home.write("project/wide", b"\xFF\xFEa\0\n");
     let mut fs = home.fs();
     fs.call("read-lines", json!({"path": "latin"})).assert_tool_error("byte E9 in line 2");
     fs.call("read-lines", json!({"path": "wide"})).assert_tool_error("UTF-16");
@@ -122,10 +122,23 @@ fn lines_in_another_encoding_need_that_encoding() {
 }
 
 #[test]
-fn later_lines_of_utf16_do_not_pass_for_utf8() {
+fn utf16_is_read_edited_and_patched_as_text_and_stays_utf16() {
     let home = project(&[]);
-    home.write("project/wide", b"\xFF\xFEa\0\n\0b\0\n\0");
-    home.fs().call("read-lines", json!({"path": "wide", "ranges": ["2"]})).assert_tool_error("UTF-16");
+    let mut fs = home.fs();
+    for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        let saved = |text: &str| format!("\u{FEFF}{text}").encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+        // U+010A holds the byte of a line feed.
+        home.write("project/wide", saved("\u{10A}\r\ncafé\r\nz"));
+        assert_eq!(fs.call("read-lines", json!({"path": "wide", "ranges": ["2"]})).texts()[1], "café\r\n");
+        let edited = fs.call("file-edit", json!({"path": "wide", "edits": [{"old": "é\n", "new": "é\n😀\n"}]}));
+        assert!(edited.object()["diff"].as_str().unwrap().contains(" café\r\n+😀\r\n"));
+        fs.call("file-patch", json!({"path": "wide", "diff": "@@ -1 @@\n-\u{10A}\n+a\n"})).assert_ok();
+        assert_eq!(home.read_bytes("project/wide"), saved("a\r\ncafé\r\n😀\r\nz"));
+
+        home.write("project/wide", saved(&"€".repeat(100_000)));
+        let cut = fs.call("read-lines", json!({"path": "wide"}));
+        assert!(cut.texts()[2].contains(&format!("offset {},", saved(cut.texts()[1].as_ref()).len())));
+    }
 }
 
 #[test]

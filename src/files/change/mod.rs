@@ -18,7 +18,7 @@ use crate::protocol::Output;
 use crate::text::budget::Budget;
 use crate::text::edit::{self, Edit};
 use crate::text::patch::Patch;
-use crate::text::{diff, hex};
+use crate::text::{diff, hex, utf16};
 use install::Installer;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
@@ -32,7 +32,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 
 /// A file is held in memory to be edited, patched or previewed.
-const LARGEST_LOADED: usize = 64 << 20;
+pub(super) const LARGEST_LOADED: usize = 64 << 20;
 /// Room for the field names and the note on a cut diff.
 const FRAME_BYTES: usize = 350;
 
@@ -234,13 +234,13 @@ impl Change {
     fn compute(&self, place: &Place, old: Option<&Old>) -> Result<Cow<'_, [u8]>> {
         let computed = match &self.how {
             How::Write | How::Append => return Ok(self.bytes.as_slice().into()),
-            How::Edit(edits) => edit::apply(content_of(old), edits, LARGEST_LOADED),
-            How::Patch { is_text } => Patch::parse(&self.bytes).and_then(|patch| {
-                if *is_text {
-                    patch.check_encoding(content_of(old))?;
-                }
-                patch.apply(content_of(old))
+            How::Edit(edits) => utf16::through_utf8(content_of(old), &|old| edit::apply(old, edits, LARGEST_LOADED)),
+            How::Patch { is_text: true } => utf16::through_utf8(content_of(old), &|old| {
+                let patch = Patch::parse(&self.bytes)?;
+                patch.check_encoding(old)?;
+                patch.apply(old)
             }),
+            How::Patch { is_text: false } => Patch::parse(&self.bytes).and_then(|patch| patch.apply(content_of(old))),
         };
         computed.map(Cow::from).map_err(|error| match old {
             Some(_) => place.refusal(self.verb(), &format!("{error}. The file is as it was.")),
@@ -264,7 +264,10 @@ fn fingerprint(place: &Place, old: Option<&Old>) -> Fingerprint {
 }
 
 fn bounded_diff(old: &[u8], new: &[u8], budget: Budget) -> String {
-    let mut diff = diff::unified(old, new);
+    // A change of the encoding must stay visible, so both sides need the same mark.
+    let texts = utf16::decode(old).zip(utf16::decode(new)).filter(|_| old[..2] == new[..2]);
+    let mut diff =
+        texts.map_or_else(|| diff::unified(old, new), |(old, new)| diff::unified(old.as_ref(), new.as_ref()));
     let fitting = budget.reserve(FRAME_BYTES).take_start(&diff);
     if fitting.len() < diff.len() {
         let kept = fitting.rfind('\n').map_or(0, |at| at + 1);
