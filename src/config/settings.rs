@@ -12,8 +12,9 @@ use super::{ini, store};
 use crate::error::{Context, Error, Result};
 use crate::text::{escape, names};
 
-/// Settings that name files which need not exist, so that nothing else would show a misread value.
-const NEED_NOT_EXIST: [&str; 5] = ["hide", "mount-try", "cache", "prepend-path", "executable"];
+/// Settings whose value nothing else checks at start-up, so that quotes or a comment in it would go unnoticed.
+const UNCHECKED: &str = "hide mount-try cache prepend-path executable hosts origins url_host url bearer todo_path \
+    github_repo embeddings_url embeddings_model embeddings_key";
 
 /// A kind of section. A later one overrides an earlier one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,7 +93,8 @@ pub struct Setting {
 impl Setting {
     /// An error that names this setting and its origin.
     pub fn invalid(&self, why: impl Display) -> Error {
-        error!("{}: {}: {why}", self.origin, escape::line(&self.key))
+        let likely_cause = ini::check_bare(&self.value).err().map_or(String::new(), |cause| format!(" ({cause})"));
+        error!("{}: {}: {why}{likely_cause}", self.origin, escape::line(&self.key))
     }
 
     /// The items of a value that is separated by commas.
@@ -131,7 +133,7 @@ impl Settings {
             for entry in &section.entries {
                 let origin = format!("{}:{}", file.display(), entry.line);
                 let family = entry.key.split('.').next().unwrap_or_default();
-                if NEED_NOT_EXIST.iter().any(|name| name.eq_ignore_ascii_case(family)) {
+                if UNCHECKED.split(' ').any(|name| name.eq_ignore_ascii_case(family)) {
                     ini::check_bare(entry.value).context(|| format!("{origin}: {}", escape::line(entry.key)))?;
                 }
                 settings.insert(entry.key, entry.value, origin, layer)?;

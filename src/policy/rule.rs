@@ -186,8 +186,9 @@ impl Rule {
             bail!("{}: only a deny rule can have a path or a message", place(section.line));
         }
         // With quotes or a comment in its value, a rule would fit nothing and let a later allowance through.
-        for entry in section.entries.iter().filter(|entry| !is_allow && must_be_bare(entry)) {
-            ini::check_bare(entry.value).context(|| format!("{}: {}", place(entry.line), entry.key))?;
+        for entry in &section.entries {
+            ini::check_bare(must_be_bare(entry, is_allow))
+                .context(|| format!("{}: {}", place(entry.line), entry.key))?;
         }
         Ok(rule)
     }
@@ -248,11 +249,21 @@ fn unquote(pattern: &str) -> Option<String> {
 /// Ends a path that really holds what looks like a comment.
 const PATH_END: &str = "/.";
 
-fn must_be_bare(entry: &ini::Entry) -> bool {
-    let key = entry.key.to_ascii_lowercase();
-    // These hold a command line, code or a JSON string, in which anything may stand.
-    let is_free = matches!(&*key, "match.subject" | "match.code" | "match.tab");
-    (key == "path" || (key.starts_with("match.") && !is_free)) && !entry.value.ends_with(PATH_END)
+/// The part of a value in which quotes or a comment can only be a slip.
+fn must_be_bare<'a>(entry: &ini::Entry<'a>, is_allow: bool) -> &'a str {
+    let (key, value) = (entry.key.to_ascii_lowercase(), entry.value);
+    match &*key {
+        "action" => value,
+        _ if is_allow || value.ends_with(PATH_END) => "",
+        // These hold JSON strings, within which anything may stand.
+        "match.subject" | "match.code" | "match.tab" => match value.rfind('"') {
+            Some(_) if value.matches('"').count() % 2 == 1 => "",
+            Some(last) if last + 1 == value.len() => "",
+            last => &value[last.unwrap_or(0)..],
+        },
+        _ if key == "path" || key.starts_with("match.") => value,
+        _ => "",
+    }
 }
 
 fn absolute(value: &str) -> Result<PathBuf> {

@@ -99,6 +99,8 @@ fn an_invalid_file_denies_everything_until_it_is_mended() {
         (deny("action=*"), ":3: action: write ^ to match everything"),
         (deny("action=^(exec"), ":3: action: invalid pattern"),
         (deny("action=exec # never"), ":3: action: unknown action"),
+        (deny(r"action=^(exec|write)\z # never"), ":3: action: a trailing comment"),
+        (deny("action=exec\nmatch.subject=^\\[\"rm\" ; never"), ":4: match.subject: a trailing comment"),
         (deny("action=exec\nworkdir=/a"), ":4: workdir: unknown key; did you mean match.workdir?"),
         (deny("action=exec\nmatch.workdri=/a"), ":4: match.workdri: unknown dimension"),
         (deny("action=exec\nmatch.workdir=src"), ":4: match.workdir: write an absolute path"),
@@ -136,4 +138,13 @@ fn a_file_saved_on_windows_works() {
     let home = project();
     let typed = "\u{FEFF}; reading\r\n\r\n[Rule]\r\n  Decision = Allow\r\nAction\t= Read\r\nsandbox-grants = workdir-read, network";
     read(&mut ruled(&home, typed, &[]), "a.txt").assert_ok();
+}
+
+#[test]
+fn a_comment_mark_within_an_argument_is_no_comment() {
+    let home = project();
+    for subject in [r#"["echo","a #b"]"#, r#"^\["echo","a #"#] {
+        let rules = format!("[rule]\ndecision=deny\naction=exec\nmatch.subject={subject}\n{ALLOW_ALL}");
+        ruled(&home, &rules, &[]).call("exec", json!({"argv": ["echo", "a #b"]})).assert_tool_error("denied by rule");
+    }
 }

@@ -49,6 +49,9 @@ fn a_mistake_stops_the_start_and_says_where_it_is() {
     for (text, cause) in [
         ("\n[program mcp-fs]\ncall-wait = 5", "global.ini:3: unknown setting call-wait; did you mean call_wait?"),
         ("call_wait = soon", "global.ini:1: call_wait: give a whole number from 1 to"),
+        ("call_wait = 40 ; seconds", "(a trailing comment would be part of the value"),
+        ("[instance default]\nhosts = a.example # tunnel", "global.ini:2: hosts: a trailing comment"),
+        ("[instance default]\ntodo_path = \"a b.yaml\"", "global.ini:2: todo_path: quotes would be part"),
         ("audit = perhaps", "global.ini:1: audit: give true or false"),
         ("hide.env = **/.env", "global.ini:1: hide.env: it has no effect here"),
         ("[programme mcp-fs]", "global.ini:1: unknown section"),
