@@ -6,6 +6,7 @@ mod dirs;
 #[cfg(test)]
 mod fuzz;
 pub mod ini;
+pub(crate) mod json;
 pub mod keys;
 pub mod manual;
 pub mod options;

@@ -27,7 +27,8 @@ pub fn read(file: &Path) -> Result<String> {
     }
 }
 
-fn read_opened(opened: &File, file: &Path) -> Result<String> {
+/// The text of `opened`. `file` is for messages.
+pub(crate) fn read_opened(opened: &File, file: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).context(|| format!("cannot read {}", file.display()))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {

@@ -8,7 +8,7 @@ mod schema;
 
 use std::collections::BTreeMap;
 use std::fs::OpenOptions;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -20,14 +20,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::config::Dirs;
+use crate::config::{Dirs, store};
 use crate::error::{Context, Result};
 use crate::sys::clock;
 use crate::text::{escape, hex};
 
 const VERSION: u32 = 1;
 const MAX_TOOLS: usize = 1000;
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// The two files of a prefix.
 #[derive(Debug, Clone)]
@@ -75,11 +74,7 @@ fn read_trusted(file: &Path) -> Result<Option<String>> {
             "{file} (owner {owner}, mode {mode:04o}) must be a regular file of yours that only you can write; chmod go-w it"
         );
     }
-    if facts.len() > MAX_FILE_BYTES {
-        bail!("{} is larger than {} MiB", file.display(), MAX_FILE_BYTES >> 20);
-    }
-    let mut text = String::new();
-    opened.take(MAX_FILE_BYTES).read_to_string(&mut text).context(failed)?;
+    let text = store::read_opened(&opened, file)?;
     Ok(Some(text.trim_start_matches('\u{FEFF}').into()))
 }
 

@@ -6,10 +6,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value, json};
 
 use super::Manifest;
+use crate::config::json::{Document, Extra};
 use crate::error::{Context, Result};
 use crate::text::escape;
 
@@ -82,18 +84,27 @@ impl Rule {
     }
 }
 
+fn read<T: DeserializeOwned>(document: &Document, file: &Path) -> Result<T> {
+    serde_json::from_str(document.unambiguous()?.unwrap_or("{}")).context(|| file.display())
+}
+
 /// The rules that give a class.
 pub(super) fn parse(text: &str, file: &Path) -> Result<BTreeMap<String, Rule>> {
-    let mut rules: BTreeMap<String, Rule> = serde_json::from_str(text).context(|| file.display())?;
+    let mut rules: BTreeMap<String, Rule> = read(&Document::parse(text, file)?, file)?;
     rules.retain(|_, rule| rule.side_effect != Class::Unclassified);
     Ok(rules)
 }
 
 /// The rules in `text`, with a blank for each pinned tool that has none, and no blank for another.
+/// A text with comments is only added to.
 pub fn template(text: &str, file: &Path, manifest: &Manifest) -> Result<String> {
-    let json = Some(text.trim_start_matches('\u{FEFF}').trim()).filter(|json| !json.is_empty()).unwrap_or("{}");
-    let old: Map<String, Value> = serde_json::from_str(json).context(|| file.display())?;
+    let document = Document::parse(text, file)?;
+    let old: Map<String, Value> = read(&document, file)?;
     let (blank, mut rules) = (json!({"side_effect": ""}), old.clone());
+    if document.extras().any(|(extra, _)| extra == Extra::Comment) {
+        let mut missing = manifest.tools.keys().filter(|name| !old.contains_key(*name));
+        return missing.try_fold(text.to_owned(), |text, name| Document::parse(&text, file)?.with(&[name], &blank));
+    }
     rules.retain(|name, rule| *rule != blank || manifest.tools.contains_key(name));
     for name in manifest.tools.keys() {
         rules.entry(name).or_insert_with(|| blank.clone());
@@ -125,6 +136,21 @@ fn parse_duration(mut text: &str) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn comments_are_read_and_outlast_another_pin() {
+        let (file, text) = (Path::new("f"), "\u{FEFF}{\r\n // Safe.\r\n \"a\": {\"side_effect\": \"read_only\"},\r\n}");
+        let manifest = Manifest::of("s", &[json!({"name": "a"}), json!({"name": "b"})]).unwrap();
+        let new = template(text, file, &manifest).unwrap();
+        assert!(new.starts_with(text.trim_end_matches('}')) && new.contains("\"b\""), "{new}");
+        assert_eq!(parse(&new, file).unwrap().keys().collect::<Vec<_>>(), ["a"]);
+    }
+
+    #[test]
+    fn a_second_rule_for_a_tool_does_not_replace_the_first() {
+        let text = r#"{"a": {"side_effect": "destructive"}, "a": {"side_effect": "read_only"}}"#;
+        assert!(parse(text, Path::new("f")).unwrap_err().message().contains("given twice"));
+    }
 
     #[test]
     fn times_are_read_as_go_writes_them() {

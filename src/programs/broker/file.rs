@@ -13,6 +13,7 @@ use serde_json::Value;
 use crate::client::http;
 use crate::client::stdio::Launch;
 use crate::client::target::{self, Place, Surroundings, Target};
+use crate::config::json::Document;
 use crate::config::variables::expand;
 use crate::error::{Context, Result};
 use crate::server::reverse::is_alias;
@@ -20,6 +21,9 @@ use crate::text::escape;
 
 /// Holds the files of the brokers above this one, one to a line.
 pub const ANCESTORS_VARIABLE: &str = "PERL_ANYEVENT_MCP_MULTIBROKER_FILES";
+
+/// The members that are read, as they must be spelt.
+const MEMBERS: &str = "command args env cwd url httpUrl serverUrl headers type options includeTools excludeTools disabledTools disabled enabled";
 
 /// One server. Clients add members of their own, which are passed over.
 #[derive(Deserialize)]
@@ -48,8 +52,9 @@ struct Entry {
 
 /// The entries that are switched on, as written, by prefix.
 pub fn entries(text: &str, file: &Path) -> Result<BTreeMap<String, Value>> {
-    let mut whole: Value = serde_json::from_str(text.trim_start_matches('\u{FEFF}'))
-        .context(|| format!("{} is missing, empty or not plain JSON, which has no comments", file.display()))?;
+    let document = Document::parse(text, file)?;
+    let json = document.unambiguous()?.ok_or_else(|| error!("{} is missing or empty", file.display()))?;
+    let mut whole: Value = serde_json::from_str(json).context(|| file.display())?;
     let member = ["mcpServers", "servers"].into_iter().find(|member| whole[member].is_object());
     let Some(Value::Object(servers)) = member.map(|member| whole[member].take()) else {
         bail!("{} has no object named mcpServers", file.display());
@@ -69,7 +74,7 @@ pub fn entries(text: &str, file: &Path) -> Result<BTreeMap<String, Value>> {
 
 /// The child that an entry describes.
 pub fn target(prefix: &str, entry: &Value, file: &Path, surroundings: &Surroundings) -> Result<Target> {
-    entry.as_object().into_iter().flatten().try_for_each(|(member, _)| check_member(member))?;
+    entry.as_object().into_iter().flatten().try_for_each(|(member, value)| check_member(member, value))?;
     // The parser's own message would repeat a value, which may be a secret.
     let entry = Entry::deserialize(entry)
         .map_err(|_| error!("a member has the wrong type; args and options are arrays of strings"))?;
@@ -104,10 +109,16 @@ pub fn target(prefix: &str, entry: &Value, file: &Path, surroundings: &Surroundi
 }
 
 /// A restriction in the wrong place must not pass for a member of some other client.
-fn check_member(member: &str) -> Result<()> {
+fn check_member(member: &str, value: &Value) -> Result<()> {
     let letters = member.to_ascii_lowercase().replace(['-', '_'], "");
-    let is_misplaced = ["option", "options", "guard", "sandbox", "allowtools", "denytools"].contains(&letters.as_str());
-    if is_misplaced && member != "options" {
+    if let Some(meant) = MEMBERS.split(' ').find(|known| known.eq_ignore_ascii_case(&letters) && *known != member) {
+        bail!("{member} would have no effect; write {meant}");
+    }
+    if matches!(member, "disabled" | "enabled") && !value.is_boolean() && !value.is_null() {
+        bail!("{member} takes true or false, without quotes");
+    }
+    let is_misplaced = ["option", "guard", "sandbox", "allowtools", "denytools"].contains(&letters.as_str());
+    if is_misplaced {
         bail!("{member} would have no effect; write child options as in \"options\": [\"--guard\"]");
     }
     Ok(())
@@ -119,7 +130,8 @@ fn launch(command: &str, entry: &Entry, file: &Path, surroundings: &Surroundings
     let variable = |(name, value): (&String, &Value)| {
         Ok((name.clone(), value.as_str().map_or_else(|| Ok(value.to_string()), expand)?))
     };
-    let mut environment: Vec<_> = entry.env.iter().map(variable).collect::<Result<_>>()?;
+    let mut environment: Vec<_> =
+        entry.env.iter().filter(|(_, value)| !value.is_null()).map(variable).collect::<Result<_>>()?;
     let ancestors = format!(
         "{}{}\n",
         env::var(ANCESTORS_VARIABLE).unwrap_or_default(),

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::json::{self, Extra};
 use super::{host, toml};
 use crate::ask::Mode;
+use crate::config::json::{self, Extra};
 use crate::error::Result;
 use crate::text::{escape, names};
 

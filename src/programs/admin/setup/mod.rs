@@ -7,7 +7,6 @@ mod entry;
 #[cfg(test)]
 mod fuzz;
 pub(super) mod host;
-mod json;
 mod rules;
 mod toml;
 pub(super) mod toolchains;

@@ -4,7 +4,7 @@
 //!
 //! Invariant: an edit replaces one value or inserts one member; every other byte stays, and every comment.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Display};
 use std::ops::Range;
 use std::path::Path;
@@ -71,6 +71,30 @@ impl<'a> Document<'a> {
         let first = |kind| self.extras.iter().find(|(extra, _)| *extra == kind);
         let kinds = [Extra::ByteOrderMark, Extra::Comment, Extra::TrailingComma];
         kinds.into_iter().filter_map(first).map(|(extra, span)| (*extra, self.line_of(span.start)))
+    }
+
+    /// The text as plain JSON, with every value in its line and column. Nothing if it holds no value.
+    ///
+    /// Fails if an object has two members of one name, since a parser would drop the first in silence.
+    pub fn unambiguous(&self) -> Result<Option<&str>> {
+        let (bytes, mut objects, mut at) = (self.plain.as_bytes(), Vec::new(), 0);
+        while let Some(&byte) = bytes.get(at) {
+            let end = if byte == b'"' { end_of_string(bytes, at + 1) } else { at + 1 };
+            match byte {
+                b'{' => objects.push(HashSet::new()),
+                b'}' => drop(objects.pop()),
+                b'"' if bytes[end..].trim_ascii_start().starts_with(b":") => {
+                    let name = &self.plain[at..end];
+                    if objects.last_mut().is_some_and(|names| !names.insert(name)) {
+                        let name = escape::shortened(name, 80);
+                        return Err(self.invalid(at, &format!("{name} is given twice; remove or rename one")));
+                    }
+                }
+                _ => {}
+            }
+            at = end;
+        }
+        Ok((!self.is_empty()).then_some(&self.plain))
     }
 
     /// The value at `path`, or null.
@@ -262,6 +286,13 @@ mod tests {
         let old = Document::parse("{\n \"a\": [\n  1, // b\n  /* c */ 2,\n ]\n}", Path::new("f")).unwrap();
         assert_eq!(old.with(&["a"], &json!([3])).unwrap(), "{\n \"a\": [\n  // b\n  /* c */\n  3\n ]\n}");
         assert_eq!(old.with(&["a"], &json!({})).unwrap(), "{\n \"a\": // b\n  /* c */\n  {}\n}");
+    }
+
+    #[test]
+    fn a_name_may_recur_only_in_another_object() {
+        let check = |text| Document::parse(text, Path::new("f"))?.unambiguous().map(drop);
+        assert_eq!(check(r#"{"a": {"a": "a", "b": "}"}, "b": [{"a": 1}, {"a": 2}] /* "a": */}"#), Ok(()));
+        assert!(check("{\"a\": {},\n\"a\" : 1}").unwrap_err().message().starts_with("f:2: \"a\" is given twice"));
     }
 
     #[test]
