@@ -2,6 +2,7 @@
 
 mod children;
 mod global;
+mod links;
 mod logging;
 mod reference;
 mod workdirs;
