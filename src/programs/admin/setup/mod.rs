@@ -4,8 +4,6 @@
 
 pub(super) mod clients;
 mod entry;
-#[cfg(test)]
-mod fuzz;
 pub(super) mod host;
 mod rules;
 mod toml;

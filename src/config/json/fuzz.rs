@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::json::Document;
+use super::Document;
 use crate::fuzz::fuzz_text;
 
 const FILES: [&str; 4] = [
@@ -19,6 +19,9 @@ fn an_edit_is_refused_or_changes_one_member() {
     let (file, entry) = (Path::new("f"), json!({"a": ["b"]}));
     fuzz_text(&FILES, |text| {
         let Ok(old) = Document::parse(text, file) else { return false };
+        if let Err(fault) = old.unambiguous() {
+            assert!(fault.message().contains("given twice"), "{fault}");
+        }
         let (Ok(mut expected), Ok(edited)) = (old.get(&[]), old.with(&["s", "n"], &entry)) else { return false };
         expected["s"]["n"] = entry.clone();
         let new = Document::parse(&edited, file).unwrap_or_else(|fault| panic!("{fault} in {edited:?}"));

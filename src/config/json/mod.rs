@@ -4,6 +4,9 @@
 //!
 //! Invariant: an edit replaces one value or inserts one member; every other byte stays, and every comment.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Display};
 use std::ops::Range;
