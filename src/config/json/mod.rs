@@ -142,7 +142,7 @@ impl<'a> Document<'a> {
             self.extras.iter().any(|it| it.0 == Extra::TrailingComma && (after_values..close).contains(&it.1.start));
         let (before, after) = (if is_empty || has_comma { "" } else { "," }, if has_comma { "," } else { "" });
         let (key, outer) = (Value::from(key), self.indent_at(object.start));
-        let is_one_line = !text[object.clone()].contains('\n');
+        let is_one_line = !text[object.clone()].contains(['\r', '\n']);
         let member = if is_one_line && !is_empty {
             format!(" {key}: {value}{after}")
         } else {
@@ -269,6 +269,7 @@ mod tests {
     fn a_new_member_follows_the_style_of_its_neighbours() {
         for (old, new) in [
             ("", "{\n  \"s\": {\n    \"n\": 1\n  }\n}\n"),
+            ("{\"s\":{\"a\":2 // b\r}}", "{\"s\":{\"a\":2, // b\n  \"n\": 1\r}}"),
             ("// only", "// only\n{\n  \"s\": {\n    \"n\": 1\n  }\n}\n"),
             ("{\n\t\"s\": {}\n}", "{\n\t\"s\": {\n\t\t\"n\": 1\n\t}\n}"),
             (r#"{"s":{"a":"//,}"}}"#, r#"{"s":{"a":"//,}", "n": 1}}"#),
