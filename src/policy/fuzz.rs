@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::vocabulary::Hosts;
 use super::{Decision, Matcher, Rule, RuleText, Vocabulary};
-use crate::fuzz::fuzz_text;
+use crate::fuzz::{fuzz_text, fuzz_times};
 
 const FILES: [&str; 5] = [
     "[rule]\ndecision = allow\naction = exec\nmatch.workdir = /a/../b/\nsandbox-grants = workdir-read, network:*.a.test:80\n",
@@ -17,7 +17,8 @@ const PROFILES: [&str; 7] = ["fs-a", "http-a", "imap-a", "vim-a", "webbrowser-a"
 
 #[test]
 fn a_rule_file_is_read_or_refused_with_its_line() {
-    fuzz_text(&FILES, |text| {
+    fuzz_times(200, &FILES, |bytes| {
+        let text = &String::from_utf8_lossy(bytes);
         let is_read = |profile| {
             let file = Path::new(profile);
             match Rule::parse_all(text, file, Vocabulary::of_file(file)) {
@@ -36,7 +37,8 @@ fn a_rule_file_is_read_or_refused_with_its_line() {
 
 #[test]
 fn a_rule_saved_for_a_value_fits_that_value_alone() {
-    fuzz_text(&["ann", "^a.* ; b", "\"a\" #é", "C:\\x{20}\\E|b"], |value| {
+    fuzz_times(500, &["ann", "^a.* ; b", "\"a\" #é", "C:\\x{20}\\E|b"], |bytes| {
+        let value = &*String::from_utf8_lossy(bytes);
         let (mut rule, matcher, file) =
             (RuleText::new(Decision::Deny, "read"), Matcher::exactly(value), Path::new("fs-a"));
         rule.set("match.user", &matcher);

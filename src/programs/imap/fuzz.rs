@@ -5,7 +5,7 @@ use std::io::BufReader;
 use super::filter::Filter;
 use super::mime::{Headers, Part, Transfer, envelope};
 use super::wire::{Item, Reader, Response, uids, utf7};
-use crate::fuzz::{Trickle, fuzz, fuzz_text};
+use crate::fuzz::{Trickle, fuzz, fuzz_text, fuzz_times};
 
 const FILTERS: [&str; 3] = [
     r#"{"from":"a \"b\" \\","subject":"é\r\n","since":"2024-02-29","larger":5,"seen":false}"#,
@@ -62,7 +62,7 @@ fn interpret(item: &Item, depth: usize) {
 
 #[test]
 fn responses_read_alike_however_they_are_cut_and_any_shape_can_be_interpreted() {
-    fuzz(&RESPONSES, |input| {
+    fuzz_times(1000, &RESPONSES, |input| {
         let whole = responses(input, usize::MAX);
         assert_eq!(whole, responses(input, 3));
         for response in &whole.0 {
