@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::tests::{STYLES, fields};
-use super::{Item, List, Priority};
+use super::{Item, List, Priority, folded};
 use crate::fuzz::fuzz_times;
 
 /// Every item but the one with this ID.
 fn others(list: &List, id: &str) -> Vec<Value> {
-    list.items.iter().filter(|item| !item.id().eq_ignore_ascii_case(id)).map(Item::shown).collect()
+    list.items.iter().filter(|item| folded(&item.id()) != id).map(Item::shown).collect()
 }
 
 #[test]
