@@ -129,16 +129,23 @@ fn job(it: &mut Errand) -> Outcome {
     Ok(())
 }
 
-/// Most to-dos are deleted again, so that the file stays small.
+/// Under load each to-do is deleted again, since a growing file would pass for a leak.
 fn todo(it: &mut Errand) -> Outcome {
-    it.write(Book::Todos, "context.todo_create", json!({"id": it.mark, "section": "app", "title": "Last"}))?;
-    assert_eq!(it.object("context.todo_get", json!({"id": it.mark}))?["id"], it.mark);
-    if !it.caller.is_fickle {
-        return Ok(());
+    let id = json!({"id": it.mark});
+    let created = it.write(Book::Todos, "context.todo_create", json!({"id": it.mark, "section": "app", "title": "A"}));
+    let read = created.and_then(|_| it.object("context.todo_get", id.clone()));
+    match &read {
+        Ok(item) => assert_eq!(item["id"], it.mark),
+        Err(Setback::Failed(cause)) => assert_lacks(cause, "no to-do"),
+        Err(Setback::Cancelled) => {}
     }
-    let deleted = it.caller.call("context.todo_delete", json!({"id": it.mark}));
-    it.office.ledger.expect(Book::Todos, &it.mark, if deleted.is_ok() { NEVER } else { PERHAPS });
-    deleted.map(drop)
+    if std::mem::take(&mut it.caller.is_fickle) {
+        let deleted = it.caller.call("context.todo_delete", id);
+        it.caller.is_fickle = true;
+        it.office.ledger.expect(Book::Todos, &it.mark, if deleted.is_ok() { NEVER } else { PERHAPS });
+        return read.and(deleted).map(drop);
+    }
+    read.map(drop)
 }
 
 fn log(it: &mut Errand) -> Outcome {
