@@ -119,6 +119,6 @@ pub struct Trickle<'a>(pub &'a [u8], pub usize);
 
 impl Read for Trickle<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        (&mut self.0).take(self.1 as u64).read(buffer)
+        Read::take(&mut self.0, self.1 as u64).read(buffer)
     }
 }
