@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use crate::support::{Entry, Home, Run, SYSTEM_PATH, assert_contains, programs, repository};
@@ -11,6 +12,8 @@ pub const BUILD_LIMIT: Duration = Duration::from_secs(30 * 60);
 
 #[track_caller]
 pub fn make(arguments: &[&str]) {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let mut make = Command::new("make");
     // Options of a make that runs these tests would reach this one.
     make.args(arguments).current_dir(repository()).env_remove("MAKEFLAGS");
