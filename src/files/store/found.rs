@@ -127,7 +127,8 @@ impl Store {
             list_files(&plan, &caller.workdir.resolved).remove("left_out").filter(|_| cursor.0 + cursor.1 == 0);
         let heading = left_out.map(|lines| format!("[left out: {lines}]\n")).unwrap_or_default();
         let (permit, budget) = (reading(caller.permit), budget.reserve(2 * heading.len()));
-        let loans = Loans { log: None, files: Some(&|number| staged_file(staging, &plan, number)) };
+        let file = |number| staged_file(staging, &plan, number);
+        let loans = Loans { log: None, files: Some(&file) };
         let operation = Operation::StagedDiff(StagedDiff(plan.clone(), cursor));
         let reply = self.workers.run_with(&Caller { permit: &permit, ..*caller }, &operation, &loans, budget)??;
         Ok(heading + &text_of(reply))

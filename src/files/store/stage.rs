@@ -130,7 +130,8 @@ impl Staging {
         self.meta.bytes = upper.iter().map(size).fold(0, u64::saturating_add);
         let paths: Vec<_> = upper.iter().map(|staged| staged.path.clone()).collect();
         let survey = Operation::Survey(Survey { upper, known, started: [self.meta.first_started, started] });
-        let loans = Loans { log: None, files: Some(&|number| self.file(paths.get(number).map(|path| &**path))) };
+        let file = |number: usize| self.file(paths.get(number).map(|path| &**path));
+        let loans = Loans { log: None, files: Some(&file) };
         let permit = reading(caller.permit);
         let reply =
             workers.run_with(&Caller { permit: &permit, ..*caller }, &survey, &loans, Budget::of_result(0))??;

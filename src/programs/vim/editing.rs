@@ -60,7 +60,8 @@ tool! {
 impl Run<Vim> for Save {
     fn run(self, vim: &Vim, call: &Call) -> Result<Output> {
         let (editor, buffer) = (Editor::named(&self.target, vim, call)?, self.buffer.0);
-        let about = About::Buffers(&[buffer]);
+        let buffers = [buffer];
+        let about = About::Buffers(&buffers);
         let (leave, view) = editor.allow_file("save", &format!("save buffer {buffer}"), about)?;
         Ok(Output::object(&leave.editor.work(about, &view, "update", json!([buffer, self.expected_changedtick.0]))?))
     }

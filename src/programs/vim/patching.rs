@@ -61,7 +61,8 @@ impl Run<Vim> for ApplyDiff {
         let mut request = editor.request("write", &format!("apply a diff to buffer {buffer}"));
         let shown = format!("Editor: {}\nBuffer: {buffer}\n\n{}", self.target, self.diff);
         request.details.push(("View patch".into(), shown));
-        let (leave, about) = (editor.authorize(request)?, About::Buffers(&[buffer]));
+        let (leave, buffers) = (editor.authorize(request)?, [buffer]);
+        let about = About::Buffers(&buffers);
         if let Some((diff, offsets)) = standard {
             return Ok(Output::object(&leave.work(about, "apply_patch", json!([buffer, diff, offsets, tick]))?));
         }
