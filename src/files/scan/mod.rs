@@ -15,6 +15,7 @@ use crate::error::Result;
 use crate::protocol::Output;
 use crate::sys::clock;
 use crate::text::diff::lines;
+use crate::text::utf16;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::stat::FileStat;
@@ -108,10 +109,8 @@ fn whole(scope: &Scope, path: &Location) -> Result<Option<Loaded>> {
 
 /// UTF-8, UTF-16 with its mark, or else Latin-1.
 fn decode(bytes: Vec<u8>) -> String {
-    if lines::is_utf16(&bytes) {
-        let unit = if bytes[0] == 0xFF { u16::from_le_bytes } else { u16::from_be_bytes };
-        let units = bytes[2..].chunks_exact(2).map(|pair| unit([pair[0], pair[1]]));
-        return char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect();
+    if let Some(text) = utf16::decode(&bytes) {
+        return text;
     }
     if bytes.contains(&0) {
         return String::new();
