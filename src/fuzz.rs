@@ -5,6 +5,8 @@
 use std::io::{self, Read};
 use std::{env, thread};
 
+use proptest::test_runner::{Config, RngSeed};
+
 /// Pieces that have a meaning in some syntax, or that careless code trips over. `|` separates them.
 const PIECES: &str = "\n|\r\n|\r|\0| |\t|\"|'|\\|/|*|[|]|{|}|(|)|,|:|;|=|#|-|+|.|^|$|%|&|@|?|é|İ|\u{FEFF}|\u{2028}|\
     \u{A0}|\u{1F4EC}|\\ud800|null|NIL|0|-1|255|65536|2147483648|4294967295|18446744073709551615|1e999";
@@ -19,6 +21,11 @@ pub fn number_in(variable: &str) -> Option<u64> {
 /// What all random choices start from.
 pub fn seed() -> u64 {
     number_in("ANYEVENT_MCP_SEED").unwrap_or(1)
+}
+
+/// The same for a property test with this many cases.
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(seed()), failure_persistence: None, ..Config::default() }
 }
 
 /// The generator SplitMix64.

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use proptest::test_runner::{Config, RngSeed};
 
 use super::vocabulary::FS;
 use super::*;
@@ -72,7 +71,7 @@ fn judge(text: &str, automatic: &[AutoRule], request: &Request) -> Verdict {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::fuzz::seeded(256))]
 
     #[test]
     fn the_first_rule_that_applies_decides(models in models(), request in requests()) {

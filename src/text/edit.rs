@@ -190,7 +190,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::text::diff::seeded())]
+        #![proptest_config(crate::fuzz::seeded(500))]
 
         #[test]
         fn an_edit_is_plain_replacement_in_either_ending(

@@ -137,7 +137,7 @@ fn utf16_is_read_edited_and_patched_as_text_and_stays_utf16() {
 
         home.write("project/wide", saved(&"€".repeat(100_000)));
         let cut = fs.call("read-lines", json!({"path": "wide"}));
-        assert!(cut.texts()[2].contains(&format!("offset {},", saved(cut.texts()[1].as_ref()).len())));
+        assert!(cut.texts()[2].contains(&format!("offset {},", saved(cut.texts()[1]).len())));
     }
 }
 

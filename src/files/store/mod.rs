@@ -97,7 +97,9 @@ impl Store {
                     Ok(None) => "The files are unchanged; try again.".into(),
                     Err(error) => format!("The change may be half made ({error}); `changes` completes or reverts it."),
                 };
-                reply.and_then(|reply| reply).map_err(|error| error!("{error}. {state}"))
+                reply
+                    .and_then(|reply| reply)
+                    .map_err(|error| error!("{}. {state}", error.message().trim_end_matches('.')))
             }
         }
     }

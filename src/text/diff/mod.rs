@@ -70,13 +70,6 @@ fn shared_margins(old: &[u8], new: &[u8]) -> (usize, usize) {
     (head, last_context.map_or(0, |at| same_end - at - 1))
 }
 
-/// The same cases on every run.
-#[cfg(test)]
-pub(super) fn seeded() -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

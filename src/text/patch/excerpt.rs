@@ -66,12 +66,9 @@ impl<'a> Patch<'a> {
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     proptest! {
-        #![proptest_config(Config {
-            rng_seed: RngSeed::Fixed(1), cases: 2000, failure_persistence: None, ..Config::default()
-        })]
+        #![proptest_config(crate::fuzz::seeded(2000))]
 
         #[test]
         fn excerpts_give_what_the_whole_text_gives(

@@ -92,7 +92,7 @@ fn versions() -> impl Strategy<Value = (String, String)> {
 }
 
 proptest! {
-    #![proptest_config(crate::text::diff::seeded())]
+    #![proptest_config(crate::fuzz::seeded(500))]
 
     #[test]
     fn a_diff_turns_its_old_file_into_the_new(

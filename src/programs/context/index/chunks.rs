@@ -205,7 +205,6 @@ fn is_definition(line: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -229,9 +228,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config {
-            cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default()
-        })]
+        #![proptest_config(crate::fuzz::seeded(64))]
 
         #[test]
         fn nothing_but_blanks_is_lost_and_lines_are_true(

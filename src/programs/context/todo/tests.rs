@@ -1,7 +1,6 @@
 //! Edits of every style in which a person may have written the file.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::{Fields, List, Priority};
@@ -92,9 +91,7 @@ fn any_value() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        cases: 300, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default()
-    })]
+    #![proptest_config(crate::fuzz::seeded(300))]
 
     #[test]
     fn any_text_is_kept_as_it_is_and_no_comment_is_lost(

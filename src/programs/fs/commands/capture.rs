@@ -169,7 +169,6 @@ pub fn show([out, err]: [Text; 2], budget: Budget, max_lines: usize, is_per_stre
 mod tests {
     use super::*;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     fn shown(out: &str, err: &str, budget: Budget, max_lines: usize, is_per_stream: bool) -> [Shown; 2] {
         let capture = |text: &str| {
@@ -202,9 +201,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
-        })]
+        #![proptest_config(crate::fuzz::seeded(256))]
 
         #[test]
         fn what_is_shown_is_a_true_start_and_end_within_the_budget(
