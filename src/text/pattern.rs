@@ -68,8 +68,14 @@ impl Pattern {
 fn fixed_start(source: &str) -> String {
     let Ok(Expr::Concat(parts)) = Expr::parse_tree(source).map(|tree| tree.expr) else { return String::new() };
     let [Expr::Assertion(Assertion::StartText), rest @ ..] = &parts[..] else { return String::new() };
-    let plain = |part| if let &Expr::Literal { ref val, casei: false } = part { Some(val.as_str()) } else { None };
-    rest.iter().map_while(plain).collect()
+    let (mut start, mut unread) = (String::new(), Vec::from_iter(rest.iter().rev()));
+    loop {
+        match unread.pop() {
+            Some(Expr::Literal { val, casei: false }) => start += val,
+            Some(Expr::Concat(group)) => unread.extend(group.iter().rev()),
+            _ => return start,
+        }
+    }
 }
 
 /// Respells what Perl and Rust's engines read differently: `\Q...\E`, `\h`, `\v`, and a backslash before a non-letter.
@@ -137,6 +143,8 @@ mod tests {
         for (source, start, hit) in [
             (r"^/a\.b(?:/|\z)", "/a.b", "/a.b"),
             ("^ab?c", "a", "ac"),
+            ("^(?:ab(?:c|d))e", "ab", "abde"),
+            ("^(?:ab)?c", "", "c"),
             ("^ab|c", "", "c"),
             ("^a(?i)b", "a", "aB"),
             ("(?m)^a", "", "b\na"),
