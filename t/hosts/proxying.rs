@@ -27,7 +27,10 @@ fn curl_and_git_reach_the_granted_server_only_by_proxy_or_otherwise() {
         }
         assert_contains(&home.audit().last().unwrap()["notes"].to_string(), &other.grant());
         for script in [format!("curl -sS --noproxy '*' {url}"), format!("git -c http.proxy= clone {url}repo /tmp/c")] {
-            assert_contains(&fs.sh(grants, &script).assert_failed("onnect").notes(), "a program that ignores it");
+            // Once in thousands of runs, the proxy's own port inside has the other server's number, and it refuses.
+            let mut runs = (0..2).map(|_| fs.sh(grants, &script));
+            let direct = runs.find(|ran| !ran.0.to_string().contains("proxy cannot serve")).unwrap();
+            assert_contains(&direct.assert_failed("onnect").notes(), "a program that ignores it");
         }
         assert_contains(&fs.sh(READ, &format!("curl -sS {url}")).notes(), "add network:HOST");
         assert_eq!(other.connections(), 0);
