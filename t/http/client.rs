@@ -35,7 +35,8 @@ fn it_repeats_marked_arguments_in_headers() {
     let home = Home::create();
     let server = Listening::fixture(&home, &[]);
     assert_eq!(call(&home, &server.url(), &["test_header_argument", "region= é\n"]).assert_success().stdout, " é\n");
-    assert_eq!(server.log().matches("test_header_argument").count(), 1, "it ran once");
+    // The log follows the reply.
+    assert_eq!(server.wait_for_log("test_header_argument").matches("test_header_argument").count(), 1, "it ran once");
 }
 
 #[test]
