@@ -215,7 +215,7 @@ impl Program {
             },
         };
         outcome.unwrap_or_else(|error| {
-            writeln!(io::stderr(), "{}: {error}", self.name).ok();
+            remark!("{}: {error}", self.name);
             ExitCode::from(failure)
         })
     }

@@ -9,7 +9,7 @@ mod process;
 mod router;
 mod socket;
 
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -37,8 +37,7 @@ pub trait Observer: Send + Sync {
 
     /// A line of its error output, or a remark about it. The text is escaped.
     fn remarked(&self, text: &str) {
-        // A panic over a closed pipe would end the thread that reads the replies.
-        writeln!(io::stderr(), "{text}").ok();
+        remark!("{text}");
     }
 
     /// It is gone, for this reason.

@@ -3,7 +3,7 @@
 //! Invariant: a request that is not this attempt's redirect changes nothing, and no page repeats what was sent.
 
 use std::collections::VecDeque;
-use std::io::{self, Write};
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
@@ -166,5 +166,5 @@ fn browse(url: &Url) {
 }
 
 fn say(text: &str) {
-    writeln!(io::stderr(), "{text}").ok();
+    remark!("{text}");
 }
