@@ -66,13 +66,7 @@ fn what_has_been_hidden_since_is_neither_listed_nor_shown_nor_changed() {
 #[test]
 fn a_change_is_known_only_to_its_user() {
     let home = sample();
-    home.run("anyevent-mcp", &["init"]).assert_success();
-    home.run("anyevent-mcp", &["create-user", "alice"]).assert_success();
-    let mut server = Listening::start(&mut home.command("mcp-fs", &["--bind", ":0", "--auto-allow", "*", "project"]));
-    let [alice, other] = ["alice", "default"].map(|user| {
-        let url = home.run("mcp-fs", &[&format!("--print-url={user}")]).assert_success().stdout.clone();
-        format!("/{}/", url.trim().split('/').nth(3).unwrap())
-    });
+    let (mut server, [alice, other]) = Listening::fs_for_two_users(&home);
     server.path = alice.clone();
     let mut made = vec![(id_of(&server.call("file-write", json!({"path": "a", "text": "new"})).object()), "undo")];
     let staging = json!({"argv": ["touch", "b"], "stage": true});

@@ -128,13 +128,7 @@ fn only_so_many_ended_jobs_are_remembered_and_an_unread_one_longest() {
 #[test]
 fn a_job_is_known_only_to_its_user() {
     let home = Home::create();
-    home.run("anyevent-mcp", &["init"]).assert_success();
-    home.run("anyevent-mcp", &["create-user", "alice"]).assert_success();
-    let mut server = Listening::start(&mut home.command("mcp-fs", &["--bind", ":0", "--auto-allow", "*", "project"]));
-    let [alice, other] = ["alice", "default"].map(|user| {
-        let url = home.run("mcp-fs", &[&format!("--print-url={user}")]).assert_success().stdout.clone();
-        format!("/{}/", url.trim().split('/').nth(3).unwrap())
-    });
+    let (mut server, [alice, other]) = Listening::fs_for_two_users(&home);
     server.path = alice.clone();
     let id = Job::of(server.call("exec", json!({"argv": ["cat"], "interactive": true, "wait": 0})).object()).id;
 

@@ -52,6 +52,19 @@ impl Listening {
         Self::start(command.args(options).args(["--auto-allow", "*"]).arg(home.path("project")))
     }
 
+    /// The same for two managed users, with the path of each.
+    #[track_caller]
+    pub fn fs_for_two_users(home: &Home) -> (Self, [String; 2]) {
+        home.run("anyevent-mcp", &["init"]).assert_success();
+        home.run("anyevent-mcp", &["create-user", "alice"]).assert_success();
+        let server = Self::start(&mut home.command("mcp-fs", &["--bind", ":0", "--auto-allow", "*", "project"]));
+        let paths = ["alice", "default"].map(|user| {
+            let url = home.run("mcp-fs", &[&format!("--print-url={user}")]).assert_success().stdout.clone();
+            format!("/{}/", url.trim().split('/').nth(3).unwrap())
+        });
+        (server, paths)
+    }
+
     /// The conformance suite's fixture, for whoever has [`TOKEN`].
     #[track_caller]
     pub fn fixture(home: &Home, options: &[&str]) -> Self {
