@@ -21,6 +21,7 @@ mod http;
 mod imap;
 mod install;
 mod jobs;
+mod manual;
 mod oauth;
 mod protocol;
 mod remote;

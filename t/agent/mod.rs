@@ -5,5 +5,5 @@ mod endpoint;
 mod interruptions;
 mod ollama;
 mod pauses;
-mod rig;
+pub mod rig;
 mod steps;

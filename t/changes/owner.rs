@@ -1,7 +1,7 @@
 //! `anyevent-mcp changes`, `undo` and `discard`, and the examples of the manual.
 
 use super::{id_of, need_overlays, sample, stage, state, write};
-use crate::support::{Home, Value, assert_contains, assert_lacks, json, repository};
+use crate::support::{Example, Home, Value, assert_contains, assert_lacks, json};
 
 #[track_caller]
 fn owner(home: &Home, args: &[&str]) -> String {
@@ -48,22 +48,11 @@ fn the_examples_of_the_manual_work() {
     let home = Home::create();
     home.write("project/notes.txt", "draft\n");
     let (before, mut fs) = (home.snapshot("project"), home.fs());
-    let manual = std::fs::read_to_string(repository().join("docs/changes.md")).unwrap();
-    let (mut ids, mut result, mut calls) = (Vec::<(String, String)>::new(), Value::Null, 0);
-    for line in manual.lines() {
-        let line = ids.iter().fold(line.to_owned(), |line, (shown, real)| line.replace(shown, real));
-        if let Some((tool, arguments)) = line.strip_prefix("    → ").and_then(|call| call.split_once(' ')) {
-            result = fs.call(tool, serde_json::from_str(arguments).unwrap()).assert_ok().result()["structuredContent"]
-                .clone();
-            calls += 1;
-        } else if let Some(shown) = line.strip_prefix("    ← ") {
-            let mut shown: Value = serde_json::from_str(shown).unwrap();
-            ids.push((id_of(&shown), id_of(&result)));
-            shown["change"] = result["change"].clone();
-            shown.as_object().unwrap().iter().for_each(|(name, value)| assert_eq!(&result[name], value, "{line}"));
-        } else if let Some(command) = line.strip_prefix("    $ anyevent-mcp ") {
-            owner(&home, &command.split(' ').collect::<Vec<_>>());
-        }
-    }
-    assert_eq!((calls, home.snapshot("project")), (7, before));
+    Example::at("changes.md#undo").play(&mut fs);
+    assert_eq!(home.snapshot("project"), before);
+    let applied = id_of(&Example::at("changes.md#staged-commands").play(&mut fs)[0]["structuredContent"]);
+    assert_eq!(home.read("project/old/notes.txt"), "draft\n");
+    let output = Example::at("changes.md#the-owners-commands").with("$ ", "").with("b41f7a02", applied).run(&home);
+    assert_contains(&output, "+draft");
+    assert_eq!(home.snapshot("project"), before);
 }

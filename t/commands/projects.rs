@@ -1,16 +1,9 @@
 //! Real projects, changed, built, tested and committed through the tools, with the manual's recipes.
 
 use super::*;
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
-
-/// Saves the settings that the manual gives under `heading`.
-fn follow_recipe(home: &Home, heading: &str) {
-    let manual = fs::read_to_string(repository().join("docs/sandbox.md")).unwrap();
-    let section = manual.split_once(&format!("### {heading}\n\n```ini\n")).unwrap().1;
-    home.settings(section.split_once("```").unwrap().0);
-}
 
 /// Where the person who runs the tests keeps a toolchain.
 fn installed_at(variable: &str, usual: &str) -> PathBuf {
@@ -54,7 +47,7 @@ fn a_rust_project_with_rustup() {
     home.mkdir(".cargo/bin");
     Command::new("cp").arg(proxies.join("rustup")).arg(home.path(".cargo/bin")).run().assert_success();
     ["cargo", "rustc", "rustdoc"].iter().for_each(|name| home.symlink("rustup", format!(".cargo/bin/{name}")));
-    follow_recipe(&home, "Rust with rustup");
+    home.settings(&Example::at("sandbox.md#rust-with-rustup"));
     home.write("project/.gitignore", "target\n");
     home.write("project/Cargo.toml", "[package]\nname = \"sum\"\nedition = \"2021\"\n");
     home.write("project/build.rs", "fn main() { println!(\"cargo::rustc-env=BUILT=yes\"); }\n");
@@ -66,6 +59,8 @@ fn a_rust_project_with_rustup() {
         "adds ... FAILED",
         json!({"path": "src/lib.rs", "edits": [{"old": "a - b", "new": "a + b"}]}),
     );
+    let summary = run(&mut home.fs(), "exec", Example::at("commands.md#exec").json());
+    assert!(summary.output().starts_with("test result: ok. 1 passed"), "{summary:?}");
 }
 
 #[test]
@@ -74,7 +69,7 @@ fn a_node_project_with_nvm() {
     let home = Home::create();
     home.mkdir(".cargo");
     home.symlink(cache_dir().join("node"), ".nvm/versions/node/v24.0.0");
-    follow_recipe(&home, "Node with nvm");
+    home.settings(&Example::at("sandbox.md#node-with-nvm"));
     let manifest = json!({
         "name": "sum", "type": "module", "dependencies": {"numbers": "file:numbers"},
         "scripts": {"build": "node -e \"fs.cpSync('src', 'dist', {recursive: true})\"", "test": "node --test check.js"},
@@ -95,6 +90,11 @@ fn a_node_project_with_nvm() {
     let test = "npm install --offline --install-links --no-audit; npm run build; npm test";
     mend(&home, test, "-1 == 5", json!({"path": "src/sum.js", "edits": [{"old": "a - b", "new": "a + b"}]}));
     assert!(home.exists(home.state_dir().join("caches/npm/_cacache")) && !home.exists(".npm"));
+
+    // The outer namespace leaves npm no network to use.
+    home.sh("rm -r node_modules package-lock.json; printf 'offline=true\\naudit=false\\n' >.npmrc");
+    Example::at("commands.md#--exec-cmd").with("mcp-fs", "bwrap --dev-bind / / --unshare-net mcp-fs").run(&home);
+    assert!(home.exists("project/node_modules/numbers/i.js"));
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn a_virtual_environment_with_pyenv() {
     }
     let home = Home::create();
     home.symlink(&root, ".pyenv");
-    follow_recipe(&home, "Python with pyenv");
+    home.settings(&Example::at("sandbox.md#python-with-pyenv"));
     let ran = home
         .fs()
         .sh(WRITE, "python3 -m venv --without-pip v; v/bin/python -c 'import ssl, sys; print(sys.base_prefix)'");

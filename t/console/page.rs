@@ -44,8 +44,7 @@ fn the_manuals_way_in_works_and_the_page_notices_the_end() {
     need_level_1!();
     need_programs!("chromium", "tmux");
     let (home, chromium) = (Home::create(), Chromium::start());
-    let manual = std::fs::read_to_string(repository().join("docs/console.md")).unwrap();
-    let mut pane = Pane::run(&home, manual.split("```sh\n").nth(1).unwrap().lines().next().unwrap());
+    let mut pane = Pane::run(&home, Example::at("console.md").trim_end());
     let page = chromium.open(&link_on(&mut pane));
     pane.reply("Type the code", &page.text(".needs-code #locked-reason"));
     page.wait_for_text("Nothing is waiting");

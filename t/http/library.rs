@@ -1,6 +1,4 @@
-//! What a server built on the library gets: the examples, run as the tutorial runs them.
-
-use std::fs;
+//! What a server built on the library gets, shown with the programs in `examples/`.
 
 use super::rig::{Certificates, Listening, Post, TOKEN, example};
 use crate::support::*;
@@ -11,12 +9,6 @@ fn guests(home: &Home, options: &[&str]) -> Listening {
 
 fn hello(token: &str) -> String {
     format!("[\"echo\", \"{token}\", \"me\"]\r\n")
-}
-
-#[test]
-fn the_tutorial_shows_the_example_as_it_is() {
-    let read = |file| fs::read_to_string(repository().join(file)).unwrap();
-    assert_contains(&read("docs/library.md"), &read("examples/notes.rs"));
 }
 
 #[test]

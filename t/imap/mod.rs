@@ -15,6 +15,7 @@ mod content;
 pub mod dovecot;
 mod faults;
 mod folders;
+mod manual;
 mod oauth;
 mod permissions;
 mod providers;

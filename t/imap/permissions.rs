@@ -106,21 +106,6 @@ fn a_prompt_shows_whose_messages_would_move_and_saves_a_rule_for_that_route() {
 }
 
 #[test]
-fn the_documented_rules_and_filter_do_what_they_say() {
-    need_dovecot!();
-    let (user, manual) = (User::new(), include_str!("../../docs/mcp-imap.md"));
-    let examples = || manual.lines().filter_map(|line| line.strip_prefix("    "));
-    let rules: Vec<_> = examples().filter(|line| *line == "[rule]" || line.contains(" =")).collect();
-    user.home.rules("imap-default", &rules.join("\n"));
-    let filter: Value = serde_json::from_str(examples().find(|line| line.starts_with('{')).unwrap()).unwrap();
-    let mut server = serve(&user);
-    server.call("messages", json!({"mailbox": "INBOX", "filter": filter})).assert_ok();
-    server.call("append", json!({"mailbox": "Drafts", "text": "x"})).assert_ok();
-    server.call("append", json!({"mailbox": "INBOX", "text": "x"})).assert_tool_error("Permission denied");
-    server.call("messages", json!({"mailbox": "Private/Bank"})).assert_tool_error("Permission denied");
-}
-
-#[test]
 fn a_literal_in_another_spelling_matches_or_makes_the_rule_file_invalid() {
     need_dovecot!();
     let user = User::new();

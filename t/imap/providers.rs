@@ -2,7 +2,7 @@
 
 use crate::support::{Finished, Home, Run, assert_contains, assert_lacks};
 
-const EXAMPLE: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
+pub const EXAMPLE: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 <clientConfig version="1.1">
   <emailProvider id="example.net">
     <domain>example.net</domain><domain>example.org</domain>

@@ -6,17 +6,21 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use crate::support::{Entry, Home, Run, SYSTEM_PATH, assert_contains, programs, repository};
+use crate::support::{Entry, Example, Home, Run, SYSTEM_PATH, assert_contains, programs, repository};
 
 pub const BUILD_LIMIT: Duration = Duration::from_secs(30 * 60);
 
 #[track_caller]
 pub fn make(arguments: &[&str]) {
+    in_checkout(Command::new("make").args(arguments));
+}
+
+#[track_caller]
+fn in_checkout(make: &mut Command) {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
-    let mut make = Command::new("make");
     // Options of a make that runs these tests would reach this one.
-    make.args(arguments).current_dir(repository()).env_remove("MAKEFLAGS");
+    make.current_dir(repository()).env_remove("MAKEFLAGS");
     make.run_within(BUILD_LIMIT, b"").assert_success();
 }
 
@@ -77,6 +81,19 @@ fn make_install_stages_working_programs_and_uninstall_removes_them() {
     make(&[&["install", "CARGO=false"], &places[..]].concat());
     make(&[&["uninstall", "CARGO=false"], &places[..]].concat());
     assert_eq!(files(), foreign);
+}
+
+#[test]
+fn the_readme_leads_from_the_checkout_to_a_server_that_answers() {
+    need_level_1!();
+    need_programs!("make", "bwrap");
+    let home = Home::create();
+    home.mkdir("src/project");
+    let [install, setup, doctor] = Example::at("README.md 2").commands();
+    in_checkout(Command::new("sh").args(["-ec", &install.with("sudo ", "")]).env("PREFIX", home.dir()));
+    setup.run(&home);
+    assert_contains(&home.read(".claude.json"), &home.absolute("bin/mcp-fs"));
+    assert_contains(&doctor.run(&home), "claude-code project: mcp-fs answers");
 }
 
 #[test]

@@ -73,23 +73,3 @@ fn a_joining_command_is_asked_for_the_jobs_hosts_and_gets_no_more() {
     assert_eq!(Ran(join(&mut fs, &open, &[], &format!("curl -sS {}", site.url())).object()).output(), "outside");
     assert_eq!(home.audit().last().unwrap()["grants"], json!(["network"]));
 }
-
-#[test]
-fn the_manuals_example_runs() {
-    need_level_1!();
-    need_programs!("curl", "python3");
-    let manual = std::fs::read_to_string(repository().join("docs/commands.md")).unwrap();
-    let example = manual.split_once("## Jobs").unwrap().1.split("```").nth(1).unwrap();
-    let (home, mut id) = (Home::create(), String::new());
-    home.write("project/index.html", "the page");
-    let mut fs = home.fs();
-    let mut call = |line: &str| {
-        let (tool, arguments) = line.split_once(' ').unwrap();
-        let result = fs.call(tool, arguments.replace("j1a2b3c4d", &id).parse().unwrap()).object();
-        id = result["job"].as_str().map_or(id.clone(), Into::into);
-        result
-    };
-    let results: Vec<_> = example.lines().skip(1).map(&mut call).collect();
-    assert_eq!((&results[0]["running"], &results[1]["stdout"]), (&json!(true), &json!("the page")));
-    assert_eq!(results[2]["running"], false);
-}

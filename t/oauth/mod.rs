@@ -2,5 +2,5 @@
 
 mod conformance;
 mod refreshing;
-mod rig;
+pub mod rig;
 mod signing_in;

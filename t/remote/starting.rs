@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 
 use super::{ALLOW_ALL, Machines, assert_reads};
-use crate::support::{Home, Revision, Run, SYSTEM_PATH, Session, assert_contains, built_program, json, repository};
+use crate::support::{Example, Home, Run, SYSTEM_PATH, assert_contains, built_program, json};
 
 const COPIES: &str = ".local/state/anyevent-mcp/remote";
 const INSTALL: &str = concat!("Install mcp-fs ", env!("CARGO_PKG_VERSION"), " there");
@@ -138,8 +138,7 @@ fn the_example_in_the_manual_works() {
     let Machines { near, far } = &Machines::new();
     let settings = far.sshd().client_settings();
     near.script("bin/ssh", &format!("#!/bin/sh\nPATH={SYSTEM_PATH} exec ssh -F '{}' \"$@\"\n", settings.display()));
-    let manual = fs::read_to_string(repository().join("docs/remote.md")).unwrap();
-    let example = manual.split("```sh\n").nth(1).unwrap().lines().next().unwrap();
-    let mut command = near.command("sh", &["-c", &format!("PATH=$HOME/bin:$PATH; exec {example} --auto-allow '*'")]);
-    assert_reads(&mut Session::open(&mut command, Revision::V2026_07), "alpha\n");
+    near.rules("fs-default", &Example::at("remote.md#rules"));
+    assert_reads(&mut Example::at("remote.md").serve(near), "alpha\n");
+    near.spawn("mcp-fs", &["--stdio", "project"]).call("file-read", json!({"path": "a"})).assert_tool_error("nobody");
 }

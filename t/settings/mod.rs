@@ -1,9 +1,7 @@
 //! global.ini, the common options and the workdirs: each has its effect, and each mistake its message.
 
 mod children;
-mod examples;
 mod global;
-mod links;
 mod logging;
 mod reference;
 mod workdirs;

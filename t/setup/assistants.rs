@@ -3,15 +3,17 @@
 //! None of them starts the server here: Codex's list never does, and the others do only in a folder that their user
 //! has trusted. `entries` has the handshake.
 //!
-//! Invariant: each runs only its command that lists servers, in a scratch home, with no variables but `HOME` and
+//! Invariant: each runs only its commands that list and add servers, in a scratch home, with no variables but `HOME` and
 //! `PATH`, in a network namespace that has only loopback.
 
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use super::setup;
-use crate::support::{Home, Run, SYSTEM_PATH, Value, assert_contains, built_program, cache_dir, json};
+use super::{entry, setup};
+use crate::support::{Example, Home, Run, SYSTEM_PATH, Value, assert_contains, built_program, cache_dir, json};
+
+const CLAUDE: &str = "@anthropic-ai/claude-code/cli-wrapper.cjs";
 
 /// They are large, and slow to start on a busy machine.
 const LIMIT: Duration = Duration::from_secs(120);
@@ -32,10 +34,14 @@ fn package(file: &str) -> PathBuf {
 
 /// What `mcp list` prints, on both streams.
 fn list(home: &Home, script: &str, options: &[&str]) -> (String, String) {
+    run(home, script, &[&["mcp", "list"], options].concat())
+}
+
+fn run(home: &Home, script: &str, args: &[&str]) -> (String, String) {
     let mut command = Command::new("bwrap");
     command.env_clear().env("HOME", home.dir()).env("PATH", SYSTEM_PATH).current_dir(home.path("project"));
     command.args(["--unshare-net", "--unshare-pid", "--die-with-parent", "--dev-bind", "/", "/", "--proc", "/proc"]);
-    command.arg(cache_dir().join("node/bin/node")).arg(package(script)).args(["mcp", "list"]).args(options);
+    command.arg(cache_dir().join("node/bin/node")).arg(package(script)).args(args);
     let finished = command.run_within(LIMIT, b"");
     finished.assert_success();
     (finished.stdout, finished.stderr)
@@ -53,7 +59,17 @@ fn claude_code_lists_our_command() {
     let home = Home::create();
     home.write(".claude.json", "\u{FEFF}{\r\n}\r\n");
     setup(&home, &["claude-code", "project", "--write"]).assert_success();
-    assert_contains(&list(&home, "@anthropic-ai/claude-code/cli-wrapper.cjs", &[]).0, &listed(&home, "auto"));
+    assert_contains(&list(&home, CLAUDE, &[]).0, &listed(&home, "auto"));
+}
+
+#[test]
+fn claude_code_saves_the_manuals_command_for_questions() {
+    need_assistants!();
+    let (home, shown) = (Home::create(), Example::at("mcp-ask-user.md"));
+    run(&home, CLAUDE, &Vec::from_iter(shown.strip_prefix("claude ").unwrap().split_whitespace()));
+    let saved = entry(&home, "claude-code", "ask");
+    let args: Vec<_> = saved["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()).collect();
+    assert_eq!(home.spawn(saved["command"].as_str().unwrap(), &args).tool_names()[0], "ask-user");
 }
 
 #[test]

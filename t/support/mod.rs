@@ -10,6 +10,7 @@ mod clients;
 
 pub mod chromium;
 mod home;
+mod manual;
 mod places;
 mod process;
 mod reply;
@@ -22,6 +23,7 @@ mod wait;
 
 pub use clients::{Client, Report, Visit, clients_installed, conformance, node};
 pub use home::Home;
+pub use manual::{Example, anchor};
 pub use places::{SYSTEM_PATH, built_program, cache_dir, programs, repository, servers};
 pub use process::Process;
 pub use reply::{Reply, assert_contains, assert_lacks};

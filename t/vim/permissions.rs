@@ -1,7 +1,7 @@
 //! Actions, scopes and hidden files.
 
 use super::rig::Rig;
-use crate::support::{Home, Value, assert_contains, assert_lacks, json, repository, wait_for};
+use crate::support::{Example, Home, Value, assert_contains, assert_lacks, json, wait_for};
 
 fn rule(decision: &str, action: &str, scope: &str) -> String {
     format!("[rule]\ndecision = {decision}\naction = {action}\nsandbox-grants =\n{scope}\n")
@@ -82,9 +82,8 @@ fn an_approval_is_for_the_directory_that_its_prompt_shows() {
 fn the_rules_in_the_manual_keep_open_and_save_within_a_project() {
     need_programs!("vim");
     let home = Home::create();
-    let manual = std::fs::read_to_string(repository().join("docs/mcp-vim.md")).unwrap();
-    let rules = manual.split("```ini\n").nth(1).unwrap().split("```").next().unwrap();
-    home.rules("vim-default", &rules.replace("/home/alice/src/project", &home.absolute("project")));
+    let rules = Example::at("mcp-vim.md#permissions").with("/home/alice/src/project", home.absolute("project"));
+    home.rules("vim-default", &rules);
     home.write("project-2/b.txt", "b\n");
     home.symlink("../project-2", "project/link");
     let mut rig = Rig::with(home, "vim", &[]);

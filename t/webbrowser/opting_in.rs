@@ -152,18 +152,16 @@ fn it_works_under_the_broker_as_the_manual_shows() {
     let html = "<label>Name <input value=Ada></label> <button onclick='this.after(` Done`)'>Send</button>";
     let (home, site) = (Home::create(), site(&[("/", "", html)]));
     home.rules("webbrowser-default", "[rule]\ndecision=allow\naction=^\nsandbox-grants=\n");
-    let manual = std::fs::read_to_string(repository().join("docs/mcp-webbrowser.md")).unwrap();
-    let line = manual.lines().map(str::trim).find(|line| line.starts_with("mcp-multibroker ")).unwrap();
     let url = home.run("mcp-webbrowser", &["--print-url"]).stdout.trim().to_owned();
-    let mut broker = home.spawn("mcp-multibroker", &Vec::from_iter(line.split(' ').skip(1)));
+    let mut broker = Example::at("mcp-webbrowser.md#setting-up").serve(&home);
     broker.wait_for_stderr("browser: connected");
     let manager = Manager::installing(&format!("{url}mcp-webbrowser.user.js"), OPEN_POLICY);
     let page = manager.open(&site.url("/"));
     page.allow(&url);
     let target = broker.call("browser.tabs", json!({})).object()["tabs"][0]["target"].take();
     let read = broker.call("browser.read-page", json!({"target": target})).object();
-    let shown = manual.split("```json").nth(1).unwrap().split("```").next().unwrap();
-    assert_eq!(json!({"text": read["text"], "outline": read["outline"]}), shown.parse::<Value>().unwrap());
+    let shown = Example::at("mcp-webbrowser.md#reading-and-using-a-page");
+    assert_eq!(json!({"text": read["text"], "outline": read["outline"]}), shown.json());
     broker.call("browser.click", json!({"target": target, "element": 2})).assert_ok();
     assert_contains(&page.text("body"), "Send Done");
 }

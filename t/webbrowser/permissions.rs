@@ -25,8 +25,7 @@ fn read(server: &mut Server, tab: &mut Tab) {
 fn the_rules_in_the_manual_allow_ordinary_work_on_one_site_and_no_javascript() {
     need_server!();
     let home = Home::create();
-    let manual = std::fs::read_to_string(repository().join("docs/mcp-webbrowser.md")).unwrap();
-    home.rules("webbrowser-default", manual.split("```ini\n").nth(1).unwrap().split("```").next().unwrap());
+    home.rules("webbrowser-default", &Example::at("mcp-webbrowser.md#permissions"));
     let mut server = Server::start(&home, &[]);
     let mut tab = server.tab_at("t", 3, "one", "https://wiki.example.com/start");
     let mut other = server.tab_at("u", 3, "one", "https://wiki.example.com.evil.example/");

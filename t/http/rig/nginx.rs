@@ -1,11 +1,10 @@
 //! A real nginx in front of several servers, with the configuration that docs/http.md gives.
 
-use std::fs;
 use std::net::{TcpListener, TcpStream};
 use std::process::Child;
 
 use super::{Certificates, Listening};
-use crate::support::{Home, repository, wait_for};
+use crate::support::{Example, Home, wait_for};
 
 /// Dropping it kills nginx.
 pub struct Nginx {
@@ -21,8 +20,7 @@ impl Nginx {
         tls: Option<&Certificates>,
         edit: impl Fn(&str) -> String,
     ) -> Self {
-        let manual = fs::read_to_string(repository().join("docs/http.md")).unwrap();
-        let documented = edit(manual.split_once("```nginx\n").unwrap().1.split_once("```").unwrap().0);
+        let documented = edit(&Example::at("http.md#behind-nginx"));
         // nginx cannot be given port 0, so another test may take the free one first.
         wait_for("nginx to listen", || {
             let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();

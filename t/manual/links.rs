@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::repository;
+use crate::support::{anchor, repository};
 
 fn pages() -> Vec<PathBuf> {
     let files =
@@ -20,12 +20,6 @@ fn links(page: &Path) -> Vec<String> {
     let text: String = prose(page).lines().flat_map(|line| line.split('`').step_by(2)).collect();
     let targets = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
     targets.filter(|target| !target.contains("://")).map(Into::into).collect()
-}
-
-/// As GitHub names a heading.
-fn anchor(heading: &str) -> String {
-    let title = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
-    title.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
 }
 
 #[test]
