@@ -31,8 +31,6 @@ use crate::sys::fs;
 use crate::text::budget::Budget;
 use crate::text::{escape, hex};
 
-/// In a local prompt, the diff against the file takes the place of the detail with this label.
-const CHANGE_LABEL: &str = "View change";
 /// Left of a call's time for the last piece of work and the answer.
 pub const RESERVE: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
@@ -171,23 +169,13 @@ impl<'a> Workspace<'a> {
         draft: &dyn Fn(&Permit) -> Result<Draft>,
     ) -> Result<(Permit, Option<Draft>)> {
         let mut request = self.request("write", paths);
-        request.details.push((CHANGE_LABEL.into(), sent.into()));
-        let previewed = Cell::new(None);
-        let preview = |permit: &Permit| {
-            let made = draft(permit);
-            let shown = made.as_ref().map_err(Clone::clone).map(|made| {
-                let diff = if made.diff.is_empty() { "[No line changes.]" } else { &made.diff };
-                let mut details = vec![(CHANGE_LABEL.into(), format!("File: {}\n\n{diff}", made.path))];
-                details.extend(made.obstacle.as_deref().map(changes::warning));
-                // A sync's new text comes from GitHub, so the same arguments need not mean the same change.
-                Preview { details, fingerprint: format!("{} {}", made.fingerprint, digest(&made.text)) }
-            });
-            previewed.set(Some(made));
-            shown
-        };
-        let permit = self.memory.places.authorize_change(self.call, self.workdir, request, &preview)?;
-        // Only now may the caller learn why a preview failed, since the reason can quote the file.
-        Ok((permit, previewed.take().transpose()?))
+        request.details.push((changes::CHANGE_LABEL.into(), sent.into()));
+        self.memory.places.authorize_draft(self.call, self.workdir, request, &|permit| {
+            let made = draft(permit)?;
+            let details = changes::details(&made.path, &made.diff, made.obstacle.as_deref());
+            // A sync's new text comes from GitHub, so the same arguments need not mean the same change.
+            Ok((Preview { details, fingerprint: format!("{} {}", made.fingerprint, digest(&made.text)) }, made))
+        })
     }
 
     /// What replacing the file at `path` with `text` would do.

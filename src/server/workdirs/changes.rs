@@ -9,6 +9,9 @@ use crate::server::{Call, Startup};
 use crate::sys::clock;
 use crate::text::escape;
 
+/// In a local prompt, the diff against the file takes the place of the detail with this label.
+pub const CHANGE_LABEL: &str = "View change";
+
 /// The store as this server uses it. Opens nothing yet.
 pub fn store(startup: &Startup, places: &Places) -> Result<Store> {
     let spellings = |workdir: &Workdir| (Location(workdir.typed.clone()), Location(workdir.resolved.clone()));
@@ -37,6 +40,12 @@ pub fn intent(call: &Call, workdir: &Workdir, what: &str, request: &Request) -> 
         paths: request.paths.clone(),
         purpose: Purpose::Tool,
     }
+}
+
+/// The details of a preview that show a change to one file.
+pub fn details(path: &Location, diff: &str, obstacle: Option<&str>) -> Vec<(String, String)> {
+    let diff = if diff.is_empty() { "[No line changes.]" } else { diff };
+    [(CHANGE_LABEL.into(), format!("File: {path}\n\n{diff}"))].into_iter().chain(obstacle.map(warning)).collect()
 }
 
 /// The detail of a preview that says why a change could not be undone.

@@ -2,6 +2,7 @@
 //!
 //! Invariant: a path's grant follows from its spelling alone. Where a link leads elsewhere, the sandbox has nothing.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use super::Places;
@@ -81,6 +82,26 @@ impl Places {
             preview(&Permit::new(grants, verdict.restrictions.clone()))
         };
         call.authorize_with(self.complete(call, workdir, request)?, Some(&preview))
+    }
+
+    /// The same for a change that must be made as it was shown. If a person was asked, it also returns what `draft`
+    /// made beside the preview.
+    pub fn authorize_draft<T>(
+        &self,
+        call: &Call,
+        workdir: &Workdir,
+        request: Request,
+        draft: &dyn Fn(&Permit) -> Result<(Preview, T)>,
+    ) -> Result<(Permit, Option<T>)> {
+        let drafted = Cell::new(None);
+        let preview = |permit: &Permit| {
+            let (preview, made) = draft(permit).inspect_err(|error| drafted.set(Some(Err(error.clone()))))?;
+            drafted.set(Some(Ok(made)));
+            Ok(preview)
+        };
+        let permit = self.authorize_change(call, workdir, request, &preview)?;
+        // Only now may the caller learn why a preview failed, since the reason can quote the file.
+        Ok((permit, drafted.take().transpose()?))
     }
 
     /// The same for a further action of a change that a person has just approved. Only a rule can still object.

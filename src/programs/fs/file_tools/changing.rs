@@ -2,22 +2,20 @@
 //!
 //! Invariant: if a person was asked, the change is made only to the file as it was previewed.
 
-use super::{Errand, Fs, Use, at_most, changes, names_directory};
+use super::{Errand, Fs, Use, at_most, names_directory};
 use crate::error::{Context, Result};
 use crate::files::{Change, How, Operation};
 use crate::policy::Permit;
 use crate::protocol::Output;
+use crate::server::workdirs::changes::{CHANGE_LABEL, details};
 use crate::server::{Call, Hints, Preview, Run, Text, record, tool};
 use crate::text::diff::lines;
 use crate::text::edit;
 use crate::text::patch::Patch;
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use std::cell::Cell;
 
 const MOST_EDITS: usize = 1000;
-/// In a local prompt, the diff against the file takes the place of the detail with this label.
-const CHANGE_LABEL: &str = "View change";
 
 tool! {
     /// Create or replace a file, with missing parents. Give text or data.
@@ -116,24 +114,16 @@ impl Errand<'_> {
             bail!("the path ends in a slash or `/.`, so it names a directory; path-op makes those");
         }
         let mut change = Change { path: self.locate(path)?, how, bytes, expected: None };
-        let detail = |label: &str, text: &str| (label.to_owned(), format!("File: {}\n\n{text}", change.path));
         let mut request = self.request("write", &[(&change.path, Use::Change)]);
-        request.details.push(detail(sent.0, sent.1));
-
-        let previewed = Cell::new(None);
-        let preview = |permit: &Permit| {
-            let made = self.fs.workers.preview(&self.caller(permit), &change, self.undo_limit());
-            previewed.set(Some(made.as_ref().map(|made| made.fingerprint.clone()).map_err(Clone::clone)));
-            let made = made?;
-            let diff = if made.diff.is_empty() { "[No line changes.]" } else { &made.diff };
-            let details =
-                [detail(CHANGE_LABEL, diff)].into_iter().chain(made.obstacle.as_deref().map(changes::warning));
-            Ok(Preview { details: details.collect(), fingerprint: made.fingerprint.to_string() })
+        request.details.push((sent.0.into(), format!("File: {}\n\n{}", change.path, sent.1)));
+        let draft = |permit: &Permit| {
+            let made = self.fs.workers.preview(&self.caller(permit), &change, self.undo_limit())?;
+            let details = details(&change.path, &made.diff, made.obstacle.as_deref());
+            Ok((Preview { details, fingerprint: made.fingerprint.to_string() }, made.fingerprint))
         };
         let intent = self.intent(&request);
-        let permit = self.fs.authorize_change(self.call, self.workdir, request, &preview)?;
-        // Only now may the caller learn why a preview failed, since the reason can quote the file.
-        change.expected = previewed.take().transpose()?;
+        let (permit, previewed) = self.fs.authorize_draft(self.call, self.workdir, request, &draft)?;
+        change.expected = previewed;
         self.record(&permit, intent, &Operation::Change(change))
     }
 }
