@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::{Child, Stdio};
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::signal::Signal;
 
 use super::{change, listing, need_overlays, operate, sample, stage, state, write};
@@ -210,6 +211,56 @@ fn what_is_written_between_a_crash_and_the_recovery_stays() {
     assert_eq!((home.read("project/a"), home.exists("project/b")), ("1\nmine\n".into(), false));
     let aside = listed.split("what it held is in ").nth(1).unwrap().split(".tmp").next().unwrap();
     assert_eq!(home.read(format!("project/{aside}.tmp")), "one\ntwo\n");
+}
+
+/// Whether `server` has a segment of the log open, and has it locked if that is asked for.
+fn has_segment(server: &Session, locked: bool) -> bool {
+    let descriptors = std::fs::read_dir(format!("/proc/{}/fd", server.process().id)).unwrap();
+    descriptors.flatten().any(|entry| {
+        let facts = entry.path().to_string_lossy().replace("/fd/", "/fdinfo/");
+        std::fs::read_link(entry.path()).is_ok_and(|path| path.extension() == Some("open".as_ref()))
+            && (!locked || std::fs::read_to_string(facts).is_ok_and(|facts| facts.contains("lock:")))
+    })
+}
+
+#[test]
+fn a_server_that_starts_during_a_recovery_waits_for_it_or_takes_it_over() {
+    need_strace!();
+    need_overlays!();
+    for fate in [Signal::SIGCONT, Signal::SIGKILL] {
+        let (home, mut fs, (tool, arguments)) =
+            set_up(&|fs| ("change-op", json!({"id": stage(fs, "echo 1 >a; echo 2 >b"), "operation": "apply"})));
+        let tracer = Tracer::attach(&home, &fs, Victim::Worker, Some(("renameat2", 2)));
+        fs.begin_call(tool, arguments);
+        wait_until("the first file to be in place", || home.read("trace").contains("stopped by SIGSTOP"));
+        let logs = std::fs::read_dir(home.state_dir().join("changes")).unwrap().flatten().map(|entry| entry.path());
+        let logs: Vec<_> = logs.filter(|path| path.extension() == Some("open".as_ref())).collect();
+        fs.kill();
+        tracer.2.iter().for_each(|process| process.signal(Signal::SIGKILL));
+        drop(tracer);
+        // A recovery cannot get past its start while a worker lives.
+        let worker = pose_as_worker(&logs[0]);
+
+        let mut first = home.fs();
+        first.begin_call("stat", json!({"paths": ["a"]}));
+        wait_until("the recovery to begin", || has_segment(&first, true));
+        first.signal(Signal::SIGSTOP);
+        drop(worker);
+        let mut second = home.fs();
+        let read = second.begin_call("file-read", json!({"path": "a"}));
+        wait_until("the second server to wait", || has_segment(&second, false));
+        assert_eq!(home.read("project/a"), "1\n");
+        first.signal(fate);
+        assert_eq!(second.reply(read).object()["text"], "one\ntwo\n", "{fate}");
+    }
+}
+
+/// Takes the lock that a worker has on a segment, until the file is dropped.
+fn pose_as_worker(segment: &std::path::Path) -> std::fs::File {
+    let file = std::fs::File::options().write(true).open(segment).unwrap();
+    let lock = libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 1, l_len: 1, l_pid: 0 };
+    wait_until("the worker to end", || fcntl(&file, FcntlArg::F_OFD_SETLK(&lock)).is_ok());
+    file
 }
 
 #[test]

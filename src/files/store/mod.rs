@@ -28,6 +28,7 @@ use crate::sys::lock;
 use crate::text::budget::Budget;
 use segment::{Lease, Segment};
 use std::fs::File;
+use std::path::Path;
 use std::sync::{Mutex, Once};
 use std::time::{Duration, Instant};
 
@@ -154,10 +155,23 @@ impl Store {
         notes
     }
 
-    /// The same at every call.
+    /// The same at every call. If another process is at it in one of our workdirs, this waits for that one.
     pub fn recover(&self) -> Vec<String> {
-        let recover = |segment| self.recover_segment(segment, u64::MAX).unwrap_or_else(|error| Some(error.to_string()));
-        self.shelf.abandoned().filter_map(recover).collect()
+        let recover = |segment: Segment| {
+            if self.shares_files_with(&segment.origin) && !segment.await_recovery(TIME_TO_RECOVER) {
+                bail!("another process is still reverting an interrupted change, so files may be half changed");
+            }
+            if segment.claim() { self.recover_segment(segment, u64::MAX) } else { Ok(None) }
+        };
+        let notes = self.shelf.open_segments().map(recover);
+        notes.filter_map(|note| note.unwrap_or_else(|error| Some(error.to_string()))).collect()
+    }
+
+    fn shares_files_with(&self, other: &Origin) -> bool {
+        let overlaps = |theirs: &Path| {
+            self.origin.workdirs.iter().any(|(_, ours)| ours.starts_with(theirs) || theirs.starts_with(&**ours))
+        };
+        other.workdirs.iter().any(|(_, theirs)| overlaps(theirs))
     }
 
     /// Finishes the last record of a segment, and closes that. Says what became of a record that was unfinished,

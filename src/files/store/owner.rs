@@ -3,6 +3,7 @@
 //! Invariant: the owner needs no rule, but files are still touched only by a worker, in the sandbox that the
 //! change's own server would have made. Each operation goes to the audit trail.
 
+use super::segment::Segment;
 use super::{Found, Listed, Origin, Shelf, Store, Verb};
 use crate::config::{Dirs, Layer, Settings};
 use crate::error::{Context, Result};
@@ -54,7 +55,7 @@ impl Owner {
     /// The store at `dirs`, once what ended servers left there has been completed or taken back.
     fn shelf(dirs: &Dirs) -> Result<Shelf> {
         let shelf = Shelf::new(dirs, &Settings::load(&dirs.global_ini(), &[], &[])?)?;
-        for segment in shelf.abandoned() {
+        for segment in shelf.open_segments().filter(Segment::claim) {
             // What cannot be recovered now is listed as running, and tried again.
             let _ = Stand::new(dirs, &segment.origin).and_then(|stand| stand.store.recover_segment(segment, u64::MAX));
         }

@@ -1,7 +1,7 @@
 //! One file of the change log.
 //!
 //! A segment is `NAME.open` while a server may add to it, and `NAME.log` afterwards. The server locks its first
-//! byte, and the descriptor that workers get locks the second.
+//! byte, and the descriptor that workers get locks the second. Whoever recovers it locks the third, before the first.
 //!
 //! Invariant: one call at a time writes to a segment, so only its last record can be unfinished.
 
@@ -24,11 +24,13 @@ pub const CLOSED: &str = "log";
 
 const SERVER_BYTE: u64 = 0;
 const WORKER_BYTE: u64 = 1;
+const RECOVERY_BYTE: u64 = 2;
 /// Segments age as a whole, so one takes no changes for longer than this.
 const LONGEST_USE: Duration = Duration::from_secs(6 * 3600);
 const LONGEST_HEADING: u64 = 1 << 20;
 /// How long a worker may take to end after its server or its call did.
 const TIME_TO_END: Duration = Duration::from_secs(8);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Serialize, Deserialize)]
 struct Heading<O> {
@@ -46,6 +48,18 @@ pub struct Segment {
 
 fn open(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).open(path)
+}
+
+/// Whether the lock was got within `patience`. A blocking lock could not be timed.
+fn lock_byte(file: &File, byte: u64, patience: Duration) -> bool {
+    let started = Instant::now();
+    while !try_lock_byte(file.as_fd(), byte) {
+        if started.elapsed() >= patience {
+            return false;
+        }
+        thread::sleep((started.elapsed() / 4).clamp(Duration::from_micros(200), LONGEST_PAUSE));
+    }
+    true
 }
 
 /// The `T` in `json`, which has a version at its top.
@@ -88,9 +102,15 @@ impl Segment {
         })
     }
 
-    /// Takes it over, if it is open and no server has it.
+    /// Waits for a recovery of it that is under way. Later ones wait for as long as this is open.
+    pub fn await_recovery(&self, patience: Duration) -> bool {
+        lock_byte(&self.file, RECOVERY_BYTE, patience)
+    }
+
+    /// Takes it over, if it is open, no server has it and nobody else is recovering it.
     pub fn claim(&self) -> bool {
-        try_lock_byte(self.file.as_fd(), SERVER_BYTE) && self.path.with_extension(OPEN).exists()
+        [RECOVERY_BYTE, SERVER_BYTE].iter().all(|byte| try_lock_byte(self.file.as_fd(), *byte))
+            && self.path.with_extension(OPEN).exists()
     }
 
     /// Keeps others from undoing `record`, for as long as this is open.
@@ -101,13 +121,8 @@ impl Segment {
     /// Waits until no worker can write to a claimed segment, and returns the descriptor for the next.
     pub fn outlast_worker(&self) -> Result<File> {
         let log = open(&self.path).context(|| format!("cannot open {}", self.path.display()))?;
-        let give_up = Instant::now() + TIME_TO_END;
-        // A blocking lock could not be timed.
-        while !try_lock_byte(log.as_fd(), WORKER_BYTE) {
-            if Instant::now() > give_up {
-                bail!("the worker of an interrupted change has not ended yet");
-            }
-            thread::sleep(Duration::from_millis(2));
+        if !lock_byte(&log, WORKER_BYTE, TIME_TO_END) {
+            bail!("the worker of an interrupted change has not ended yet");
         }
         Ok(log)
     }
@@ -188,6 +203,8 @@ impl Lease {
 
     /// Gives up the workers' descriptor, so that it can be told when the last of them has.
     pub fn revoke(self) -> Segment {
+        // Others hold that lock only to find that we have the segment.
+        self.segment.await_recovery(TIME_TO_END);
         self.segment
     }
 }

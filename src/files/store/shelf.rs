@@ -207,10 +207,10 @@ impl Shelf {
         (clock::now().as_millis() as u64).saturating_sub(self.days * DAY_MS)
     }
 
-    /// Each open segment that no server has, claimed.
-    pub(super) fn abandoned(&self) -> impl Iterator<Item = Segment> + use<> {
+    /// Each segment that a server has, or has left behind.
+    pub(super) fn open_segments(&self) -> impl Iterator<Item = Segment> + use<> {
         let paths = fs::read_dir(&self.directory).into_iter().flatten().flatten().map(|entry| entry.path());
-        paths.filter(|path| has_ending(path, OPEN)).filter_map(|path| Segment::open(&path).ok()).filter(Segment::claim)
+        paths.filter(|path| has_ending(path, OPEN)).filter_map(|path| Segment::open(&path).ok())
     }
 
     /// The newest `limit` changes that pass the filter.
