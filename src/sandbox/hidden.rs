@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 /// Each default's label and its paths below the home directory.
-const CREDENTIALS: [(&str, &str); 8] = [
+const CREDENTIALS: [(&str, &str); 9] = [
     ("ssh", ".ssh"),
     ("gnupg", ".gnupg"),
     (
@@ -36,12 +36,20 @@ const CREDENTIALS: [(&str, &str); 8] = [
     ),
     ("keyrings", ".local/share/keyrings .local/share/kwalletd .password-store .Xauthority"),
     ("clients", ".claude/.credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json"),
+    // These hold text from whatever was edited.
+    (
+        "editors",
+        ".viminfo .local/state/nvim/swap .local/state/nvim/undo .local/state/nvim/backup \
+         .local/state/nvim/shada .local/share/nvim/swap .local/share/nvim/undo .local/share/nvim/backup \
+         .local/share/nvim/shada",
+    ),
 ];
 
 /// Paths below the home directory, each with a variable that moves it elsewhere.
-pub const MOVABLE: [(&str, &str); 17] = [
+pub const MOVABLE: [(&str, &str); 18] = [
     (".config", "XDG_CONFIG_HOME"),
     (".local/share", "XDG_DATA_HOME"),
+    (".local/state", "XDG_STATE_HOME"),
     (".cache", "XDG_CACHE_HOME"),
     (".gnupg", "GNUPGHOME"),
     (".aws", "AWS_SHARED_CREDENTIALS_FILE"),

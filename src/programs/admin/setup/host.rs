@@ -41,7 +41,7 @@ const MAX_OUTPUT_BYTES: u64 = 64 << 10;
 /// credential store that was moved.
 pub fn lasting_variables() -> impl Iterator<Item = &'static str> {
     let stores = sandbox::MOVABLE.into_iter().map(|(_, name)| name).filter(|name| !LOGIN_VARIABLES.contains(name));
-    stores.chain(["XDG_STATE_HOME", PERMISSION_HELPER_VARIABLE, FORM_HELPER_VARIABLE])
+    stores.chain([PERMISSION_HELPER_VARIABLE, FORM_HELPER_VARIABLE])
 }
 
 /// The value of a variable, unless it is missing or empty.
