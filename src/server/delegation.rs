@@ -129,7 +129,7 @@ impl Server {
             }
             let result = catch_unwind(AssertUnwindSafe(|| self.run_tool(tool, call)));
             let notes = mem::take(&mut lock(&call.state).notes);
-            (result.unwrap_or_else(|_| Err(Error::new(BUG))), notes)
+            (result.unwrap_or_else(|_| Err(Error::new(BUG).in_doubt(true))), notes)
         })
     }
 }

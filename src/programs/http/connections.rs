@@ -67,7 +67,7 @@ impl Resolver for Judged {
 }
 
 /// Why there is no response, and whether the request may have had its effect.
-pub fn failure(target: &Target, cause: ureq::Error) -> Error {
+pub fn failure(target: &Target, changes_things: bool, cause: ureq::Error) -> Error {
     use ErrorKind::{AddrNotAvailable, ConnectionRefused, HostUnreachable, NetworkUnreachable};
     const UNKNOWN: &str = "the request may have had its effect, and was not repeated";
     let (origin, text) = (target.origin(), escape::shortened(&cause.to_string(), 300));
@@ -85,11 +85,13 @@ pub fn failure(target: &Target, cause: ureq::Error) -> Error {
         | ureq::Error::ConnectionFailed
         | ureq::Error::ConnectProxyFailed(_)
         | ureq::Error::Timeout(Timeout::Connect | Timeout::Resolve) => unreached(),
-        ureq::Error::Timeout(_) => error!("{origin} did not answer in time; {UNKNOWN}. A larger timeout may help"),
+        ureq::Error::Timeout(_) => {
+            error!("{origin} did not answer in time; {UNKNOWN}. A larger timeout may help").in_doubt(changes_things)
+        }
         _ if text.contains("invalid peer certificate") => error!(
             "cannot trust {origin}, so nothing was sent: {text}. The owner can add its authority to the system's, \
              or name it in PERL_ANYEVENT_CA_FILE"
         ),
-        _ => error!("the exchange with {origin} failed: {text}; {UNKNOWN}"),
+        _ => error!("the exchange with {origin} failed: {text}; {UNKNOWN}").in_doubt(changes_things),
     }
 }

@@ -139,7 +139,7 @@ impl Approved<'_> {
             Some(body) => run(agent, request.map(|()| body), limit),
             None => run(agent, request, limit),
         };
-        outcome.map_err(|cause| connections::failure(target, cause))
+        outcome.map_err(|cause| connections::failure(target, !method.is_safe(), cause))
     }
 
     fn all_headers(&self, about: &Circumstances) -> Result<HeaderMap> {

@@ -229,6 +229,7 @@ impl Connection {
             error!(
                 "{verb} may or may not have happened, and was not repeated; look before trying again. Cause: {cause}"
             )
+            .in_doubt(true)
         });
         reply?.accepted(command)
     }

@@ -143,7 +143,10 @@ impl<'a> Editor<'a> {
             ([json!(method)].into_iter().chain(arguments).collect(), "Its plugin may still carry out this call")
         };
         let fate = format!("{fate}, so read the buffer before you try again");
-        let result = self.exchange(&words, timeout).map_err(|failure| self.explain(failure, timeout, &fate))?;
+        let result = self.exchange(&words, timeout).map_err(|failure| {
+            let is_lost = matches!(failure, Failure::TimedOut | Failure::Disconnected(_));
+            self.explain(failure, timeout, &fate).in_doubt(is_lost)
+        })?;
         if result.is_object() { Ok(result) } else { Err(Error::new(self.unreadable())) }
     }
 

@@ -257,11 +257,13 @@ impl Exchange<'_> {
                 "timed out after {} s: the tab is busy, asleep or showing a dialog, or the code has not ended. \
                  What has begun is not stopped, so look at the page before you repeat it",
                 self.limit.as_secs()
-            ),
+            )
+            .in_doubt(true),
             Failure::Disconnected(why) => error!(
                 "the tab disconnected during the call: {why}. What had begun may have had its effect; call tabs, \
                  and pass navigate if the call is meant to leave the page"
-            ),
+            )
+            .in_doubt(true),
             failure => Error::new(failure.to_string()),
         }
     }

@@ -120,7 +120,7 @@ fn interrupted(link: &Link, call: &Call, cause: &Error, may_have_acted: bool) ->
         call.note("the link failed, so the outcome is unknown");
     }
     let next = if link.is_open() { "" } else { " Jobs on the host end with the link. The next call connects again." };
-    error!("The link to {} failed during this call: {cause}. {state}.{next}", link.far.host)
+    error!("The link to {} failed during this call: {cause}. {state}.{next}", link.far.host).in_doubt(may_have_acted)
 }
 
 impl Exchange {

@@ -161,7 +161,10 @@ impl NearEnd {
             Output::Image { mime_type, data } => Ok(Outcome::Image { mime_type, data }),
             Output::Content(_) => bail!("this kind of result cannot cross the link"),
         });
-        let failed = |fault: Error| Outcome::Failed(fault.to_string());
+        let failed = |fault: Error| match fault.is_in_doubt() {
+            true => Outcome::InDoubt(fault.to_string()),
+            false => Outcome::Failed(fault.to_string()),
+        };
         let has_sequel = self.has_sequel.load(Ordering::SeqCst);
         let done = |outcome, notes| self.report(Report::Done { outcome, notes, has_sequel });
         done(outcome.unwrap_or_else(failed), notes).or_else(|too_long| done(failed(too_long), Vec::new())).ok();

@@ -188,6 +188,7 @@ pub fn notes(notes: &[String]) -> Vec<String> {
 pub fn output(outcome: Outcome, arguments: &Value, call: &Call) -> Result<Output> {
     let (size, output) = match outcome {
         Outcome::Failed(fault) => return Err(Error::new(fault)),
+        Outcome::InDoubt(fault) => return Err(Error::new(fault).in_doubt(true)),
         Outcome::Text(texts) => (texts.iter().map(|text| text.len() + 1).sum(), Output::Text(texts)),
         // A carriage return in JSON is a blank, and some clients would take it for the end of a message.
         Outcome::Object(json) if json.get().starts_with('{') => {

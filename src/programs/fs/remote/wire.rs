@@ -117,8 +117,13 @@ pub enum Manner {
 pub enum Outcome {
     Text(Vec<String>),
     Object(Box<RawValue>),
-    Image { mime_type: String, data: String },
+    Image {
+        mime_type: String,
+        data: String,
+    },
     Failed(String),
+    /// It failed, and may have had its effect.
+    InDoubt(String),
 }
 
 /// Grants and restrictions. A resolved path need not be UTF-8.
