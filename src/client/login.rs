@@ -3,7 +3,6 @@
 //! Invariant: its tokens go only to the URL for which they were issued.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
@@ -15,7 +14,6 @@ use crate::config::Dirs;
 use crate::config::store::{self, Watched};
 use crate::error::{Context, Result};
 use crate::net::oauth::{self, Challenge, Client, Format, Tokens};
-use crate::sys::lock;
 use crate::text::escape;
 
 const VERSION: u64 = 1;
@@ -108,14 +106,14 @@ fn text_of(saved: &Saved) -> String {
 pub struct Login {
     file: LoginFile,
     url: String,
-    watched: Mutex<Watched<Result<Option<Saved>>>>,
+    watched: Watched<Result<Option<Saved>>>,
 }
 
 impl Login {
     /// Reads nothing yet.
     pub fn new(dirs: &Dirs, name: &str, url: &str) -> Self {
         let url = Url::parse(url).map_or_else(|_| url.into(), String::from);
-        Self { file: LoginFile::new(dirs, name), url, watched: Mutex::default() }
+        Self { file: LoginFile::new(dirs, name), url, watched: Watched::default() }
     }
 
     /// Calls `send` with the token, if there is a login for this URL, and once more if the server wants a newer one.
@@ -152,9 +150,8 @@ impl Login {
     }
 
     fn tokens(&self) -> Result<Option<Tokens>> {
-        let mut watched = lock(&self.watched);
-        let saved = watched.get(&self.file.path, |text| self.file.parse(text))?.as_ref().map_err(Clone::clone)?;
-        Ok(saved.as_ref().filter(|saved| saved.url == self.url).map(|saved| saved.tokens.clone()))
+        let saved = self.watched.get(&self.file.path, |text| self.file.parse(text))??;
+        Ok(saved.filter(|saved| saved.url == self.url).map(|saved| saved.tokens))
     }
 
     fn own(&self, text: &str) -> Result<Saved> {

@@ -6,13 +6,14 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use nix::fcntl::{Flock, FlockArg};
 
 use super::{create_private_dir, paths};
 use crate::error::{Context, Result};
-use crate::sys::clock;
+use crate::sys::{self, clock};
 
 /// Far above any hand-written or generated configuration.
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -107,7 +108,9 @@ fn lock(path: &Path) -> io::Result<Flock<File>> {
 }
 
 /// What was last made of a file's text. Looking costs one `stat` while the file stays the same.
-pub struct Watched<T> {
+pub struct Watched<T>(Mutex<Seen<T>>);
+
+struct Seen<T> {
     loaded: Option<(String, T)>,
     /// Unset while the file is so new that another change could leave its times as they are.
     stamp: Option<Stamp>,
@@ -144,30 +147,32 @@ impl Stamp {
 
 impl<T> Default for Watched<T> {
     fn default() -> Self {
-        Self { loaded: None, stamp: None }
+        Self(Mutex::new(Seen { loaded: None, stamp: None }))
     }
 }
 
-impl<T> Watched<T> {
+impl<T: Clone> Watched<T> {
     /// What `parse` makes of the file as it is now. A missing file reads as empty.
-    pub fn get(&mut self, file: &Path, parse: impl FnOnce(&str) -> T) -> Result<&T> {
+    pub fn get(&self, file: &Path, parse: impl FnOnce(&str) -> T) -> Result<T> {
+        // Outside the lock, so that calls do not queue for it. A stamp that is late by then only costs a reading.
         let (stamp, is_missing) = match fs::symlink_metadata(file) {
             Ok(found) if found.is_symlink() => (Stamp::of(file), false),
             Ok(found) => (Stamp::from_metadata(&found), false),
             Err(error) => (None, error.kind() == ErrorKind::NotFound),
         };
-        let is_still_empty = is_missing && self.loaded.as_ref().is_some_and(|(text, _)| text.is_empty());
-        if !is_still_empty && (stamp.is_none() || stamp != self.stamp) {
-            self.stamp = None;
+        let mut seen = sys::lock(&self.0);
+        let is_still_empty = is_missing && seen.loaded.as_ref().is_some_and(|(text, _)| text.is_empty());
+        if !is_still_empty && (stamp.is_none() || stamp != seen.stamp) {
+            seen.stamp = None;
             let settled = stamp.filter(Stamp::has_settled);
             let text = read(file)?;
-            if self.loaded.as_ref().is_none_or(|(old, _)| *old != text) {
+            if seen.loaded.as_ref().is_none_or(|(old, _)| *old != text) {
                 let value = parse(&text);
-                self.loaded = Some((text, value));
+                seen.loaded = Some((text, value));
             }
-            self.stamp = settled;
+            seen.stamp = settled;
         }
-        Ok(&self.loaded.as_ref().expect("loaded before a stamp is kept").1)
+        Ok(seen.loaded.as_ref().expect("loaded before a stamp is kept").1.clone())
     }
 }
 
@@ -197,11 +202,11 @@ mod tests {
     #[test]
     fn each_edit_is_seen_however_quick() {
         let dir = tempfile::tempdir().unwrap();
-        let (file, mut watched) = (dir.path().join("f"), Watched::default());
+        let (file, watched) = (dir.path().join("f"), Watched::default());
         assert_eq!(watched.get(&file, str::to_owned).unwrap(), "");
         for text in (100..300).map(|number| number.to_string()) {
             fs::write(&file, &text).unwrap();
-            assert_eq!(*watched.get(&file, str::to_owned).unwrap(), text);
+            assert_eq!(watched.get(&file, str::to_owned).unwrap(), text);
         }
         fs::remove_file(&file).unwrap();
         assert_eq!(watched.get(&file, str::to_owned).unwrap(), "");

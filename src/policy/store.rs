@@ -22,13 +22,13 @@ pub struct Policy {
     vocabulary: &'static Vocabulary,
     automatic: Vec<AutoRule>,
     links: Mutex<Links>,
-    saved: Mutex<Watched<Result<Arc<[Rule]>>>>,
+    saved: Watched<Result<Arc<[Rule]>>>,
 }
 
 impl Policy {
     /// Reads nothing yet.
     pub fn new(file: PathBuf, vocabulary: &'static Vocabulary, automatic: Vec<AutoRule>) -> Self {
-        Self { file, vocabulary, automatic, links: Mutex::default(), saved: Mutex::default() }
+        Self { file, vocabulary, automatic, links: Mutex::default(), saved: Watched::default() }
     }
 
     /// The rule file.
@@ -49,7 +49,7 @@ impl Policy {
     /// The rules in the file now, expired ones included.
     pub fn saved(&self) -> Result<Arc<[Rule]>> {
         let parse = |text: &str| Rule::parse_all(text, &self.file, self.vocabulary).map(Arc::from);
-        lock(&self.saved).get(&self.file, parse)?.clone()
+        self.saved.get(&self.file, parse)?
     }
 
     /// What the rules say about `request`. An error must count as a denial.

@@ -3,7 +3,7 @@
 //! Invariant: an edit of the file counts from the next check on, and a broken file admits nobody.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use subtle::ConstantTimeEq;
 
@@ -11,7 +11,6 @@ use super::{Secret, users};
 use crate::config::Settings;
 use crate::config::store::Watched;
 use crate::error::Result;
-use crate::sys::lock;
 
 /// A token and what it stands for.
 pub struct Holder {
@@ -85,7 +84,7 @@ pub struct Tokens(Source);
 
 enum Source {
     Fixed(Arc<Roster>),
-    File { file: PathBuf, read: ReadRoster, watched: Mutex<Watched<Result<Arc<Roster>>>> },
+    File { file: PathBuf, read: ReadRoster, watched: Watched<Result<Arc<Roster>>> },
 }
 
 impl Tokens {
@@ -96,14 +95,14 @@ impl Tokens {
 
     /// Whatever `read` makes of the text of `file`, each time that changes.
     pub fn following(file: PathBuf, read: impl Fn(&str) -> Result<Roster> + Send + Sync + 'static) -> Self {
-        Self(Source::File { file, read: Box::new(read), watched: Mutex::default() })
+        Self(Source::File { file, read: Box::new(read), watched: Watched::default() })
     }
 
     /// The roster as it is now.
     pub fn current(&self) -> Result<Arc<Roster>> {
         match &self.0 {
             Source::Fixed(roster) => Ok(roster.clone()),
-            Source::File { file, read, watched } => lock(watched).get(file, |text| read(text).map(Arc::new))?.clone(),
+            Source::File { file, read, watched } => watched.get(file, |text| read(text).map(Arc::new))?,
         }
     }
 }
