@@ -8,7 +8,7 @@ use super::helper::Helper;
 use super::queue::{Queue, Subject};
 use crate::error::{Context, Result};
 use crate::policy::{Decision, Policy};
-use crate::sys::{clock, lock};
+use crate::sys::{clock, lock, threads};
 use std::collections::VecDeque;
 use std::os::fd::AsFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -42,8 +42,7 @@ impl Dialogs {
         waiting.retain(|dialog| open.contains(&dialog.id) || Some(&dialog.id) == shown.as_ref());
         if waiting.is_empty() {
             let dialogs = Arc::clone(self);
-            let thread = std::thread::Builder::new().name("dialogs".into());
-            thread.spawn(move || dialogs.show_all()).context(|| "cannot start a thread")?;
+            threads::spawn("dialogs", move || dialogs.show_all()).context(|| "cannot start a thread")?;
         }
         let dialog = Arc::new(Dialog { id: id.into(), subject: Arc::clone(subject), trouble: OnceLock::new() });
         waiting.push_back(Arc::clone(&dialog));

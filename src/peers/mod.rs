@@ -19,7 +19,7 @@ use crate::error::{Context, Result};
 use crate::server::Server;
 use crate::server::listener::Guest;
 use crate::sys::cancel::Cancel;
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 use crate::text::escape;
 
 /// The longest name or instance ID, in bytes.
@@ -72,8 +72,8 @@ impl<S: Send + Sync + 'static> Peers<S> {
         self.log(peer, format_args!("connected from {}", guest.peer));
         thread::scope(|scope| {
             let _listing = Listing { peers: self, peer };
-            let writer = thread::Builder::new().name("peer".into());
-            writer.spawn_scoped(scope, || peer.write_until_ended(self.heartbeat)).context(|| "no thread is left")?;
+            threads::spawn_in(scope, "peer", || peer.write_until_ended(self.heartbeat))
+                .context(|| "no thread is left")?;
             peer.end(&read(Incoming { guest, peer: peer.clone() }));
             Ok(())
         })

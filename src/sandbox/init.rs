@@ -9,6 +9,7 @@ use super::{find_program, join, proxy};
 use crate::error::{Context, Result};
 use crate::sys::fs::send_descriptor;
 use crate::sys::spawn::inside::{self, SocketFence};
+use crate::sys::threads;
 use crate::text::escape;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -27,7 +28,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
-use std::{env, fs, process, thread};
+use std::{env, fs, process};
 
 /// The first argument of this process. The numbers of its three streams and of its line follow.
 pub const MARKER: &str = "--sandbox-init";
@@ -116,7 +117,7 @@ pub fn enter_if_inner(worker: fn() -> ExitCode) -> Option<ExitCode> {
             let _ = line.read_exact(&mut [0]);
             process::exit(0)
         };
-        let lifeline = thread::Builder::new().name("lifeline".into()).spawn(end_with_server);
+        let lifeline = threads::spawn("lifeline", end_with_server);
         return Some(if lifeline.is_ok() { worker() } else { ExitCode::FAILURE });
     }
     let _ = line.write_all(&run(&order, &line).encode());

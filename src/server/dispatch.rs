@@ -20,7 +20,7 @@ use crate::error::Result;
 use crate::policy::Policy;
 use crate::policy::audit::Trail;
 use crate::protocol::{MAX_MESSAGE_BYTES, Output, Revision, RpcError, code, meta, wire};
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 use crate::text::budget::Budget;
 use crate::text::{escape, names};
 
@@ -279,7 +279,7 @@ impl Server {
         self.warmed_up.call_once(|| {
             let service = Arc::clone(&self.service);
             // Without the thread, the first call does this work.
-            std::thread::Builder::new().name("warm-up".into()).spawn(move || service.warm_up()).ok();
+            threads::spawn("warm-up", move || service.warm_up()).ok();
         });
     }
 }

@@ -21,7 +21,7 @@ use crate::error::{Context, Result};
 use crate::protocol::lines::Lines;
 use crate::protocol::{RpcError, code};
 use crate::sys::cancel::Cancel;
-use crate::sys::{lock, signals};
+use crate::sys::{lock, signals, threads};
 
 const MAX_QUEUED: usize = 1024;
 const MAX_QUEUED_BYTES: usize = 64 << 20;
@@ -42,19 +42,9 @@ pub fn serve(server: Arc<Server>) -> Result<()> {
     let streams =
         || Ok::<_, io::Error>((io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?));
     let (input, output) = streams().context(|| "cannot use standard input and output")?;
-    end_soon_after_a_signal().context(|| "cannot wait for signals")?;
+    // The threads that serve may all be held in a write that the client does not take.
+    signals::exit_after_termination(2 * GRACE).context(|| "cannot wait for signals")?;
     serve_streams(server, input, output)
-}
-
-/// The threads that serve may all be held in a write that the client does not take.
-fn end_soon_after_a_signal() -> io::Result<()> {
-    let termination = signals::termination()?;
-    let watch = move || {
-        while poll(&mut [PollFd::new(termination, PollFlags::POLLIN)], PollTimeout::NONE) != Ok(1) {}
-        thread::sleep(2 * GRACE);
-        std::process::exit(1)
-    };
-    thread::Builder::new().name("last-resort".into()).spawn(watch).map(drop)
 }
 
 /// As [`serve`], on other descriptors.
@@ -170,7 +160,7 @@ impl Connection {
         while let Some(packet) = job.is_none().then(|| lines.next_packet()).flatten() {
             if let Some(feed) = self.session.first_feed() {
                 let forward = move || feed.forward(self, &Cancel::default());
-                thread::Builder::new().name("changes".into()).spawn_scoped(scope, forward).ok();
+                threads::spawn_in(scope, "changes", forward).ok();
             }
             match self.session.admit(packet) {
                 slow if self.session.may_wait(&slow) => job = self.claim(slow, scope),
@@ -219,7 +209,7 @@ impl Connection {
         pool.running += 1;
         if pool.running == pool.threads {
             // If no thread can be had, the next message waits for a call to end.
-            let watcher = thread::Builder::new().name("stdio".into()).spawn_scoped(scope, || self.work(scope, false));
+            let watcher = threads::spawn_in(scope, "stdio", || self.work(scope, false));
             pool.threads += usize::from(watcher.is_ok());
         }
         Some(job)

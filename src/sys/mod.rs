@@ -8,6 +8,7 @@ pub mod random;
 pub mod signals;
 pub mod spawn;
 pub mod terminal;
+pub mod threads;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

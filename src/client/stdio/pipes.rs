@@ -23,7 +23,7 @@ use super::{GRACE, Observer};
 use crate::error::{Error, Result};
 use crate::protocol::Id;
 use crate::protocol::lines::Lines;
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 use crate::text::escape;
 
 /// How many lines of error output explain a server's end, and how long each line may be.
@@ -45,7 +45,7 @@ pub(super) fn start(launch: Launch, timeout: Option<Duration>, observer: Arc<dyn
     let pipes = Arc::new(Pipes::new(input, output, errors)?);
     let router = Arc::new(Router::new(pipes.clone(), timeout, observer));
     let ours = router.clone();
-    thread::Builder::new().name("server".into()).spawn(move || {
+    threads::spawn("server", move || {
         let watched = launch.run([their_input, their_output, their_errors], &mut |process| pipes.watch(process, &ours));
         pipes.close(Duration::ZERO);
         ours.end(watched.unwrap_or_else(|cause| cause));

@@ -5,14 +5,13 @@
 use std::collections::VecDeque;
 use std::net::Shutdown;
 use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::Duration;
 
 use super::router::{Wire, check_room};
 use crate::error::{Context, Result};
 use crate::net::stream::Stream;
 use crate::protocol::Id;
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 
 /// A line of this size fits into any socket that has room.
 const SHORT_LINE_BYTES: usize = 2048;
@@ -51,7 +50,7 @@ impl Socket {
         };
         // A failed write ends the connection, and that tells the callers.
         let write = move || std::iter::from_fn(next).for_each(|line| drop(stream.send(line.as_bytes())));
-        thread::Builder::new().name("writer".into()).spawn(write).map(drop).context(|| "nothing was sent")
+        threads::spawn("writer", write).context(|| "nothing was sent")
     }
 }
 

@@ -9,7 +9,7 @@ use crate::files::log::{Content, Entry, Node, Receipt, Recorder, mode_of};
 use crate::files::place::Place;
 use crate::files::read::read_at;
 use crate::files::{Location, SET_ID_BITS};
-use crate::sys::fs;
+use crate::sys::{fs, threads};
 use nix::errno::Errno;
 use nix::fcntl::{AtFlags, OFlag, openat, renameat};
 use nix::sys::stat::{FileStat, Mode, fchmod, fstat};
@@ -21,7 +21,6 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, fchown};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::sync::{LazyLock, OnceLock};
-use std::thread;
 
 const MOST_UNRELEASED: usize = 8;
 
@@ -147,7 +146,7 @@ pub fn release_replaced() {
         let (sender, files) = sync_channel::<File>(MOST_UNRELEASED);
         let release = move || files.iter().for_each(drop);
         // Without the thread, sending fails and closes the files at once.
-        let _ = thread::Builder::new().name("release".into()).spawn(release);
+        let _ = threads::spawn("release", release);
         sender
     });
     if let Some(file) = REPLACED.take() {

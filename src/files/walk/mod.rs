@@ -16,6 +16,7 @@ use super::place::Place;
 use super::scope::Pulse;
 use crate::error::Result;
 use crate::sys::fs::{self, Kind};
+use crate::sys::threads;
 use ignores::Ignores;
 use nix::fcntl::OFlag;
 use queue::Queue;
@@ -103,10 +104,10 @@ pub fn walk(root: &Place, verb: &str, visitor: &impl Visitor, page: &Page) -> Re
     entered.map_err(|errno| root.failure(verb, errno))?;
 
     if !walk.work(Some(Instant::now() + SOLO_TIME)) {
-        thread::scope(|threads| {
+        thread::scope(|crew| {
             for _ in 1..thread_count() {
                 // A thread that cannot be had only makes the walk slower.
-                let _ = thread::Builder::new().name("walk".into()).spawn_scoped(threads, || walk.work(None));
+                let _ = threads::spawn_in(crew, "walk", || walk.work(None));
             }
             walk.work(None);
         });

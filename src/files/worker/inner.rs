@@ -12,7 +12,7 @@ use crate::files::log::Recorder;
 use crate::files::scope::Scope;
 use crate::protocol::Output;
 use crate::sandbox::Guard;
-use crate::sys::fs;
+use crate::sys::{fs, threads};
 use nix::errno::Errno;
 use std::io;
 use std::os::fd::AsFd;
@@ -21,7 +21,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 /// A call that took this long may have used enough memory to be worth returning.
@@ -55,7 +54,7 @@ fn accept_lanes() -> io::Result<()> {
         };
         let shared = Arc::clone(&shared);
         // If there is no thread to be had, the lane closes unread and the server notices.
-        let _ = thread::Builder::new().name("lane".into()).spawn(move || serve_lane(&lane, &shared.0, &shared.1));
+        let _ = threads::spawn("lane", move || serve_lane(&lane, &shared.0, &shared.1));
     }
 }
 

@@ -17,7 +17,7 @@ use crate::policy::{Permit, Restrictions};
 use crate::protocol::Output;
 use crate::sandbox::{Sandbox, Workdir};
 use crate::sys::cancel::Cancel;
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 use crate::text::budget::Budget;
 use handle::{Failure, Worker};
 use std::fs::File;
@@ -159,7 +159,7 @@ impl Workers {
         pool.kept.push(kept);
         if !pool.has_reaper {
             let shared = Arc::downgrade(&self.pool);
-            pool.has_reaper = thread::Builder::new().name("idle-workers".into()).spawn(move || reap(&shared)).is_ok();
+            pool.has_reaper = threads::spawn("idle-workers", move || reap(&shared)).is_ok();
         }
         slot
     }

@@ -9,7 +9,7 @@ use std::os::fd::AsFd;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{env, mem, thread};
+use std::{env, mem};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use url::{Host, Url};
@@ -19,6 +19,7 @@ use super::{Client, Tokens, origin, protected_url};
 use crate::error::{Error, Result};
 use crate::net::http::{Connection, StatusCode};
 use crate::net::stream::Stream;
+use crate::sys::threads;
 
 const WAIT_MINUTES: u64 = 10;
 
@@ -161,7 +162,7 @@ fn browse(url: &Url) {
         command.spawn().ok()
     };
     if let Some(mut child) = browsers.split(':').find_map(start) {
-        thread::Builder::new().name("browser".into()).spawn(move || child.wait()).ok();
+        threads::spawn("browser", move || child.wait()).ok();
     }
 }
 

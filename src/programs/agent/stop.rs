@@ -1,20 +1,18 @@
 //! Turns SIGINT and SIGTERM into a wish to stop. A second signal ends the process at once.
 
-use std::thread;
-
 use nix::poll::PollFlags;
 
 use crate::error::{Context, Result};
 use crate::sys::cancel::Cancel;
-use crate::sys::signals;
 use crate::sys::spawn::Waiter;
+use crate::sys::{signals, threads};
 
 /// A flag that the first signal sets.
 pub fn on_signal() -> Result<Cancel> {
     let wish = Cancel::default();
     let listen = |wish: Cancel| {
         let (signal, waiter) = (signals::termination()?, Waiter::new(&wish)?);
-        thread::Builder::new().name("signals".into()).spawn(move || {
+        threads::spawn("signals", move || {
             waiter.wait(&[(signal, PollFlags::POLLIN)], None).ok();
             signals::end_on_next();
             wish.cancel();

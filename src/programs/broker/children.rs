@@ -12,7 +12,7 @@ use super::naming;
 use crate::client::target::Target;
 use crate::error::{Context, Error, Result};
 use crate::server::Call;
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 use crate::text::{escape, names};
 
 /// How long a list waits for a child whose earlier list will do.
@@ -101,7 +101,7 @@ impl Children {
         let children = self.all();
         // A child that gets no thread is left to its keeper.
         thread::scope(|scope| {
-            children.iter().for_each(|child| drop(thread::Builder::new().spawn_scoped(scope, || child.retire())))
+            children.iter().for_each(|child| drop(threads::spawn_in(scope, "retire", || child.retire())))
         });
     }
 

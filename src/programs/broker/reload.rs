@@ -25,8 +25,8 @@ use crate::error::{Context, Result};
 use crate::policy::{Dimension, Request};
 use crate::server::{Call, Server};
 use crate::sys::cancel::Cancel;
-use crate::sys::lock;
 use crate::sys::spawn::Waiter;
+use crate::sys::{lock, threads};
 
 /// An editor may save in several steps.
 const SETTLING: Duration = Duration::from_millis(50);
@@ -76,8 +76,7 @@ impl Reloader {
         let report =
             move |why: &dyn std::fmt::Display| hub.log.warn(format_args!("cannot follow {}: {why}", file.display()));
         let report_later = report.clone();
-        let started =
-            thread::Builder::new().name("reload".into()).spawn(move || work().inspect_err(|why| report_later(why)));
+        let started = threads::spawn("reload", move || work().inspect_err(|why| report_later(why)));
         drop(started.inspect_err(|why| report(why)));
     }
 

@@ -3,7 +3,6 @@
 use std::io;
 use std::net::{IpAddr, ToSocketAddrs};
 use std::sync::mpsc;
-use std::thread;
 use std::time::Duration;
 
 use url::Host;
@@ -12,6 +11,7 @@ use super::target::Target;
 use crate::error::{Context, Result};
 use crate::net::agent;
 use crate::sys::cancel::Cancel;
+use crate::sys::threads;
 
 /// As many as `ureq` will try.
 const MAX_ADDRESSES: usize = 16;
@@ -32,7 +32,7 @@ pub fn look_up(name: &str, limit: Duration, cancel: &Cancel) -> Result<Vec<IpAdd
     let (interrupter, owned_name) = (sender.clone(), name.to_owned());
     let _hook = cancel.on_cancel(move || drop(interrupter.send(Err(io::ErrorKind::Interrupted.into()))));
     let resolve = move || drop(sender.send((owned_name, 0).to_socket_addrs()));
-    thread::Builder::new().name("resolver".into()).spawn(resolve).context(failed)?;
+    threads::spawn("resolver", resolve).context(failed)?;
     let found = answers.recv_timeout(limit).unwrap_or(Err(io::ErrorKind::TimedOut.into())).context(failed)?;
     Ok(found.map(|place| place.ip()).take(MAX_ADDRESSES).collect())
 }

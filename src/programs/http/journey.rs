@@ -4,7 +4,6 @@
 
 use std::cell::RefCell;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::{Map, json};
@@ -25,6 +24,7 @@ use super::{Http, unix_time};
 use crate::error::{Context, Error, Result};
 use crate::server::Call;
 use crate::sys::cancel::Cancel;
+use crate::sys::threads;
 use crate::text::budget::Budget;
 use crate::text::{escape, hex};
 
@@ -192,6 +192,6 @@ impl Journey<'_> {
 fn cancel_after(wait: Duration, cancel: Cancel) -> mpsc::Sender<()> {
     let (handle, dropped) = mpsc::channel();
     let timer = move || (dropped.recv_timeout(wait) == Err(RecvTimeoutError::Timeout)).then(|| cancel.cancel());
-    thread::Builder::new().name("read-ahead".into()).spawn(timer).ok();
+    threads::spawn("read-ahead", timer).ok();
     handle
 }

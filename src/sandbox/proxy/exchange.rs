@@ -8,6 +8,7 @@ mod fuzz;
 use super::{Blocked, Proxy, Refusal, hello};
 use crate::policy::vocabulary::Hosts;
 use crate::sys::cancel::HookGuard;
+use crate::sys::threads;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::fmt::Display;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
@@ -68,7 +69,7 @@ pub fn serve(proxy: &Proxy, client: TcpStream) {
         let _ = server.shutdown(Shutdown::Write);
     };
     thread::scope(|scope| {
-        let uploading = thread::Builder::new().name("upload".into()).spawn_scoped(scope, upload);
+        let uploading = threads::spawn_in(scope, "upload", upload);
         if uploading.and_then(|_| download(&mut &*server)).is_err() {
             let _ = (client.shutdown(Shutdown::Both), server.shutdown(Shutdown::Both));
         }

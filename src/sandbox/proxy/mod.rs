@@ -9,7 +9,7 @@ use crate::net::address::is_public;
 use crate::net::agent::localhost;
 use crate::policy::vocabulary::Hosts;
 use crate::sys::cancel::Cancel;
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 use nix::sys::socket::{Shutdown, shutdown};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
@@ -118,7 +118,7 @@ impl Proxy {
     fn keep_one_idle(self: &Arc<Self>, threads: &mut Threads, listener: &Arc<TcpListener>) -> io::Result<()> {
         if threads.idle == 0 && threads.all < MOST_CONNECTIONS {
             let (proxy, listener) = (Arc::clone(self), Arc::clone(listener));
-            thread::Builder::new().name("proxy".into()).spawn(move || proxy.serve(&listener))?;
+            threads::spawn("proxy", move || proxy.serve(&listener))?;
             *threads = Threads { all: threads.all + 1, idle: 1 };
         }
         Ok(())

@@ -18,7 +18,7 @@ use crate::config::credentials::Holder;
 use crate::error::{Context, Result};
 use crate::net::address::is_loopback;
 use crate::net::stream::Stream;
-use crate::sys::{lock, signals};
+use crate::sys::{lock, signals, threads};
 
 /// How many connections over the limit are being told so at one time. Further ones are just closed.
 const MAX_SURPLUS: usize = 32;
@@ -195,7 +195,7 @@ impl Links {
         let Some(link) = self.register(key, socket, peer) else { return };
         let (place, host) = (Place { links: self.clone(), key }, host.clone());
         // Without a thread the closure is dropped, and with it the connection and its place.
-        let _ = thread::Builder::new().name("connection".into()).spawn(move || {
+        let _ = threads::spawn("connection", move || {
             let _place = place;
             host.serve(&link);
         });

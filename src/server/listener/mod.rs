@@ -17,7 +17,6 @@ mod streamable;
 
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::thread;
 
 pub use endpoint::configured_url;
 pub use guests::{Guest, Guests};
@@ -27,6 +26,7 @@ use crate::config::credentials::{Holder, Secret};
 use crate::config::options::{self, Opt};
 use crate::error::{Context, Result};
 use crate::net::tls::Identity;
+use crate::sys::threads;
 use bodies::Bodies;
 use endpoint::Endpoint;
 use links::Links;
@@ -87,7 +87,7 @@ pub(super) fn serve(server: Arc<Server>, startup: &Startup) -> Result<()> {
 pub(super) fn serve_beside_stdio(server: &Arc<Server>, startup: &Startup) -> Result<()> {
     if server.service.guests().is_some() {
         let run = open(server.clone(), startup)?;
-        thread::Builder::new().name("listener".into()).spawn(run).context(|| "cannot start the listener")?;
+        threads::spawn("listener", run).context(|| "cannot start the listener")?;
     }
     Ok(())
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use crate::config::store::{self, Durability};
 use crate::error::{Context, Result};
 use crate::server::Startup;
-use crate::sys::clock;
+use crate::sys::{clock, threads};
 
 const DAY: u64 = 24 * 60 * 60;
 const LIFETIME: u64 = 7 * DAY;
@@ -45,7 +45,7 @@ impl Claim {
                 }
             };
             // Without the thread, the entries only expire for other servers.
-            thread::Builder::new().name("workdir-ids".into()).spawn(refresh_forever).ok();
+            threads::spawn("workdir-ids", refresh_forever).ok();
         });
     }
 }

@@ -10,6 +10,7 @@ pub use waiter::{Waiter, Woken};
 
 use super::cancel::Cancel;
 use super::lock;
+use crate::sys::threads;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::poll::PollFlags;
@@ -216,7 +217,7 @@ impl Servant {
             Some(sender) => sender,
             None => {
                 let (sender, jobs) = sync_channel::<Job>(Self::QUEUE_LENGTH);
-                std::thread::Builder::new().name(self.name.into()).spawn(|| jobs.into_iter().for_each(|job| job()))?;
+                threads::spawn(self.name, || jobs.into_iter().for_each(|job| job()))?;
                 queue.insert(sender)
             }
         };

@@ -20,7 +20,7 @@ use super::owner::answer::{check_unattended, needs_terminal};
 use crate::config::Dirs;
 use crate::config::options::{Args, Command, Opt};
 use crate::error::{Context, Result};
-use crate::sys::terminal;
+use crate::sys::{terminal, threads};
 use gate::{Gate, LINK_MINUTES};
 
 pub const COMMANDS: &[Command] = &[Command {
@@ -70,7 +70,7 @@ fn run(args: &Args) -> Result<ExitCode> {
     console.say("The console runs until you press Ctrl-C. Press Enter for a new link.");
     console.show_link();
     let keyboard = Arc::clone(&console);
-    thread::Builder::new().name("keyboard".into()).spawn(move || keyboard.read_lines()).context(|| "cannot start")?;
+    threads::spawn("keyboard", move || keyboard.read_lines()).context(|| "cannot start")?;
     serve::forever(&console, &listener)
 }
 

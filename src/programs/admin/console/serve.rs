@@ -21,7 +21,7 @@ use crate::net::stream::Stream;
 use crate::programs::admin::owner::pending;
 use crate::sys::cancel::Cancel;
 use crate::sys::spawn::{Waiter, Woken};
-use crate::sys::{clock, lock};
+use crate::sys::{clock, lock, threads};
 use crate::text::escape;
 
 /// How many connections are kept that have shown no session.
@@ -57,7 +57,7 @@ pub fn forever(console: &Arc<Console>, listener: &TcpListener) -> ! {
         drop(waiting);
         let visitor = Visitor { console: Arc::clone(console), strangers: Arc::clone(&strangers), stream };
         // Without a thread the visitor is dropped, which closes its connection.
-        thread::Builder::new().name("console".into()).spawn(move || visitor.serve()).ok();
+        threads::spawn("console", move || visitor.serve()).ok();
     }
 }
 

@@ -10,10 +10,10 @@ mod list;
 mod listing;
 
 use std::collections::VecDeque;
+use std::process;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
-use std::{process, thread};
 
 use cache::Cache;
 pub use connection::{Connection, Lease};
@@ -30,7 +30,7 @@ use crate::error::{Error, Result};
 use crate::server::log::Log;
 use crate::server::{Changes, ToolFilter};
 use crate::sys::cancel::Cancel;
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 
 /// The pause after a second failure in a row. It doubles with each further one.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -284,7 +284,7 @@ impl Child {
     /// Says whether a thread could be had.
     pub fn in_background(self: &Arc<Self>, name: &str, work: impl FnOnce(&Arc<Self>) + Send + 'static) -> bool {
         let child = self.clone();
-        thread::Builder::new().name(name.into()).spawn(move || work(&child)).is_ok()
+        threads::spawn(name, move || work(&child)).is_ok()
     }
 }
 

@@ -5,9 +5,8 @@
 use std::io;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
-use std::thread;
 
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 
 const MOST_IDLE: usize = 4;
 
@@ -23,7 +22,7 @@ impl Crew {
             return idle.send(work).map_err(|_| io::ErrorKind::BrokenPipe.into());
         }
         let crew = self.clone();
-        thread::Builder::new().name("call".into()).spawn(move || crew.serve(work)).map(drop)
+        threads::spawn("call", move || crew.serve(work))
     }
 
     fn serve(&self, first: Work) {

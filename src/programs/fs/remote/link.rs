@@ -8,7 +8,6 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::thread;
 use std::time::Duration;
 
 use super::bootstrap::Bootstrap;
@@ -19,7 +18,7 @@ use crate::error::{Context, Error, Result};
 use crate::server::Sequel;
 use crate::server::log::Log;
 use crate::sys::cancel::Cancel;
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 use crate::text::escape;
 
 /// With more reports than this unread by their call, the link waits.
@@ -95,7 +94,7 @@ impl Link {
             let _listening = listening;
             listener.listen(receiver, shell, &log);
         };
-        thread::Builder::new().name("link".into()).spawn(listen).context(|| "cannot start a thread")?;
+        threads::spawn("link", listen).context(|| "cannot start a thread")?;
         link.sender.pulse(route.patience).inspect_err(|_| link.close())?;
         Ok(link)
     }

@@ -8,13 +8,12 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
 use std::time::Duration;
 
 use crate::error::{Context, Error, Result};
 use crate::server::log::Log;
-use crate::sys::lock;
 use crate::sys::spawn::{self, Child, Orphan};
+use crate::sys::{lock, threads};
 use crate::text::escape;
 
 /// A password prompt would compete with the client for the terminal.
@@ -84,7 +83,7 @@ impl Route {
                 }
             }
         };
-        thread::Builder::new().name("remote-stderr".into()).spawn(listen).context(|| "cannot start a thread")?;
+        threads::spawn("remote-stderr", listen).context(|| "cannot start a thread")?;
         Ok((Shell { child, name, last_words, has_said_all }, socket))
     }
 }

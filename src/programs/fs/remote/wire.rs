@@ -21,7 +21,7 @@ use crate::error::{Context, Result};
 use crate::policy::{Grants, Request, Restrictions};
 use crate::protocol::MAX_MESSAGE_BYTES;
 use crate::server::{Preview, Task};
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 use crate::text::escape;
 
 /// A prompt shows a call's content, which escapes can lengthen.
@@ -176,7 +176,7 @@ impl Sender {
                 thread::sleep(patience / PULSES_PER_PATIENCE);
             }
         };
-        thread::Builder::new().name("pulse".into()).spawn(beat).map(drop).context(|| "cannot start a thread")
+        threads::spawn("pulse", beat).context(|| "cannot start a thread")
     }
 }
 

@@ -13,11 +13,10 @@ use super::report::View;
 use crate::error::{Context, Result};
 use crate::server::{Call, Startup};
 use crate::sys::spawn::Waiter;
-use crate::sys::{lock, random};
+use crate::sys::{lock, random, threads};
 use crate::text::{escape, hex};
 use std::fs::File;
 use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::{Duration, Instant};
 
 const USUAL_MOST_RUNNING: u64 = 16;
@@ -148,7 +147,7 @@ impl Place<'_> {
             sequel(outcome, &[&[format!("job {} ended", own.id)], &end.for_the_record[..]].concat());
             live.publish(end);
         };
-        thread::Builder::new().name("job".into()).spawn(follow).context(failed)?;
+        threads::spawn("job", follow).context(failed)?;
         call.note(format!("goes on as job {}", job.id));
         let mut table = lock(&self.jobs.table);
         table.forget_ended(&self.user);
