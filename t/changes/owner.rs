@@ -52,7 +52,7 @@ fn the_examples_of_the_manual_work() {
     assert_eq!(home.snapshot("project"), before);
     let applied = id_of(&Example::at("changes.md#staged-commands").play(&mut fs)[0]["structuredContent"]);
     assert_eq!(home.read("project/old/notes.txt"), "draft\n");
-    let output = Example::at("changes.md#the-owners-commands").with("$ ", "").with("b41f7a02", applied).run(&home);
+    let output = Example::at("changes.md#the-owners-commands").with("b41f7a02", applied).run(&home);
     assert_contains(&output, "+draft");
     assert_eq!(home.snapshot("project"), before);
 }

@@ -19,6 +19,12 @@ pub fn make(arguments: &[&str]) {
 fn in_checkout(make: &mut Command) {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
+    // Cargo sets these for tests. The build script of ring watches them, so all that uses it would be built again.
+    for (name, _) in std::env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+            make.env_remove(name);
+        }
+    }
     // Options of a make that runs these tests would reach this one.
     make.current_dir(repository()).env_remove("MAKEFLAGS");
     make.run_within(BUILD_LIMIT, b"").assert_success();

@@ -14,6 +14,7 @@ fn pending_id(home: &Home) -> String {
 
 #[test]
 fn a_call_that_nobody_can_be_asked_about_fails_as_shown() {
+    need_level_1!();
     need_programs!("yad");
     let home = Home::create();
     let mut command = home.command("setsid", &["mcp-fs", "--stdio", "--ask", "helper", "project"]);
@@ -84,6 +85,7 @@ fn the_form_program_turns_a_request_into_a_response() {
 #[test]
 #[cfg(feature = "console")]
 fn ssh_would_forward_the_port_on_which_the_console_listens() {
+    need_level_1!();
     need_programs!("ssh", "tmux");
     let (home, shown) = (Home::create(), Example::at("console.md#options"));
     // With -G, ssh prints its settings and connects nowhere.
