@@ -34,7 +34,7 @@ pub use hints::{installation, tells_of_refused_change};
 pub use init::{Ending, enter_if_inner};
 pub use join::Loopback;
 pub use limits::Resource;
-pub use off_limits::OffLimits;
+pub use off_limits::{OffLimits, Screen};
 pub use plan::Overlay;
 pub use protected::Change;
 pub use proxy::{Blocked, Proxy};

@@ -5,10 +5,19 @@
 use super::hidden::Hidden;
 use super::place::Resolver;
 use super::survey::links_in;
+use super::tree::{Tree, Verdict};
 use super::{Guard, GuardSpec};
 use crate::config::{Dirs, Settings};
 use crate::error::Result;
-use std::path::PathBuf;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+/// How many names are looked at in the search for hard links.
+const MOST_NAMES: usize = 500_000;
 
 /// The credential stores, the `hide.*` patterns and our own directories.
 pub struct OffLimits {
@@ -16,6 +25,15 @@ pub struct OffLimits {
     /// The patterns that mcp-fs applies within its workdirs. Here they hold below any directory.
     relative_globs: Vec<String>,
     own: Vec<Dirs>,
+}
+
+/// Tells for one call which files are off limits.
+pub struct Screen<'a> {
+    limits: &'a OffLimits,
+    guard: Guard,
+    tops: Vec<PathBuf>,
+    /// The device and inode of each hidden file with several names, unless there were too many to search.
+    linked: OnceLock<Option<BTreeSet<(u64, u64)>>>,
 }
 
 impl OffLimits {
@@ -30,16 +48,51 @@ impl OffLimits {
         Ok(Self { hidden: Hidden::new(settings, &dirs.home, &[])?, relative_globs, own })
     }
 
-    /// A guard that hides all this, wherever links lead now, and the resolved paths in `more`.
-    pub fn guard<'a>(&self, more: impl Iterator<Item = &'a PathBuf>) -> Result<Guard> {
+    /// A screen that hides all this, wherever links lead now, and the resolved paths in `more`.
+    pub fn screen<'a>(&self, more: impl Iterator<Item = &'a PathBuf>) -> Result<Screen<'_>> {
         let resolver = &mut Resolver::default();
         let (credentials, named) = self.hidden.places(resolver);
         let own_paths =
             |dirs: &Dirs| [links_in(&dirs.config, 2), vec![dirs.config.clone(), dirs.state.clone()]].concat();
         let own = self.own.iter().flat_map(own_paths).map(|path| resolver.resolve(&path));
         let places = credentials.into_iter().chain(named).chain(own);
-        let hidden = places.map(|place| place.path.into()).chain(more.map(Into::into)).collect();
+        let tops: Vec<_> = places.map(|place| place.path).chain(more.cloned()).collect();
+        let hidden = tops.iter().map(Into::into).collect();
         let hidden_globs = [self.hidden.globs(), self.relative_globs.clone()].concat();
-        Guard::new(GuardSpec { hidden, hidden_globs, ..GuardSpec::default() })
+        let guard = Guard::new(GuardSpec { hidden, hidden_globs, ..GuardSpec::default() })?;
+        Ok(Screen { limits: self, guard, tops, linked: OnceLock::new() })
     }
+}
+
+impl Screen<'_> {
+    /// Whether the normalised `path` is hidden, or is a hard link to a hidden file. Those that a relative pattern
+    /// hides are looked for below `workdir`, which must be the same each time.
+    pub fn hides(&self, path: &Path, workdir: &Path) -> bool {
+        let is_hidden =
+            |file| self.linked.get_or_init(|| self.find_linked(workdir)).as_ref().is_none_or(|all| all.contains(&file));
+        self.guard.hides(path) || fs::metadata(path).ok().and_then(linked_file).is_some_and(is_hidden)
+    }
+
+    fn find_linked(&self, workdir: &Path) -> Option<BTreeSet<(u64, u64)>> {
+        let (linked, names) = (RefCell::new(BTreeSet::new()), Cell::new(0));
+        let look_at = |path: &Path| {
+            names.set(names.get() + 1);
+            if self.guard.hides(path) {
+                linked.borrow_mut().extend(fs::symlink_metadata(path).ok().and_then(linked_file));
+            }
+            if names.get() > MOST_NAMES { Verdict::Skip } else { Verdict::Enter }
+        };
+        let matches = self.limits.hidden.search(&mut Resolver::default(), &|_| true).ok()?;
+        let workdir = (!self.limits.relative_globs.is_empty() && workdir.is_absolute()).then_some(workdir);
+        for top in self.tops.iter().chain(matches.iter().map(|place| &place.path)).map(PathBuf::as_path).chain(workdir)
+        {
+            look_at(top);
+            Tree::default().search(top, &look_at);
+        }
+        (names.get() <= MOST_NAMES).then(|| linked.into_inner())
+    }
+}
+
+fn linked_file(found: Metadata) -> Option<(u64, u64)> {
+    (found.is_file() && found.nlink() > 1).then(|| (found.dev(), found.ino()))
 }

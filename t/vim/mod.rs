@@ -17,10 +17,12 @@ macro_rules! in_both_editors {
     };
 }
 
+mod copies;
 mod editing;
 pub mod editor;
 mod linking;
 mod original;
+mod patterns;
 mod permissions;
 mod reading;
 mod rig;

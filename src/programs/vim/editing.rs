@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::Vim;
 use super::editor::{About, Editor};
+use super::leave::refuse_hard_links;
 use super::range::Range;
 use super::reading::{FRAME_BYTES, MaxBytes, refuse_nul};
 use crate::error::Result;
@@ -63,6 +64,7 @@ impl Run<Vim> for Save {
         let buffers = [buffer];
         let about = About::Buffers(&buffers);
         let (leave, view) = editor.allow_file("save", &format!("save buffer {buffer}"), about)?;
+        refuse_hard_links(&view)?;
         Ok(Output::object(&leave.editor.work(about, &view, "update", json!([buffer, self.expected_changedtick.0]))?))
     }
 }

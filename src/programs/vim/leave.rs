@@ -1,24 +1,27 @@
 //! Gets leave for a call to an editor, and keeps hidden files out of it.
 //!
 //! Invariant: work needs a [`Leave`], which holds for one editor process, and for no file that is hidden under
-//! any of its spellings.
+//! any of its names.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::copies::is_copy;
 use super::editor::{About, Editor, File, View};
 use crate::config::paths::{normalise, resolve};
 use crate::error::Result;
 use crate::policy::{Dimension, Matcher, Permit, Request, Scope};
-use crate::sandbox::Guard;
+use crate::sandbox::Screen;
 use crate::text::escape;
 
 /// An approved request to one editor.
 pub struct Leave<'a> {
     pub editor: Editor<'a>,
     request: Request,
-    guard: Guard,
+    screen: Screen<'a>,
 }
 
 impl<'a> Editor<'a> {
@@ -43,8 +46,8 @@ impl<'a> Editor<'a> {
         if peer.instance != self.peer.instance {
             bail!("another editor has connected as {} meanwhile, so nothing was done; call state", self.name());
         }
-        let guard = self.guard(Some(&permit))?;
-        Ok(Leave { editor: Self { peer, ..self }, request, guard })
+        let screen = self.screen(Some(&permit))?;
+        Ok(Leave { editor: Self { peer, ..self }, request, screen })
     }
 
     /// Gets leave for `action` on one file, with a scope for its directory, and returns where that file is now.
@@ -53,7 +56,7 @@ impl<'a> Editor<'a> {
         for _ in 0..2 {
             let request = self.file_request(action, what, known.as_ref());
             // Nobody is to be asked about a file that no answer would open.
-            self.refuse_hidden(&self.guard(None)?, &request, known.iter().flat_map(|view| &view.files))?;
+            known.iter().try_for_each(|view| self.refuse_hidden(&self.screen(None)?, &request, view))?;
             let leave = self.authorize(request)?;
             let view = leave.look(about)?;
             if leave.editor.file_request(action, what, Some(&view)).paths == leave.request.paths {
@@ -88,11 +91,11 @@ impl<'a> Editor<'a> {
         request
     }
 
-    fn guard(&self, permit: Option<&Permit>) -> Result<Guard> {
-        self.vim.off_limits.guard(permit.into_iter().flat_map(|it| it.hidden_paths().iter().chain(it.denied_paths())))
+    fn screen(&self, permit: Option<&Permit>) -> Result<Screen<'a>> {
+        self.vim.off_limits.screen(permit.into_iter().flat_map(|it| it.hidden_paths().iter().chain(it.denied_paths())))
     }
 
-    fn is_hidden(&self, guard: &Guard, file: &File) -> bool {
+    fn is_hidden(&self, screen: &Screen, file: &File, cwd: &str) -> bool {
         // What is hidden below our home is hidden below that of an editor on another machine too.
         let at_home = |path: &Path| {
             let home = self.peer.state.home.as_ref().filter(|home| **home != self.vim.home)?;
@@ -101,16 +104,12 @@ impl<'a> Editor<'a> {
         let names = [Some(&file.name), file.resolved.as_ref().filter(|resolved| **resolved != file.name)];
         let paths = names.into_iter().flatten().map(|name| PathBuf::from(name.trim_start_matches("file://")));
         let mut paths = paths.filter(|path| path.is_absolute()).flat_map(|path| [at_home(&path), Some(path)]).flatten();
-        paths.any(|path| guard.hides(&normalise(&path)) || guard.hides(&resolve(&path)))
+        let is_hidden = |path: &Path| screen.hides(path, cwd.as_ref()) || is_copy(path, &self.peer.state.copy_endings);
+        paths.any(|path| is_hidden(&normalise(&path)) || is_hidden(&resolve(&path)))
     }
 
-    fn refuse_hidden<'f>(
-        &self,
-        guard: &Guard,
-        request: &Request,
-        mut files: impl Iterator<Item = &'f File>,
-    ) -> Result<()> {
-        let Some(file) = files.find(|file| self.is_hidden(guard, file)) else { return Ok(()) };
+    fn refuse_hidden(&self, screen: &Screen, request: &Request, view: &View) -> Result<()> {
+        let Some(file) = view.files.iter().find(|file| self.is_hidden(screen, file, &view.cwd)) else { return Ok(()) };
         let why = match file.buffer {
             0 => format!("{} is hidden", escape::line(&file.name)),
             buffer => format!("the file of buffer {buffer} is hidden"),
@@ -121,17 +120,17 @@ impl<'a> Editor<'a> {
 }
 
 impl Leave<'_> {
-    /// Whether this call may not see `file`.
-    pub fn hides(&self, file: &File) -> bool {
-        self.editor.is_hidden(&self.guard, file)
+    /// Whether this call may not see `file`. `cwd` is the editor's directory.
+    pub fn hides(&self, file: &File, cwd: &str) -> bool {
+        self.editor.is_hidden(&self.screen, file, cwd)
     }
 
     /// Asks where the files are. A hidden one is left out of all loaded buffers, and refused if it was named.
     pub fn look(&self, about: About) -> Result<View> {
         let mut view = self.editor.look(about)?;
         match about {
-            About::Buffers([]) => view.files.retain(|file| !self.hides(file)),
-            _ => self.editor.refuse_hidden(&self.guard, &self.request, view.files.iter())?,
+            About::Buffers([]) => view.files.retain(|file| !self.hides(file, &view.cwd)),
+            _ => self.editor.refuse_hidden(&self.screen, &self.request, &view)?,
         }
         Ok(view)
     }
@@ -139,6 +138,19 @@ impl Leave<'_> {
     /// Calls `method`, unless one of the files is hidden.
     pub fn work(&self, about: About, method: &str, arguments: Value) -> Result<Value> {
         self.editor.work(about, &self.look(about)?, method, arguments)
+    }
+}
+
+/// An editor writes through hard links, and so to files that the prompt did not show.
+pub fn refuse_hard_links(view: &View) -> Result<()> {
+    let files = view.files.iter().filter(|file| file.name.starts_with('/'));
+    match files.filter_map(|file| fs::metadata(&file.name).ok()).find(|found| found.is_file() && found.nlink() > 1) {
+        Some(found) => bail!(
+            "rpc/not_saved: the file is multiply-linked ({} hard links), and saving would change it under every \
+             name; ask the user to save it",
+            found.nlink()
+        ),
+        None => Ok(()),
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Plugin {
     pub is_ours: bool,
     /// The editor's home directory, which may be on another machine.
     pub home: Option<PathBuf>,
+    /// How the names of its backups end.
+    pub copy_endings: Vec<String>,
     /// What the original plugin last said of its files. It is not asked again before a call is approved.
     pub last_view: Mutex<Option<View>>,
 }
@@ -41,9 +43,11 @@ impl Guests for Vim {
         };
         let is_ours = extension["extension"] == 1;
         let home = extension["home"].as_str().map(PathBuf::from).filter(|home| home.is_absolute());
+        let endings = extension["copy_endings"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let copy_endings = endings.filter(|ending| !ending.is_empty()).map(Into::into).collect();
         // No call has the ID 0, so the reply is dropped.
         let ping = frame(&json!(["call", 0, if is_ours { "ping" } else { "state" }]));
-        let plugin = Plugin { is_ours, home, last_view: Mutex::default() };
+        let plugin = Plugin { is_ours, home, copy_endings, last_view: Mutex::default() };
         let peer = Peer::new(name, instance, &guest, Framing { message: frame, ping }, plugin)?;
         if is_ours {
             peer.send(&json!(["welcome"])).ok();

@@ -1,5 +1,6 @@
 //! mcp-vim: the live buffers of Vim and Neovim, which dial in.
 
+mod copies;
 mod editing;
 mod editor;
 #[cfg(test)]

@@ -104,7 +104,7 @@ fn visible(leave: &Leave, entries: Value, cwd: &str) -> Vec<Value> {
     entries.retain_mut(|entry| {
         let file = leave.editor.file_of(entry, cwd);
         entry.as_object_mut().map(|members| members.shift_remove("resolved"));
-        !*verdicts.entry((file.name.clone(), file.resolved.clone())).or_insert_with(|| leave.hides(&file))
+        !*verdicts.entry((file.name.clone(), file.resolved.clone())).or_insert_with(|| leave.hides(&file, cwd))
     });
     entries
 }
@@ -130,8 +130,9 @@ impl Run<Vim> for Diagnostics {
         }
         let (leave, buffer) = (editor.allow("read", "list the diagnostics")?, self.buffer.map(|it| it.0));
         let about = if buffer.is_some() { About::Buffers(buffer.as_slice()) } else { About::Nothing };
-        let mut reply = leave.work(about, "diagnostics", json!([buffer]))?;
-        let mut diagnostics = visible(&leave, reply["diagnostics"].take(), "");
+        let view = leave.look(about)?;
+        let mut reply = leave.editor.work(about, &view, "diagnostics", json!([buffer]))?;
+        let mut diagnostics = visible(&leave, reply["diagnostics"].take(), &view.cwd);
         let omitted = keep_within(&mut diagnostics, call.budget(self.max_bytes.map(|it| it.0)));
         let mut result = json!({"diagnostics": diagnostics, "truncated": 0});
         if omitted > 0 || reply["truncated"] == 1 {

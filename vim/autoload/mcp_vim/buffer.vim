@@ -93,21 +93,29 @@ function! mcp_vim#buffer#with_options(options, work) abort
   endtry
 endfunction
 
-function! mcp_vim#buffer#plainly(work) abort
+function! s:plainly(work) abort
   let l:differing = filter(copy(s:PLAIN_OPTIONS), {name, value -> eval('&' . name) != value})
   return mcp_vim#buffer#with_options(l:differing, a:work)
 endfunction
 
 " Returns the result of `work`, run with the loaded `buffer` current.
 function! mcp_vim#buffer#inside(buffer, work) abort
-  let l:is_selecting = a:buffer == bufnr('%') && mode() =~# "[vV\<C-V>]"
-  let l:job = {'buffer': a:buffer, 'work': l:is_selecting ? function('s:keep_selection', [a:work]) : a:work}
+  return mcp_vim#buffer#inside_each([a:buffer], a:work)[a:buffer]
+endfunction
+
+" The same for several buffers, in any order. Returns a dictionary by their numbers.
+function! mcp_vim#buffer#inside_each(buffers, work) abort
+  let l:job = {'waiting': {}, 'results': {}, 'work': a:work, 'selecting': mode() =~# "[vV\<C-V>]" ? bufnr('%') : 0}
   let s:job = l:job
-  if a:buffer == bufnr('%')
-    call s:run_job()
-  elseif bufwinid(a:buffer) > 0
-    call win_execute(bufwinid(a:buffer), 'call s:run_job()')
-  else
+  for l:buffer in a:buffers
+    let l:job.waiting[l:buffer] = 1
+    if l:buffer == bufnr('%')
+      call s:run_job()
+    elseif bufwinid(l:buffer) > 0
+      call win_execute(bufwinid(l:buffer), 'call s:run_job()')
+    endif
+  endfor
+  if !empty(l:job.waiting)
     " Only an autocommand gets a window that the user never sees. One in another tab would not do: a write there
     " makes the editor forget the previous window.
     augroup mcp_vim_inside
@@ -117,23 +125,25 @@ function! mcp_vim#buffer#inside(buffer, work) abort
     call mcp_vim#buffer#with_options({'eventignore': join(l:heeded, ',')},
           \ {-> execute('doautoall <nomodeline> mcp_vim_inside User McpVimInside')})
   endif
-  if !has_key(l:job, 'result')
+  if len(l:job.results) < len(a:buffers)
     " A script may not throw a text that starts with Vim.
     throw substitute(get(l:job, 'error', 'rpc/cannot_enter_buffer'), '^Vim\%((\a\+)\)\=:', '', '')
   endif
-  return l:job.result
+  return l:job.results
 endfunction
 
 function! s:run_job() abort
-  let l:job = s:job
-  if bufnr('%') != l:job.buffer
+  let [l:job, l:buffer] = [s:job, bufnr('%')]
+  if !has_key(l:job.waiting, l:buffer) || has_key(l:job, 'error')
     return
   endif
+  unlet l:job.waiting[l:buffer]
+  let l:Work = l:buffer == l:job.selecting ? function('s:keep_selection', [l:job.work]) : l:job.work
   let [l:view, l:mark] = [winsaveview(), getpos("''")]
   " The editor moves a mark along with its text.
   call setpos("''", getpos('.'))
   try
-    let l:job.result = mcp_vim#buffer#plainly(l:job.work)
+    let l:job.results[l:buffer] = s:plainly(l:Work)
   catch
     let l:job.error = v:exception
   finally

@@ -24,7 +24,7 @@ let s:METHODS = {
       \ 'ex': 'mcp_vim#edit#ex',
       \ }
 
-let s:expires = 0
+let [s:expires, s:searches_end] = [0, 0]
 
 function! mcp_vim#calls#run(method, arguments) abort
   if !has_key(s:METHODS, a:method)
@@ -41,6 +41,11 @@ function! mcp_vim#calls#check_time() abort
   if s:clock() > s:expires
     throw 'rpc/expired: the editor was busy for too long, so nothing was done; call again'
   endif
+endfunction
+
+" How many milliseconds the call's patterns may still take.
+function! mcp_vim#calls#search_time() abort
+  return s:searches_end - s:clock()
 endfunction
 
 function! s:clock() abort
@@ -66,6 +71,8 @@ endfunction
 
 function! s:guarded(terms, method, arguments) abort
   let s:expires = a:terms.expires
+  " :substitute does its matching again, and the user cannot type meanwhile.
+  let s:searches_end = s:clock() + (s:expires - s:clock()) * 2 / 5
   call mcp_vim#calls#check_time()
   if sha256(string(s:files(a:terms.about))) !=# a:terms.seal
     throw 'rpc/moved: a buffer or the directory changed just now, so nothing was done; call again'

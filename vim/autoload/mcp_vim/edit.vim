@@ -38,7 +38,8 @@ endfunction
 function! mcp_vim#edit#substitute(buffer, range, pattern, replacement, flags, tick) abort
   call mcp_vim#buffer#load(a:buffer)
   call mcp_vim#buffer#check_tick(a:buffer, a:tick)
-  let l:lines = join(mcp_vim#range#lines(a:buffer, a:range, 0), ',')
+  let [l:first, l:last] = mcp_vim#range#lines(a:buffer, a:range, 0)
+  call mcp_vim#buffer#inside(a:buffer, {-> mcp_vim#search#rehearse(a:pattern, l:first, l:last, a:flags)})
   " With a delimiter that the replacement lacks, nothing in it can end the command.
   let l:delimiter = get(filter(map(range(1, 8), 'nr2char(v:val)'), 'stridx(a:replacement, v:val) < 0'), 0, '')
   if empty(l:delimiter)
@@ -46,7 +47,7 @@ function! mcp_vim#edit#substitute(buffer, range, pattern, replacement, flags, ti
   endif
   " Under the flag / of 'cpoptions', a lone % is the user's last replacement, which may be an expression.
   let l:replacement = a:replacement ==# '%' ? '\%' : a:replacement
-  let l:command = l:lines . join(['substitute', '', l:replacement, a:flags], l:delimiter)
+  let l:command = l:first . ',' . l:last . join(['substitute', '', l:replacement, a:flags], l:delimiter)
   let l:output = s:change(a:buffer, a:tick, {-> s:run_with_pattern(a:pattern, l:command)})
   let l:tick = mcp_vim#buffer#tick(a:buffer)
   let l:result = {'changedtick': l:tick, 'changed': l:tick != a:tick}

@@ -73,7 +73,7 @@ function! s:dial(...) abort
     return s:retry('nobody answers')
   endif
   let s:link.status = 'waiting for the server to answer'
-  let l:extension = {'extension': 1, 'home': resolve($HOME)}
+  let l:extension = {'extension': 1, 'home': resolve($HOME), 'copy_endings': [&backupext, &patchmode]}
   call mcp_vim#socket#send(l:socket, ['mcp-vim', s:link.token, 1, 0, s:link.name, s:INSTANCE, l:extension])
   call mcp_vim#socket#send(l:socket, [0, ['sessions-done']])
 endfunction

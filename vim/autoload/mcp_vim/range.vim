@@ -42,11 +42,11 @@ endfunction
 " As in an Ex range, the search starts beyond the line `here` and wraps.
 function! s:search(pattern, backward, here) abort
   call cursor(a:here, a:backward ? 1 : max([1, strlen(getline(a:here))]))
-  let l:line = search(a:pattern, a:backward ? 'bnw' : 'nw')
+  let l:line = mcp_vim#search#next(a:pattern, a:backward ? 'bnw' : 'nw', 0)[0]
   if l:line == a:here && !a:backward
     " The match may be one at the very end of this line.
     call cursor(a:here % line('$') + 1, 1)
-    return search(a:pattern, 'cnw')
+    return mcp_vim#search#next(a:pattern, 'cnw', 0)[0]
   endif
   return l:line
 endfunction

@@ -112,27 +112,20 @@ function! mcp_vim#read#grep(buffers, pattern, mode, max_results) abort
     let [l:before, l:after] = [a:pattern =~# '^\k' ? '\<' : '', a:pattern =~# '\k$' ? '\>' : '']
     let l:pattern = '\V' . l:before . escape(a:pattern, '\') . l:after
   endif
+  call map(copy(a:buffers), {_, buffer -> mcp_vim#buffer#load(buffer)})
+  let l:places = mcp_vim#buffer#inside_each(a:buffers,
+        \ {-> mcp_vim#search#lines(l:pattern, 1, line('$'), a:max_results)})
   let l:matches = []
   for l:buffer in a:buffers
-    call mcp_vim#buffer#load(l:buffer)
-    let l:matches += mcp_vim#buffer#plainly({-> s:matches(l:buffer, l:pattern, a:max_results - len(l:matches))})
+    for [l:line, l:column] in l:places[l:buffer][: a:max_results - len(l:matches) - 1]
+      call add(l:matches, {'buffer': l:buffer, 'changedtick': mcp_vim#buffer#tick(l:buffer), 'line': l:line,
+            \ 'column': l:column, 'text': s:shortened(getbufline(l:buffer, l:line)[0])})
+    endfor
     if len(l:matches) == a:max_results
       break
     endif
   endfor
   return {'matches': l:matches, 'truncated': len(l:matches) == a:max_results}
-endfunction
-
-function! s:matches(buffer, pattern, most) abort
-  let [l:lines, l:tick, l:matches] = [getbufline(a:buffer, 1, '$'), mcp_vim#buffer#tick(a:buffer), []]
-  let l:index = match(l:lines, a:pattern)
-  while l:index >= 0
-    let l:line = l:lines[l:index]
-    call add(l:matches, {'buffer': a:buffer, 'changedtick': l:tick, 'line': l:index + 1,
-          \ 'column': match(l:line, a:pattern) + 1, 'text': s:shortened(l:line)})
-    let l:index = len(l:matches) < a:most ? match(l:lines, a:pattern, l:index + 1) : -1
-  endwhile
-  return l:matches
 endfunction
 
 " Those of one buffer, or of all if `buffer` is null.
