@@ -1,4 +1,4 @@
-// The types of mcp-webbrowser.user.js, and of what a userscript manager gives it.
+// The types of the userscript, and of what a userscript manager gives it.
 
 declare function GM_addElement(parent: Element, tag: string, attributes: object): HTMLElement | null | undefined;
 declare function GM_getValue<T>(key: string, fallback: T): T | Promise<T>;

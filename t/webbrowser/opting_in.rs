@@ -106,7 +106,7 @@ fn the_token_reaches_neither_page_code_nor_a_report_of_its_policy() {
     let stored = format!("async ({{key}}) => ({{value: key ? '{}' : {opt_in}}})", live.server.url());
     let grants = include_str!("manager/grants.js");
     in_the_page.eval(&format!("window.chrome = {{runtime: {{sendMessage: {stored}}}}};\n{grants};0"));
-    in_the_page.eval(include_str!("../../webbrowser/mcp-webbrowser.user.js"));
+    in_the_page.eval(&ureq::get(live.server.script_url()).call().unwrap().body_mut().read_to_string().unwrap());
     in_the_page.eval("alert = text => { window.told = text }");
     in_the_page.wait(&format!("menu.has('{ALLOW}')"));
     assert_lacks(&in_the_page.eval("seen").to_string(), TOKEN);

@@ -304,7 +304,11 @@ fn the_userscript_is_served_without_a_token_and_names_no_other_source() {
     let home = Home::create();
     let server = Server::start(&home, &[]);
     let served = home.run("curl", &["-sf", "-H", "Origin: chrome-extension://manager", &server.script_url()]).stdout;
-    assert_eq!(served, std::fs::read_to_string(repository().join("webbrowser/mcp-webbrowser.user.js")).unwrap());
+    assert!(served.starts_with("// ==UserScript==\n"));
+    let files = std::fs::read_dir(repository().join("webbrowser")).unwrap().map(|entry| entry.unwrap().path());
+    for part in files.filter(|path| path.extension() == Some("js".as_ref())) {
+        assert!(served.contains(&std::fs::read_to_string(&part).unwrap()), "{part:?} is not served");
+    }
     let sources = served.lines().filter(|line| {
         ["URL ", "@require", "@resource"].iter().any(|key| line.starts_with("// @") && line.contains(key))
     });
