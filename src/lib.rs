@@ -9,6 +9,8 @@ pub mod error;
 
 #[cfg(test)]
 mod fuzz;
+#[cfg(test)]
+mod layout;
 
 pub mod sys;
 
