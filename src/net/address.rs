@@ -55,6 +55,11 @@ impl Display for HostPort<'_> {
     }
 }
 
+/// Whether `host`, with or without a port, means this machine.
+pub fn is_local_host(host: &str) -> bool {
+    HostPort::parse(host).is_ok_and(|place| place.is_loopback())
+}
+
 /// Whether `address` is loopback, also in the IPv4-mapped form that a dual-stack socket reports.
 pub fn is_loopback(address: IpAddr) -> bool {
     address.to_canonical().is_loopback()

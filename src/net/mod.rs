@@ -6,6 +6,7 @@ pub mod events;
 #[cfg(test)]
 mod fuzz;
 pub mod http;
+pub mod model_api;
 pub mod oauth;
 pub mod stream;
 

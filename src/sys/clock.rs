@@ -1,10 +1,24 @@
-//! The wall clock, as numbers and as text.
+//! The wall clock, as numbers and as text, and a wait for what sends no event.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 /// The time since 1970.
 pub fn now() -> Duration {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+/// Tries `attempt` at growing intervals, and says whether it succeeded by the `deadline`. This is for file locks,
+/// since a blocking one can be neither timed nor cancelled.
+pub fn retry_until(deadline: Instant, attempt: &dyn Fn() -> bool) -> bool {
+    let started = Instant::now();
+    while !attempt() {
+        if Instant::now() >= deadline {
+            return false;
+        }
+        thread::sleep((started.elapsed() / 4).clamp(Duration::from_micros(200), Duration::from_millis(20)));
+    }
+    true
 }
 
 /// `time` in UTC as RFC 3339, with milliseconds.

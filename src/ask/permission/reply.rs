@@ -4,6 +4,7 @@
 
 use super::Prompt;
 use crate::ask::form::Content;
+use crate::config::json::plain;
 use crate::error::{Context, Result};
 use crate::policy::{Decision, Rule, RuleText};
 use crate::sys::clock;
@@ -204,11 +205,6 @@ impl Prompt {
         }
         rule
     }
-}
-
-/// A string as it is, and anything else as JSON: Perl does not keep numbers and strings apart.
-pub(super) fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
 pub(super) fn invalid(cause: &str) -> crate::error::Error {

@@ -5,6 +5,7 @@
 
 use super::segment::Segment;
 use super::{Found, Listed, Origin, Shelf, Store, Verb};
+use crate::config::json::plain;
 use crate::config::{Dirs, Layer, Settings};
 use crate::error::{Context, Result};
 use crate::files::diff::Cursor;
@@ -137,7 +138,7 @@ impl Owner {
         let fields = outcome?;
         let mut said = format!("{} {}", ["Undid", "Applied", "Discarded"][verb as usize], listed.id);
         for (name, words) in [("files", ". Paths changed: "), ("left_out", ". Left out: "), ("warning", ". ")] {
-            let text = fields.get(name).map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
+            let text = fields.get(name).map(plain);
             said.extend(text.iter().flat_map(|text| [words, text]));
         }
         Ok(said + ".")

@@ -9,15 +9,16 @@ use super::shelf::{Origin, Shelf, new_name};
 use crate::config::create_private_dir;
 use crate::error::{Context, Result};
 use crate::files::log::{Blob, Phase, Record, VERSION};
+use crate::sys::clock::retry_until;
 use crate::sys::fs::try_lock_byte;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::iter;
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
-use std::{iter, thread};
 
 pub const OPEN: &str = "open";
 pub const CLOSED: &str = "log";
@@ -30,7 +31,6 @@ const LONGEST_USE: Duration = Duration::from_secs(6 * 3600);
 const LONGEST_HEADING: u64 = 1 << 20;
 /// How long a worker may take to end after its server or its call did.
 const TIME_TO_END: Duration = Duration::from_secs(8);
-const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Serialize, Deserialize)]
 struct Heading<O> {
@@ -50,16 +50,9 @@ fn open(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).write(true).open(path)
 }
 
-/// Whether the lock was got within `patience`. A blocking lock could not be timed.
+/// Whether the lock was got within `patience`.
 fn lock_byte(file: &File, byte: u64, patience: Duration) -> bool {
-    let started = Instant::now();
-    while !try_lock_byte(file.as_fd(), byte) {
-        if started.elapsed() >= patience {
-            return false;
-        }
-        thread::sleep((started.elapsed() / 4).clamp(Duration::from_micros(200), LONGEST_PAUSE));
-    }
-    true
+    retry_until(Instant::now() + patience, &|| try_lock_byte(file.as_fd(), byte))
 }
 
 /// The `T` in `json`, which has a version at its top.

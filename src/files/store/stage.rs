@@ -15,6 +15,7 @@ use crate::files::{Caller, Operation, Workers, tree};
 use crate::policy::{Grants, Permit, Restrictions};
 use crate::sandbox::Workdir;
 use crate::sys::cancel::Cancel;
+use crate::sys::clock::retry_until;
 use crate::sys::{clock, fs as sys};
 use crate::text::budget::Budget;
 use crate::text::escape;
@@ -25,7 +26,6 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::{Duration, Instant};
 
 const META: &str = "change.json";
@@ -97,12 +97,8 @@ impl Staging {
 
     /// Takes the lock, and looks again at what may have changed before that.
     pub fn lock(&mut self) -> Result<()> {
-        let give_up = Instant::now() + TIME_TO_LOCK;
-        while !sys::try_lock(&self.handle) {
-            if Instant::now() > give_up {
-                bail!("The change {} is in use; wait for its command or call to end, or stop its job", self.id());
-            }
-            thread::sleep(Duration::from_millis(2));
+        if !retry_until(Instant::now() + TIME_TO_LOCK, &|| sys::try_lock(&self.handle)) {
+            bail!("The change {} is in use; wait for its command or call to end, or stop its job", self.id());
         }
         let gone = || error!("The change {} has just been applied or discarded; see `changes`", self.id());
         self.meta = read(&self.directory.join(META))?.ok_or_else(gone)?;

@@ -20,7 +20,7 @@ pub use tokens::Tokens;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::address::HostPort;
+use super::address::is_local_host;
 use crate::error::{Context, Result};
 use crate::text::escape;
 
@@ -130,7 +130,7 @@ pub fn protected_url(text: &str) -> Result<Url> {
 }
 
 fn is_loopback(url: &Url) -> bool {
-    HostPort::parse(url.host_str().unwrap_or_default()).is_ok_and(|place| place.is_loopback())
+    url.host_str().is_some_and(is_local_host)
 }
 
 /// The part of a URL that is safe to show.

@@ -12,8 +12,8 @@ use ureq::http::Uri;
 use super::events::Plan;
 use crate::client::Patience;
 use crate::error::{Context, Result};
-use crate::net::address::HostPort;
 use crate::net::agent::{self, Agents};
+use crate::net::model_api;
 use crate::protocol::MAX_MESSAGE_BYTES;
 use crate::sys::spawn::Waiter;
 use crate::text::escape;
@@ -59,18 +59,9 @@ struct Response {
 impl Model {
     /// Checks the endpoint's URL. The first request connects.
     pub fn new(plan: &Plan) -> Result<Self> {
-        let given = agent::parse_url(&plan.endpoint).context(|| "--endpoint")?;
-        let base = match given.path().trim_end_matches('/').trim_end_matches(PATH) {
-            "" => "/v1",
-            base => base,
-        };
-        let query = given.query().map(|query| format!("?{query}")).unwrap_or_default();
-        let mut parts = given.clone().into_parts();
-        parts.path_and_query = Some(format!("{base}{PATH}{query}").parse().context(|| "--endpoint")?);
-        let uri = Uri::from_parts(parts).context(|| "--endpoint")?;
+        let uri = model_api::url(&plan.endpoint, PATH).context(|| "--endpoint")?;
         let key = env::var(KEY_VARIABLE).ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-        let is_local = HostPort::parse(uri.host().unwrap_or_default()).is_ok_and(|place| place.is_loopback());
-        if key.is_some() && uri.scheme_str() != Some("https") && !is_local {
+        if key.is_some() && model_api::exposes_key(&uri) {
             bail!("{KEY_VARIABLE} would travel in clear to {}; use https, or unset it", agent::origin(&uri));
         }
         let members = plan.parameters.iter().map(|(key, value)| format!(",{}:{value}", json!(key)));

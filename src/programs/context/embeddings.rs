@@ -10,8 +10,8 @@ use ureq::http::Uri;
 
 use crate::config::Settings;
 use crate::error::{Context, Error, Result};
-use crate::net::address::HostPort;
 use crate::net::agent::{self, Agents};
+use crate::net::model_api;
 use crate::sys::cancel::Cancel;
 use crate::text::escape;
 
@@ -57,18 +57,9 @@ impl Endpoint {
                 return Err(alone.invalid("set both embeddings_url and embeddings_model, or neither"));
             }
         };
-        let given = agent::parse_url(&url.value).map_err(|why| url.invalid(why))?;
-        let path = match given.path().trim_end_matches('/') {
-            "" => "/v1/embeddings".into(),
-            whole if whole.ends_with("/embeddings") => whole.into(),
-            base => format!("{base}/embeddings"),
-        };
-        let query = given.query().map(|query| format!("?{query}")).unwrap_or_default();
-        let authority = given.authority().map_or("", |it| it.as_str());
-        let uri = agent::parse_url(&format!("{}://{authority}{path}{query}", given.scheme_str().unwrap_or_default()))?;
-        let is_local = HostPort::parse(uri.host().unwrap_or_default()).is_ok_and(|place| place.is_loopback());
+        let uri = model_api::url(&url.value, "/embeddings").map_err(|why| url.invalid(why))?;
         let key = settings.get("embeddings_key");
-        if let Some(key) = key.filter(|_| uri.scheme_str() == Some("http") && !is_local) {
+        if let Some(key) = key.filter(|_| model_api::exposes_key(&uri)) {
             return Err(key.invalid("it would cross the network in clear; use an https URL"));
         }
         let agents = Agents::new(agent::config_for(&uri)?);

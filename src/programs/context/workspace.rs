@@ -7,7 +7,6 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
@@ -24,16 +23,16 @@ use crate::policy::{Permit, Request};
 use crate::protocol::Output;
 use crate::sandbox::Workdir;
 use crate::server::workdirs::requests::Use;
-use crate::server::workdirs::{changes, parse_path};
+use crate::server::workdirs::{caller, changes, parse_path};
 use crate::server::{Call, Preview, Startup};
 use crate::sys::cancel::Cancel;
+use crate::sys::clock::retry_until;
 use crate::sys::fs;
 use crate::text::budget::Budget;
 use crate::text::{escape, hex};
 
 /// Left of a call's time for the last piece of work and the answer.
 pub const RESERVE: Duration = Duration::from_secs(3);
-const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 /// For operations that have limits of their own.
 const SPARE_BUDGET: usize = 1 << 20;
 
@@ -72,15 +71,9 @@ impl Turn {
         file.parent().map_or(Ok(()), create_private_dir)?;
         let opened = File::options().create(true).append(true).open(file);
         let opened = opened.context(|| format!("cannot open {}", file.display()))?;
-        let started = Instant::now();
-        // A blocking lock could be neither cancelled nor timed.
-        while !fs::try_lock(&opened) {
-            if cancel.is_cancelled() || Instant::now() > deadline {
-                return Ok(None);
-            }
-            thread::sleep((started.elapsed() / 4).clamp(Duration::from_micros(200), LONGEST_PAUSE));
-        }
-        Ok(Some(Self(opened)))
+        let is_over = retry_until(deadline, &|| fs::try_lock(&opened) || cancel.is_cancelled());
+        // Taking a lock that we hold changes nothing.
+        Ok((is_over && fs::try_lock(&opened)).then(|| Self(opened)))
     }
 }
 
@@ -222,7 +215,7 @@ impl<'a> Workspace<'a> {
     }
 
     fn caller<'p>(&'p self, permit: &'p Permit) -> Caller<'p> {
-        Caller { permit, workdir: self.workdir, deadline: self.call.deadline(), cancel: self.call.cancel() }
+        caller(self.call, self.workdir, permit)
     }
 }
 

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::Browser;
 use super::calls::Cut;
+use crate::config::json::plain;
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, Run, tool};
@@ -48,7 +49,7 @@ impl Remainders {
     /// The result `{name: value}`, or as much of it as fits.
     pub fn fit(&self, name: &str, (value, cut): (Value, Option<Cut>), max_bytes: MaxBytes, call: &Call) -> Output {
         let budget = budget(call, max_bytes);
-        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        let text = plain(&value);
         if cut.is_none() && { budget }.take(&text) {
             return Output::object(&json!({name: value}));
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::endpoint::Endpoint;
 use crate::config::credentials::{Holder, Roster};
-use crate::net::address::HostPort;
+use crate::net::address::{HostPort, is_local_host};
 use crate::net::http::{Refusal, Request, Responder, StatusCode, header};
 use crate::text::escape;
 
@@ -55,7 +55,7 @@ pub(super) fn check_host(endpoint: &Endpoint, request: &Request, is_local: bool)
 pub(super) fn check_origin(endpoint: &Endpoint, request: &Request, responder: &mut Responder) -> Result<(), Refusal> {
     let Some(origin) = request.header("origin") else { return Ok(()) };
     let place = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
-    let is_local = place.is_some_and(|place| HostPort::parse(place).is_ok_and(|place| place.is_loopback()));
+    let is_local = place.is_some_and(is_local_host);
     if !is_local && !endpoint.origins.iter().any(|listed| listed == "*" || listed.eq_ignore_ascii_case(origin)) {
         let origin = escape::shortened(origin, MAX_QUOTED_CHARS);
         let reason = format!("pages from {origin} may not call this server; add it to the setting origins");

@@ -12,11 +12,11 @@ pub use configured::{Configured, Workdirs, logical_path, open};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Startup, record};
+use super::{Call, Startup, record};
 use crate::config::options::Opt;
 use crate::config::paths;
 use crate::error::Result;
-use crate::files::{Location, Workers};
+use crate::files::{Caller, Location, Workers};
 use crate::policy::{Grants, Permit, Restrictions};
 use crate::sandbox::{Sandbox, Workdir};
 
@@ -92,6 +92,11 @@ pub fn new_sandbox(startup: &Startup, workdirs: Vec<Workdir>) -> Result<Sandbox>
         startup.warn("SANDBOX NONE - workers run with full host-user privileges");
     }
     Ok(sandbox)
+}
+
+/// What a worker needs to know of the call that it works for.
+pub fn caller<'a>(call: &'a Call, workdir: &'a Workdir, permit: &'a Permit) -> Caller<'a> {
+    Caller { permit, workdir, deadline: call.deadline(), cancel: call.cancel() }
 }
 
 /// The path that an argument spells, if the kernel could take it.

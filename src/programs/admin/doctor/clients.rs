@@ -16,6 +16,7 @@ use crate::ask::screen::count;
 use crate::client::http::{HttpTransport, Target};
 use crate::client::stdio::{Launch, Observer, StdioTransport};
 use crate::client::{self, Patience, Transport};
+use crate::config::json::plain;
 use crate::config::{Dirs, store, variables};
 use crate::error::Result;
 use crate::net::address::HostPort;
@@ -100,7 +101,7 @@ impl Server<'_> {
 
     /// A value as the client would read it, as far as we can tell.
     fn expanded(&self, value: &Value) -> Result<String> {
-        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        let text = plain(value);
         if !self.client.expands(&text) {
             return Ok(text);
         }

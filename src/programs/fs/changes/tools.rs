@@ -8,6 +8,7 @@ use crate::files::{Caller, Cursor, Found, Listed, PREVIEW_BYTES, Verb};
 use crate::policy::{Permit, Request};
 use crate::protocol::Output;
 use crate::sandbox::Workdir;
+use crate::server::workdirs::caller;
 use crate::server::workdirs::requests::Use;
 use crate::server::{Call, Hints, Preview, Run, Tools, choice, tool};
 use crate::sys::clock;
@@ -49,10 +50,6 @@ tool! {
         id: String,
         operation: Operation,
     }
-}
-
-fn caller<'a>(call: &'a Call, workdir: &'a Workdir, permit: &'a Permit) -> Caller<'a> {
-    Caller { permit, workdir, deadline: call.deadline(), cancel: call.cancel() }
 }
 
 impl Run<Fs> for Changes {

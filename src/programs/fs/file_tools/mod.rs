@@ -14,7 +14,7 @@ use crate::files::{Caller, Intent, Location, Operation};
 use crate::policy::{Permit, Request};
 use crate::protocol::Output;
 use crate::sandbox::Workdir;
-use crate::server::workdirs::parse_path;
+use crate::server::workdirs::{caller, parse_path};
 use crate::server::{Call, Tools};
 use std::path::Path;
 
@@ -48,7 +48,7 @@ impl<'a> Errand<'a> {
     }
 
     fn caller<'p>(&'p self, permit: &'p Permit) -> Caller<'p> {
-        Caller { permit, workdir: self.workdir, deadline: self.call.deadline(), cancel: self.call.cancel() }
+        caller(self.call, self.workdir, permit)
     }
 
     /// Gets the permit for `request` and runs `operation` under it.
