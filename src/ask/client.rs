@@ -51,6 +51,22 @@ pub trait Client {
     }
 }
 
+/// Respells the parameters of a form for revision 2025-06-18, which has no modes and names choices in `enumNames`.
+pub fn respell_for_first_forms(params: &mut Value) {
+    params.as_object_mut().map(|params| params.shift_remove("mode"));
+    let fields = params.pointer_mut("/requestedSchema/properties").and_then(Value::as_object_mut).into_iter().flatten();
+    for field in fields.filter_map(|(_, field)| field.as_object_mut()) {
+        let key = if field.contains_key("oneOf") { "oneOf" } else { "anyOf" };
+        let are_constants = |choices: &Vec<Value>| choices.iter().all(|choice| choice["const"].is_string());
+        let Some(choices) = field.get(key).and_then(Value::as_array).cloned().filter(are_constants) else { continue };
+        field.shift_remove(key);
+        let title = |choice: &Value| choice.get("title").unwrap_or(&choice["const"]).clone();
+        field.insert("type".into(), "string".into());
+        field.insert("enum".into(), choices.iter().map(|choice| choice["const"].clone()).collect());
+        field.insert("enumNames".into(), choices.iter().map(title).collect());
+    }
+}
+
 /// The result with which a broker tells its child that it could not ask.
 pub fn unasked_result() -> Value {
     json!({"action": "cancel", "_meta": {UNASKED_KEY: true}})

@@ -5,9 +5,9 @@
 
 use std::collections::HashMap;
 use std::fmt::Display;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::value::{RawValue, to_raw_value};
@@ -97,6 +97,8 @@ pub struct HttpTransport {
     /// The ID that a 2025 server gave us, and the revision last used with it.
     session: Mutex<Option<(HeaderValue, Revision)>>,
     session_has_ended: AtomicBool,
+    /// Where the stream of what a 2025 server says unasked broke off.
+    followed: Mutex<Bookmark>,
     /// The input schemas of the tools that want arguments repeated in headers.
     schemas: Mutex<HashMap<String, Value>>,
 }
@@ -123,6 +125,7 @@ impl HttpTransport {
             timeout: target.timeout,
             session: Mutex::default(),
             session_has_ended: AtomicBool::new(false),
+            followed: Mutex::default(),
             schemas: Mutex::default(),
         })
     }
@@ -174,7 +177,8 @@ impl HttpTransport {
                 *lock(&self.session) = Some((id.clone(), request.revision));
             }
             if is_event_stream(&response) {
-                return self.read_stream(agent, response, id, request.revision, patience, events);
+                let answer = self.read_stream(agent, response, id, request.revision, patience, events);
+                return answer.map_err(|error| error.in_doubt(true));
             }
             let (status, body) = (response.status(), self.read_body(response)?);
             let answer = sort_out(&body, id, status == StatusCode::BAD_REQUEST || status.is_success(), events);
@@ -195,23 +199,33 @@ impl HttpTransport {
         patience: Patience,
         events: &mut dyn FnMut(Message),
     ) -> Result<Answer> {
-        let (mut last_id, mut retry, mut empty_streams) = (None, DEFAULT_RETRY, 0);
+        let (mut bookmark, mut empty_streams) = (Bookmark::default(), 0);
         loop {
             let mut stream = events_of(response);
-            while let Some(data) = stream.next_message().map_err(|cause| self.failure(cause.into()))? {
-                if let Some(answer) = sort_out(&data, id, true, events) {
-                    return Ok(answer);
+            let lost = loop {
+                match stream.next_message() {
+                    Ok(Some(data)) => match sort_out(&data, id, true, events) {
+                        Some(answer) => return Ok(answer),
+                        None => continue,
+                    },
+                    Ok(None) => {
+                        break error!("{} ended its answer early; the outcome is unknown", agent::origin(&self.uri));
+                    }
+                    Err(cause) if is_break(&cause) => break self.failure(cause.into()),
+                    Err(cause) => return Err(self.failure(cause.into())),
                 }
-            }
+            };
             empty_streams = if stream.last_id.is_some() { 0 } else { empty_streams + 1 };
-            (last_id, retry) = (stream.last_id.or(last_id), stream.retry.unwrap_or(retry));
-            let lost = || error!("{} ended its answer early; the outcome is unknown", agent::origin(&self.uri));
-            let may_resume = !revision.is_stateless() && empty_streams < MAX_EMPTY_RESUMPTIONS;
-            let resume_from = last_id.clone().filter(|_| may_resume).ok_or_else(lost)?;
-            pause(retry.min(self.timeout), patience);
-            let mut plan = Plan::new(Method::GET, revision);
-            plan.headers.push(("last-event-id".into(), resume_from));
-            response = Some(self.call(agent, &plan, patience.deadline)?).filter(is_event_stream).ok_or_else(lost)?;
+            bookmark.advance(stream);
+            let retry = bookmark.retry.unwrap_or(DEFAULT_RETRY);
+            let may_resume = !revision.is_stateless() && empty_streams < MAX_EMPTY_RESUMPTIONS && retry <= self.timeout;
+            if bookmark.last_id.is_none() || !may_resume || patience.cancel.is_cancelled() {
+                return Err(lost);
+            }
+            patience.pause(retry);
+            response = Some(self.call(agent, &bookmark.plan(revision), patience.deadline)?)
+                .filter(is_event_stream)
+                .ok_or(lost)?;
         }
     }
 
@@ -219,7 +233,9 @@ impl HttpTransport {
         let (mut body, reader) = (Vec::new(), response.into_body().into_reader());
         reader.take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut body).map_err(|cause| self.failure(cause.into()))?;
         if body.len() > MAX_MESSAGE_BYTES {
-            bail!("the answer is over the limit of {MAX_MESSAGE_BYTES} bytes; ask for less");
+            return Err(
+                error!("the answer is over the limit of {MAX_MESSAGE_BYTES} bytes; ask for less").in_doubt(true)
+            );
         }
         Ok(body)
     }
@@ -291,7 +307,10 @@ impl HttpTransport {
             _ => "",
         };
         let text = if text.trim().is_empty() { String::new() } else { format!(": {}", self.quoted(text.trim())) };
-        error!("{} answered {status}{hint}{text}", agent::origin(&self.uri))
+        // A gateway may have passed the request on.
+        let may_have_run =
+            status.is_success() || (status.is_server_error() && status != StatusCode::SERVICE_UNAVAILABLE);
+        error!("{} answered {status}{hint}{text}", agent::origin(&self.uri)).in_doubt(may_have_run)
     }
 
     fn failure(&self, cause: ureq::Error) -> Error {
@@ -307,8 +326,8 @@ impl HttpTransport {
             ureq::Error::HostNotFound | ureq::Error::Timeout(Connect | Resolve) => {
                 error!("cannot connect to {server}: {text}")
             }
-            ureq::Error::Timeout(_) => error!("{server} did not answer in time; the outcome is unknown"),
-            _ => error!("the exchange with {server} failed: {text}; the outcome is unknown"),
+            ureq::Error::Timeout(_) => error!("{server} did not answer in time; the outcome is unknown").in_doubt(true),
+            _ => error!("the exchange with {server} failed: {text}; the outcome is unknown").in_doubt(true),
         }
     }
 
@@ -333,7 +352,7 @@ impl Transport for HttpTransport {
         events: &mut dyn FnMut(Message),
     ) -> Result<Answer> {
         let is_stateless = request.revision.is_stateless();
-        match self.round_trip(id, request, patience, events) {
+        let answer = match self.round_trip(id, request, patience, events) {
             Ok(Ok(list)) if is_stateless && request.method == "tools/list" => Ok(Ok(self.learn_tools(list))),
             Ok(Err(error)) if is_stateless && request.method == "tools/call" && error.code == code::HEADER_MISMATCH => {
                 let sent = self.plan_post(request).headers;
@@ -349,12 +368,13 @@ impl Transport for HttpTransport {
                     self.deliver(&plan, Some(Instant::now() + COURTESY_LIMIT)).ok();
                 }
                 Err(match patience.cancel.is_cancelled() {
-                    true => error!("{} was cancelled; its outcome is unknown", request.method),
+                    true => error!("{} was cancelled; its outcome is unknown", request.method).in_doubt(true),
                     false => error,
                 })
             }
             answer => answer,
-        }
+        };
+        answer.map_err(|error| if request.method == "tools/call" { error } else { error.in_doubt(false) })
     }
 
     fn send(&self, message: &Outgoing) -> Result<()> {
@@ -362,15 +382,20 @@ impl Transport for HttpTransport {
     }
 
     fn follow(&self, revision: Revision, cancel: &Cancel, events: &mut dyn FnMut(Message)) -> Result<bool> {
+        let mut bookmark = lock(&self.followed).clone();
+        Patience { deadline: None, cancel }.pause(bookmark.retry.unwrap_or_default());
         self.agents.lend(cancel, |agent| {
-            let response = self.call(agent, &Plan::new(Method::GET, revision), None)?;
+            let response = self.call(agent, &bookmark.plan(revision), None)?;
             if !is_event_stream(&response) {
-                return Ok(false);
+                // A fresh stream may be had where a resumed one is not.
+                return Ok(lock(&self.followed).last_id.take().is_some() || response.status().is_server_error());
             }
             let mut stream = events_of(response);
             while let Ok(Some(data)) = stream.next_message() {
                 messages_in(&data).for_each(&mut *events);
             }
+            bookmark.advance(stream);
+            *lock(&self.followed) = bookmark;
             Ok(true)
         })
     }
@@ -401,6 +426,33 @@ impl Plan<'_> {
     fn new(method: Method, revision: Revision) -> Self {
         Self { method, revision, headers: vec![(headers::REVISION.into(), revision.name().into())], body: "" }
     }
+}
+
+/// Where and when a 2025 server's stream may be resumed.
+#[derive(Clone, Default)]
+struct Bookmark {
+    last_id: Option<String>,
+    retry: Option<Duration>,
+}
+
+impl Bookmark {
+    fn advance(&mut self, ended: events::Reader<impl BufRead>) {
+        // An empty ID takes back the earlier one.
+        self.last_id =
+            ended.last_id.or(self.last_id.take()).filter(|id| !id.is_empty() && HeaderValue::try_from(id).is_ok());
+        self.retry = ended.retry.or(self.retry);
+    }
+
+    fn plan(&self, revision: Revision) -> Plan<'static> {
+        let mut plan = Plan::new(Method::GET, revision);
+        plan.headers.extend(self.last_id.clone().map(|id| ("last-event-id".into(), id)));
+        plan
+    }
+}
+
+/// Whether the connection broke, as against a silence or an event that is too large.
+fn is_break(cause: &std::io::Error) -> bool {
+    matches!(cause.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted)
 }
 
 fn params_of(line: &str) -> Option<Box<RawValue>> {
@@ -439,13 +491,4 @@ fn sort_out(json: &[u8], id: &Id, takes_nameless_error: bool, events: &mut dyn F
             None
         }
     })
-}
-
-/// Sleeps, but no longer than the answer is wanted.
-fn pause(time: Duration, patience: Patience) {
-    let (wake, woken) = mpsc::channel::<()>();
-    let _hook = patience.cancel.on_cancel(move || drop(wake));
-    woken
-        .recv_timeout(patience.deadline.map_or(time, |end| time.min(end.saturating_duration_since(Instant::now()))))
-        .ok();
 }

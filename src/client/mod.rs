@@ -1,6 +1,6 @@
 //! An MCP client for servers of every revision.
 //!
-//! Invariant: a request is sent once. If its answer is lost, the error says so and nothing is repeated.
+//! Invariant: a request is sent again only if the server's answer asks for that. If its answer is lost, the error says so and nothing is repeated.
 
 pub mod http;
 pub mod login;
@@ -10,12 +10,14 @@ pub mod target;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use serde::Deserialize;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::protocol::{Id, MAX_MESSAGE_BYTES, Message, Request, Revision, RpcError, code, meta, wire};
 use crate::sys::cancel::Cancel;
 use crate::text::escape;
@@ -25,6 +27,11 @@ const DISCOVERY_WAIT: Duration = Duration::from_secs(3);
 /// A server whose list has more pages than this is going in circles.
 const MAX_PAGES: usize = 1000;
 const MAX_ENTRIES: usize = 20_000;
+
+/// How often a 2026 server may have one request sent again.
+pub const MAX_ROUNDS: usize = 32;
+/// The pause before that, if the server has asked no question.
+pub const ROUND_PAUSE: Duration = Duration::from_millis(200);
 
 /// The request on which a 2026 server reports changes. It stays open.
 pub const LISTEN: &str = "subscriptions/listen";
@@ -49,6 +56,16 @@ pub struct Patience<'a> {
     pub deadline: Option<Instant>,
     /// Gives up early.
     pub cancel: &'a Cancel,
+}
+
+impl Patience<'_> {
+    /// Sleeps, but no longer than the answer is wanted.
+    pub fn pause(self, time: Duration) {
+        let (wake, woken) = mpsc::channel::<()>();
+        let _hook = self.cancel.on_cancel(move || drop(wake));
+        let left = self.deadline.map_or(time, |end| end.saturating_duration_since(Instant::now()));
+        woken.recv_timeout(time.min(left)).ok();
+    }
 }
 
 /// Moves messages to one server and back.
@@ -105,21 +122,22 @@ impl Client {
         let (revision, last_id) = (Revision::V2026_07, AtomicU64::new(0));
         let mut client = Self { transport: open()?, revision, last_id, capabilities, about: Value::Null };
         let soon = Instant::now() + DISCOVERY_WAIT;
-        if client.discover(Patience { deadline: Some(patience.deadline.map_or(soon, |end| end.min(soon))), ..patience })
-        {
+        let deadline = Some(patience.deadline.map_or(soon, |end| end.min(soon)));
+        let revision = client.discover(Patience { deadline, ..patience })?;
+        if revision.is_stateless() {
             return Ok(client);
         }
         if client.transport.is_closed() {
             client.transport = open()?;
         }
-        client.revision = Revision::V2025_11;
+        client.revision = revision;
         let hello = json!({"protocolVersion": client.revision.name(), "capabilities": client.capabilities, "clientInfo": identity()});
         match client.exchange("initialize", hello, patience, &mut |_, _| {})? {
             Ok(result) => {
                 client.about = serde_json::from_str(result.get()).context(|| "invalid answer to initialize")?
             }
             // It may be a new server that was slow to start.
-            Err(_) if client.discover(patience) => return Ok(client),
+            Err(_) if client.discover(patience)?.is_stateless() => return Ok(client),
             Err(error) => bail!("the server refused the handshake: {}", escape::shortened(&error.to_string(), 400)),
         }
         let agreed = client.about["protocolVersion"].as_str().unwrap_or_default();
@@ -129,10 +147,27 @@ impl Client {
         Ok(client)
     }
 
-    fn discover(&mut self, patience: Patience) -> bool {
+    /// The best revision among those that the server names. One that names none needs a handshake.
+    fn discover(&mut self, patience: Patience) -> Result<Revision> {
         self.revision = Revision::V2026_07;
-        self.about = self.request("server/discover", json!({}), patience, &mut |_, _| {}).unwrap_or_default();
-        self.about["supportedVersions"].as_array().is_some_and(|names| names.contains(&self.revision.name().into()))
+        let (named, candidates) = match self.exchange("server/discover", json!({}), patience, &mut |_, _| {}) {
+            Ok(Ok(result)) => {
+                self.about = serde_json::from_str(result.get()).unwrap_or_default();
+                (self.about["supportedVersions"].clone(), &Revision::ALL[..])
+            }
+            Ok(Err(error)) if error.code == code::UNSUPPORTED_REVISION => {
+                (error.data.unwrap_or_default()["supported"].clone(), &Revision::ALL[1..])
+            }
+            Ok(Err(error)) if matches!(error.code, code::HEADER_MISMATCH | code::MISSING_CAPABILITY) => {
+                bail!("the server refused server/discover: {}", escape::shortened(&error.to_string(), 400))
+            }
+            _ => return Ok(Revision::V2025_11),
+        };
+        let Some(names) = named.as_array().filter(|names| !names.is_empty()) else { return Ok(Revision::V2025_11) };
+        let shared = candidates.iter().copied().find(|ours| names.contains(&ours.name().into()));
+        shared.ok_or_else(|| {
+            error!("the server speaks only the revisions {}", escape::shortened(&named.to_string(), 200))
+        })
     }
 
     /// The revision in use.
@@ -169,27 +204,34 @@ impl Client {
 
     fn pages(&self, method: &str, member: &str, patience: Patience) -> Result<(Vec<String>, String)> {
         let (mut entries, mut bytes, mut cursors) = (Vec::new(), 0, HashSet::new());
-        let mut params = json!({});
+        let (mut params, mut about) = (json!({}), String::new());
         while cursors.len() < MAX_PAGES {
+            // An empty cursor is a cursor, but some servers mean the end by it. They refuse it, or start again.
+            let may_have_ended = params["cursor"] == "";
             let result = match self.exchange(method, params, patience, &mut |_, _| {})? {
                 Ok(result) => result,
                 Err(error) if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() => {
                     return Ok(Default::default());
                 }
+                Err(error) if error.code == code::INVALID_PARAMS && may_have_ended => return Ok((entries, about)),
                 Err(error) => bail!("{method} failed: {}", escape::shortened(&error.to_string(), 2000)),
             };
             let page: HashMap<String, &RawValue> = serde_json::from_str(result.get()).unwrap_or_default();
             let listed = page.get(member).and_then(|it| serde_json::from_str::<Vec<&RawValue>>(it.get()).ok());
             let listed = listed.ok_or_else(|| error!("the answer to {method} has no array named {member}"))?;
+            let value_of = |json: &str| serde_json::from_str::<Value>(json).ok();
+            let first_of_page = || listed.first().map(|it| value_of(it.get()));
+            if may_have_ended && first_of_page() == entries.first().map(|it: &String| value_of(it)) {
+                return Ok((entries, about));
+            }
+            about = page.get("_meta").map(|it| it.get().into()).unwrap_or_default();
             bytes += result.get().len();
             if bytes > MAX_MESSAGE_BYTES || entries.len() + listed.len() > MAX_ENTRIES {
                 bail!("{method} gives more than {MAX_ENTRIES} entries or {} MiB", MAX_MESSAGE_BYTES >> 20);
             }
             entries.extend(listed.iter().map(|entry| entry.get().into()));
             let cursor = page.get("nextCursor").and_then(|it| serde_json::from_str::<String>(it.get()).ok());
-            let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else {
-                return Ok((entries, page.get("_meta").map(|it| it.get().into()).unwrap_or_default()));
-            };
+            let Some(cursor) = cursor else { return Ok((entries, about)) };
             params = json!({"cursor": cursor});
             if !cursors.insert(cursor) {
                 bail!("{method} goes in circles: the server repeats a cursor");
@@ -211,7 +253,8 @@ impl Client {
         serde_json::from_str(result.get()).context(|| format!("invalid answer to {method}"))
     }
 
-    /// As [`request`](Self::request), with the answer as it was written.
+    /// As [`request`](Self::request), with the answer as it was written. An `input_required` result is returned
+    /// only if it asks for something.
     pub fn exchange(
         &self,
         method: &str,
@@ -219,13 +262,44 @@ impl Client {
         patience: Patience,
         notified: &mut dyn FnMut(&str, &RawValue),
     ) -> Result<Answer> {
-        if self.revision.is_stateless() {
-            params["_meta"][meta::REVISION] = self.revision.name().into();
-            params["_meta"][meta::CLIENT_CAPABILITIES] = self.capabilities.clone();
-            params["_meta"][meta::CLIENT_INFO] = identity();
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Kind {
+            result_type: Value,
+            request_state: Option<Value>,
+            input_requests: Option<Map<String, Value>>,
         }
+        if !self.revision.is_stateless() {
+            return self.exchange_once(method, &params, patience, notified);
+        }
+        params["_meta"][meta::REVISION] = self.revision.name().into();
+        params["_meta"][meta::CLIENT_CAPABILITIES] = self.capabilities.clone();
+        params["_meta"][meta::CLIENT_INFO] = identity();
+        for _ in 0..MAX_ROUNDS {
+            let answer = self.exchange_once(method, &params, patience, notified)?;
+            let kind = answer.as_ref().ok().and_then(|result| serde_json::from_str::<Kind>(result.get()).ok());
+            let Some(kind) = kind.filter(|kind| kind.result_type != "complete") else { return Ok(answer) };
+            if kind.result_type != "input_required" {
+                return Err(unknown_result_type(&kind.result_type.to_string()));
+            }
+            match kind.request_state.filter(|_| kind.input_requests.is_none_or(|asked| asked.is_empty())) {
+                Some(state) => params["requestState"] = state,
+                None => return Ok(answer),
+            }
+            patience.pause(ROUND_PAUSE);
+        }
+        Err(error!("the server put off {method} {MAX_ROUNDS} times; its outcome is unknown").in_doubt(true))
+    }
+
+    fn exchange_once(
+        &self,
+        method: &str,
+        params: &Value,
+        patience: Patience,
+        notified: &mut dyn FnMut(&str, &RawValue),
+    ) -> Result<Answer> {
         let id = self.next_id();
-        let line = wire::request(&id, method, &params);
+        let line = wire::request(&id, method, params);
         let request = Outgoing { line: &line, revision: self.revision, method };
         self.transport.exchange(&id, &request, patience, &mut |message| match message {
             Message::Notification { method, params } => notified(&method, &params),
@@ -248,6 +322,12 @@ pub fn answer_unasked(request: &Request) -> String {
     }
 }
 
+/// The fault of a result whose `resultType`, given as JSON, belongs to an extension that was not offered.
+pub fn unknown_result_type(json: &str) -> Error {
+    error!("the server's result has the unknown type {}; the outcome is unknown", escape::shortened(json, 80))
+        .in_doubt(true)
+}
+
 /// The text in a tool's result. Other content is only named.
 pub fn text_of(result: &Value) -> String {
     let item = |item: &Value| match item["text"].as_str().or(item["resource"]["text"].as_str()) {
@@ -262,6 +342,7 @@ pub fn text_of(result: &Value) -> String {
     }
 }
 
-fn identity() -> Value {
+/// Our name and version, as a client.
+pub fn identity() -> Value {
     json!({"name": "anyevent-mcp", "version": env!("CARGO_PKG_VERSION")})
 }

@@ -71,7 +71,8 @@ impl<'a> Subject<'a> {
 
     /// The headers to send. `schema` is the called tool's input schema, where that is known.
     pub fn headers(&self, method: &str, schema: Option<&Value>) -> Vec<(String, String)> {
-        let present = self.repeated(method, schema).filter_map(|(name, value)| Some((name.into(), encode(&value?))));
+        let present =
+            self.repeated(method, schema).filter_map(|(name, value)| Some((name.into(), encode(&text_of(&value?)))));
         present.collect()
     }
 
@@ -83,12 +84,15 @@ impl<'a> Subject<'a> {
         header: impl Fn(&str) -> Option<&'h str>,
     ) -> Result<(), RpcError> {
         for (name, wanted) in self.repeated(method, schema) {
-            let may_be_encoded = name != REVISION && name != METHOD;
+            let is_same = |sent: &str, wanted: &Value| match wanted {
+                _ if name == REVISION || name == METHOD => wanted == sent,
+                Value::Number(_) => decode(sent).is_some_and(|sent| without_zero_fraction(&sent) == text_of(wanted)),
+                _ => decode(sent).is_some_and(|sent| sent == text_of(wanted)),
+            };
             let fault = match (header(&name), wanted) {
                 (None, None) => continue,
                 (None, Some(_)) => "is missing",
-                (Some(sent), Some(wanted)) if !may_be_encoded && sent == wanted => continue,
-                (Some(sent), Some(wanted)) if may_be_encoded && decode(sent).is_some_and(|it| it == wanted) => continue,
+                (Some(sent), Some(wanted)) if is_same(sent, &wanted) => continue,
                 (Some(_), _) => "differs from the body",
             };
             return Err(RpcError::new(code::HEADER_MISMATCH, format!("Header mismatch: {name} {fault}")));
@@ -101,7 +105,7 @@ impl<'a> Subject<'a> {
         &'s self,
         method: &'s str,
         schema: Option<&Value>,
-    ) -> impl Iterator<Item = (Cow<'static, str>, Option<Cow<'s, str>>)> {
+    ) -> impl Iterator<Item = (Cow<'static, str>, Option<Value>)> {
         let name = match method {
             "tools/call" | "prompts/get" => self.name.as_str(),
             "resources/read" => self.uri.as_str(),
@@ -113,14 +117,11 @@ impl<'a> Subject<'a> {
         let arguments = self.arguments.filter(|_| !marked.is_empty());
         let arguments: Value = arguments.and_then(|raw| serde_json::from_str(raw.get()).ok()).unwrap_or_default();
         standard.chain(marked.into_iter().map(move |(header, path)| {
-            let text = match path.iter().fold(&arguments, |value, key| &value[key]) {
-                Value::String(text) => Some(text.clone()),
-                Value::Bool(flag) => Some(flag.to_string()),
-                // 42.0 is the integer 42.
-                Value::Number(number) => Some(number.to_string().trim_end_matches(".0").into()),
-                _ => None,
-            };
-            (header.into(), text.map(Cow::from))
+            let value = path.iter().fold(&arguments, |value, key| &value[key]);
+            (
+                header.into(),
+                matches!(value, Value::String(_) | Value::Bool(_) | Value::Number(_)).then(|| value.clone()),
+            )
         }))
     }
 }
@@ -163,6 +164,15 @@ fn collect_marks(schema: &Value, path: Option<&[String]>, found: &mut Vec<(Strin
         }
     }
     Ok(())
+}
+
+fn text_of(value: &Value) -> Cow<'_, str> {
+    value.as_str().map_or_else(|| without_zero_fraction(&value.to_string()).to_owned().into(), Cow::from)
+}
+
+/// 42.0 is the integer 42.
+fn without_zero_fraction(number: &str) -> &str {
+    number.trim_end_matches('0').strip_suffix('.').unwrap_or(number)
 }
 
 fn encoded_part(value: &str) -> Option<&str> {
@@ -208,6 +218,18 @@ mod tests {
             Ok(())
         });
         checked.unwrap();
+    }
+
+    #[test]
+    fn an_integer_is_compared_as_a_number_and_a_string_is_not() {
+        let schema = json!({"properties": {"a": {"type": "integer", "x-mcp-header": "A"}}});
+        for (body, sent, fits) in
+            [("40", "40.00", true), ("40.0", "40", true), ("40", "4", false), ("\"40\"", "40.0", false)]
+        {
+            let params = RawValue::from_string(format!(r#"{{"arguments":{{"a":{body}}}}}"#)).unwrap();
+            let header = |name: &str| Some(if name == METHOD { "tools/call" } else { sent });
+            assert_eq!(Subject::of(&params).check("tools/call", Some(&schema), header).is_ok(), fits, "{body} {sent}");
+        }
     }
 
     #[test]

@@ -60,21 +60,43 @@ impl Display for Id {
 }
 
 /// The `error` member of a response.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct RpcError {
     /// One of [`code`], or the other side's own.
     pub code: i64,
     /// The cause.
     pub message: String,
     /// Further facts.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<Value>,
+    /// The whole object, if it came from the other side. It is sent on in place of the fields above.
+    #[serde(skip)]
+    pub written: Option<Box<str>>,
 }
 
 impl RpcError {
     /// An error without data.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), data: None }
+        Self { code, message: message.into(), data: None, written: None }
+    }
+
+    /// Reads an `error` member. What cannot be decoded, such as half a surrogate pair, still is in `written`.
+    pub fn parse(json: &str) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Parts<'a> {
+            code: i64,
+            #[serde(borrow)]
+            message: &'a RawValue,
+            data: Option<&'a RawValue>,
+        }
+        let Parts { code, message, data } = serde_json::from_str(json).ok().filter(|_| json.starts_with('{'))?;
+        let spelt = message.get().strip_prefix('"')?.strip_suffix('"')?;
+        Some(Self {
+            code,
+            message: serde_json::from_str(message.get()).unwrap_or_else(|_| spelt.into()),
+            data: data.and_then(|data| serde_json::from_str(data.get()).ok()),
+            written: Some(json.into()),
+        })
     }
 }
 
@@ -122,19 +144,21 @@ pub struct Invalid {
     /// Its ID, if that could be read.
     pub id: Option<Id>,
     /// What to answer.
-    pub error: RpcError,
+    pub error: Box<RpcError>,
 }
 
 impl Invalid {
     /// A wrong envelope.
     pub fn request(id: Option<Id>, why: impl Display) -> Self {
-        Self { id, error: RpcError::new(code::INVALID_REQUEST, format!("Invalid request: {why}")) }
+        Self { id, error: RpcError::new(code::INVALID_REQUEST, format!("Invalid request: {why}")).into() }
     }
 
     fn json(error: &serde_json::Error) -> Self {
         match error.is_data() {
             true => Self::request(None, error),
-            false => Self { id: None, error: RpcError::new(code::PARSE_ERROR, format!("Invalid JSON: {error}")) },
+            false => {
+                Self { id: None, error: RpcError::new(code::PARSE_ERROR, format!("Invalid JSON: {error}")).into() }
+            }
         }
     }
 }
@@ -194,9 +218,9 @@ impl Message {
             return Err(Invalid::request(id, "jsonrpc must be \"2.0\""));
         }
         let Some(method) = envelope.method else {
-            let outcome = match (envelope.result, envelope.error.map(|error| serde_json::from_str(error.get()))) {
+            let outcome = match (envelope.result, envelope.error.map(|error| RpcError::parse(error.get()))) {
                 (Some(result), None) => Ok(result.to_owned()),
-                (_, Some(Ok(error))) => Err(error),
+                (_, Some(Some(error))) => Err(error),
                 _ => return Err(Invalid::request(id, "a message needs a method, a result or an error")),
             };
             return Ok(Self::Response { id, outcome });
@@ -236,7 +260,9 @@ pub mod wire {
     /// A failed response.
     pub fn error(id: Option<&Id>, error: &RpcError) -> String {
         let id = id.map_or(Cow::from(""), |id| format!("\"id\":{id},").into());
-        line(format!("{{\"jsonrpc\":\"2.0\",{id}\"error\":{}}}\n", serde_json::to_string(error).expect("plain data")))
+        let encoded = || serde_json::to_string(error).expect("plain data").into();
+        let error = error.written.as_deref().map_or_else(encoded, Cow::from);
+        line(format!("{{\"jsonrpc\":\"2.0\",{id}\"error\":{error}}}\n"))
     }
 
     /// `text` as a JSON string.

@@ -18,10 +18,14 @@ pub mod meta {
     pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
     /// The mildest level of log message that a 2026 request wants.
     pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    /// The ID of the `subscriptions/listen` that a message belongs to.
+    pub const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
     /// Asks for progress notifications.
     pub const PROGRESS_TOKEN: &str = "progressToken";
     /// In a failed call's result: the ID under which it waits for its owner. Nothing was done.
     pub const PENDING: &str = "anyevent-mcp/pending";
+    /// In a failed call's result, or in an error's `data`: the call may have had its effect.
+    pub const IN_DOUBT: &str = "anyevent-mcp/outcome-unknown";
     /// In a broker's list of tools: those that its guard keeps closed, each with the reason.
     pub const CLOSED: &str = "anyevent-mcp/closed";
     /// On a tool: a successful call completes an agent's run.
@@ -40,6 +44,8 @@ pub struct Params<'a> {
     /// Its arguments, as written.
     #[serde(borrow)]
     pub arguments: Option<&'a RawValue>,
+    /// Where a list goes on.
+    pub cursor: Option<Value>,
     /// What an `input_required` result handed out.
     pub request_state: Option<String>,
     /// The answers to its requests.
@@ -55,6 +61,13 @@ impl<'a> Params<'a> {
             return Err(invalid(&"params must be an object"));
         }
         serde_json::from_str(params.get()).map_err(|error| invalid(&error))
+    }
+
+    /// How many entries of a list come before the page that is asked for. Our cursors are such counts.
+    pub fn page_start(&self, entries: usize) -> Result<usize, RpcError> {
+        let Some(cursor) = self.cursor.as_ref().filter(|cursor| *cursor != "") else { return Ok(0) };
+        let start = cursor.as_str().and_then(|count| count.parse().ok()).filter(|start| *start < entries);
+        start.ok_or_else(|| RpcError::new(code::INVALID_PARAMS, "Invalid cursor; list again without one"))
     }
 
     /// A member of `_meta`.
@@ -94,11 +107,10 @@ impl ClientFacts {
 
     /// From a request that names its revision; nothing for one that does not.
     pub fn of_request(params: &Params) -> Result<Option<Self>, RpcError> {
-        let lacks = |key| RpcError::new(code::INVALID_PARAMS, format!("_meta needs a valid {key}"));
         let capabilities = params.meta(meta::CLIENT_CAPABILITIES);
         let asked = match (params.meta(meta::REVISION), capabilities) {
             (None, None) => return Ok(None),
-            (asked, _) => asked.and_then(Value::as_str).ok_or_else(|| lacks(meta::REVISION))?,
+            (asked, _) => asked.and_then(Value::as_str).ok_or_else(|| Self::lacking(meta::REVISION))?,
         };
         let revision = Revision::parse(asked).ok_or_else(|| Self::unsupported(asked))?;
         if !revision.is_stateless() {
@@ -109,9 +121,14 @@ impl ClientFacts {
             name: params.meta(meta::CLIENT_INFO).and_then(|info| info["name"].as_str()).unwrap_or_default().into(),
             capabilities: capabilities
                 .filter(|it| it.is_object())
-                .ok_or_else(|| lacks(meta::CLIENT_CAPABILITIES))?
+                .ok_or_else(|| Self::lacking(meta::CLIENT_CAPABILITIES))?
                 .clone(),
         }))
+    }
+
+    /// The answer to a 2026 request whose `_meta` lacks `key`.
+    pub fn lacking(key: &str) -> RpcError {
+        RpcError::new(code::INVALID_PARAMS, format!("_meta needs a valid {key}"))
     }
 
     /// The answer to a client that asks for a revision that we do not speak.

@@ -1,6 +1,7 @@
 //! One request while it is being answered: who sent it, its limits, and the ways back to the client.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -13,7 +14,7 @@ use super::delegation::{Delegate, Principal};
 use super::tool::Definition;
 use super::{Server, Session};
 use crate::error::{Error, Result};
-use crate::protocol::{ClientFacts, Params, Request, meta, wire};
+use crate::protocol::{ClientFacts, Output, Params, Request, RpcError, meta, wire};
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 use crate::text::budget::Budget;
@@ -60,6 +61,8 @@ pub(super) struct CallState {
     pub deadline: Instant,
     pub tool_keeps_budget: bool,
     pub progress: Option<f64>,
+    /// What is added to relayed progress.
+    pub progress_shift: f64,
     pub input_required: Option<String>,
     pub replay: Replay,
     pub pending_id: Option<String>,
@@ -80,6 +83,7 @@ impl CallState {
             deadline: Instant::now() + call_wait,
             tool_keeps_budget: false,
             progress: None,
+            progress_shift: 0.0,
             input_required: None,
             replay: Replay::default(),
             pending_id: None,
@@ -145,6 +149,14 @@ impl Call<'_> {
         lock(&self.state).result_meta += &format!(",{}:{value}", crate::protocol::wire::string(key));
     }
 
+    /// The result of a `tools/call` that ends with `error`.
+    pub fn failure(&self, error: &Error) -> String {
+        if error.is_in_doubt() && !self.is_read_only() {
+            self.annotate(meta::IN_DOUBT, &true.into());
+        }
+        Output::failure(error.message())
+    }
+
     /// The ID under which this call was left pending, if it was.
     pub fn pending_id(&self) -> Option<String> {
         lock(&self.state).pending_id.clone()
@@ -194,8 +206,19 @@ impl Call<'_> {
         self.notify("notifications/progress", &params);
     }
 
-    /// Sends a notification that belongs to this request.
-    pub fn notify(&self, method: &str, params: &Value) {
+    /// What to add to another server's report of `done`, so that this call's progress grows although that server
+    /// counts from its own start.
+    pub fn progress_shift(&self, done: f64) -> f64 {
+        let state = &mut *lock(&self.state);
+        if let Some(last) = state.progress.filter(|last| done + state.progress_shift <= *last) {
+            state.progress_shift = (last - done).floor() + 1.0;
+        }
+        state.progress = Some(done + state.progress_shift);
+        state.progress_shift
+    }
+
+    /// Sends a notification that belongs to this request. `params` is a JSON object.
+    pub fn notify(&self, method: &str, params: &dyn Display) {
         if !self.cancel.is_cancelled() {
             self.outlet.send(&wire::notification(method, params));
         }
@@ -203,6 +226,17 @@ impl Call<'_> {
 
     /// Sends a request to a client of a 2025 revision and waits for its result.
     pub fn ask_client(&self, method: &str, params: &Value, timeout: Duration) -> Result<Box<RawValue>> {
+        let answer = self.exchange_with_client(method, params, timeout)?;
+        answer.map_err(|error| error!("the client answered {method} with: {error}"))
+    }
+
+    /// As [`ask_client`](Self::ask_client), with the client's error as it was written.
+    pub fn exchange_with_client(
+        &self,
+        method: &str,
+        params: &Value,
+        timeout: Duration,
+    ) -> Result<Result<Box<RawValue>, RpcError>> {
         self.session.ask_client(method, params, timeout, self.outlet, self.cancel)
     }
 

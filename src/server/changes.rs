@@ -9,16 +9,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Call, Outlet, Session};
-use crate::protocol::{RpcError, code, wire};
+use crate::protocol::{RpcError, code, meta, wire};
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 
 /// The most resources that one session or stream follows, and the longest URI of one.
 const MAX_SUBSCRIPTIONS: usize = 256;
 const MAX_URI_BYTES: usize = 2048;
-
-/// The `_meta` key that ties a notification to its `subscriptions/listen`.
-const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
 
 /// Something that is no longer as a client last saw it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,7 +69,8 @@ impl Changes {
     }
 
     /// Answers `subscriptions/listen`, which lasts until it is cancelled or the client's input ends.
-    pub(super) fn listen(&self, call: &Call) -> Result<String, RpcError> {
+    /// Only the resources that `follow` accepts are acknowledged.
+    pub fn listen(&self, call: &Call, follow: &dyn Fn(&str) -> bool) -> Result<String, RpcError> {
         #[derive(Deserialize)]
         struct Listen {
             notifications: Interests,
@@ -80,8 +78,9 @@ impl Changes {
         let Listen { notifications: mut interests } = call.params_as()?;
         interests.limit_to(&call.server.service.capabilities(call));
         check_subscriptions(&interests.resource_subscriptions)?;
+        interests.resource_subscriptions.retain(|uri| follow(uri));
         let id: Value = serde_json::from_str(&call.request.id.to_string()).unwrap_or_default();
-        let tagged = json!({"_meta": {SUBSCRIPTION_ID: id}});
+        let tagged = json!({"_meta": {meta::SUBSCRIPTION_ID: id}});
         let mut acknowledgement = tagged.clone();
         acknowledgement["notifications"] = json!(interests);
         let inbox = self.open_inbox(Arc::new(Mutex::new(interests)));
@@ -89,6 +88,11 @@ impl Changes {
             return Err(RpcError::new(code::INVALID_REQUEST, "Listening needs a stream; accept text/event-stream"));
         }
         inbox.forward(call.outlet, &tagged, [call.cancel, &call.session.input_ended]);
+        if call.session.input_ended.is_cancelled() {
+            let mut end = tagged.clone();
+            end["requestId"] = id;
+            call.notify("notifications/cancelled", &end);
+        }
         Ok(tagged.to_string())
     }
 }

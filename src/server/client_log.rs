@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Call;
-use crate::protocol::{RpcError, meta};
+use crate::protocol::{RpcError, code, meta};
 use crate::sys::lock;
 
 /// The severities of syslog, mildest first.
@@ -31,6 +31,14 @@ impl Call<'_> {
             true => self.params.meta(meta::LOG_LEVEL).and_then(|named| LogLevel::deserialize(named).ok()),
             false => lock(&self.session.log_level).or(Some(LogLevel::Info)),
         }
+    }
+
+    /// Refuses a 2026 request that names an unknown level.
+    pub(super) fn check_log_level(&self) -> Result<(), RpcError> {
+        if self.params.meta(meta::LOG_LEVEL).is_some_and(|named| !named.is_null()) && self.log_level().is_none() {
+            return Err(RpcError::new(code::INVALID_PARAMS, "Invalid log level; use one of syslog's, such as info"));
+        }
+        Ok(())
     }
 
     /// Sends the client a log message, if it wants that level. The service must declare the capability `logging`.

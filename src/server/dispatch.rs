@@ -16,7 +16,7 @@ use super::listener::Guests;
 use super::log::{self, Log};
 use super::tool::Definition;
 use super::{Call, Changes};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::policy::Policy;
 use crate::policy::audit::Trail;
 use crate::protocol::{MAX_MESSAGE_BYTES, Output, Revision, RpcError, code, meta, wire};
@@ -134,6 +134,7 @@ impl Server {
 
     /// The result object.
     pub(super) fn answer<'a>(&'a self, call: &mut Call<'a>) -> Result<String, RpcError> {
+        call.check_log_level()?;
         let answer = catch_unwind(AssertUnwindSafe(|| self.service.answer(call).unwrap_or_else(|| self.route(call))));
         let outcome = match &answer {
             _ if call.cancel.is_cancelled() => "cancelled",
@@ -145,8 +146,11 @@ impl Server {
         let result = match answer {
             _ if asks.is_some() => return Ok(self.stamp(asks.unwrap_or_default(), "", "")),
             Ok(answer) => answer?,
-            Err(_) if call.tool.is_some() => Output::failure(BUG),
-            Err(_) => return Err(RpcError::new(code::INTERNAL_ERROR, BUG)),
+            Err(_) if call.tool.is_some() => call.failure(&Error::new(BUG).in_doubt(true)),
+            Err(_) => {
+                let data = Some(json!({meta::IN_DOUBT: true}));
+                return Err(RpcError { data, ..RpcError::new(code::INTERNAL_ERROR, BUG) });
+            }
         };
         let extra = std::mem::take(&mut lock(&call.state).result_meta);
         Ok(match call.client.revision.is_stateless() {
@@ -186,7 +190,7 @@ impl Server {
             ("tools/call", _) => return self.call_tool(call),
             ("tools/list", _) => {
                 let tools: Vec<_> = self.tools().map(|tool| self.listing(tool)).collect();
-                format!(r#"{{"tools":[{}]}}"#, tools.join(","))
+                format!(r#"{{"tools":[{}]}}"#, tools[call.params.page_start(tools.len())?..].join(","))
             }
             ("initialize", false) => {
                 format!(r#"{{"protocolVersion":"{}","serverInfo":{},{}}}"#, revision.name(), self.info(), about())
@@ -201,7 +205,7 @@ impl Server {
                 return following.subscribe(call, method == "resources/subscribe");
             }
             ("subscriptions/listen", true) => {
-                return self.service.changes().ok_or_else(|| not_found(call))?.listen(call);
+                return self.service.changes().unwrap_or(&Changes::default()).listen(call, &|_| true);
             }
             _ => return Err(not_found(call)),
         })
@@ -222,7 +226,7 @@ impl Server {
         let result = self.run_tool(tool, call).and_then(|output| {
             let result = output.to_result(call.client.revision);
             if result.len() > MAX_MESSAGE_BYTES - 4096 {
-                bail!("the result is larger than a message may be; ask for less");
+                return Err(error!("the result is larger than a message may be; ask for less").in_doubt(true));
             }
             Ok(result)
         });
@@ -232,7 +236,8 @@ impl Server {
                 let first_line = escape::shortened(error.message().lines().next().unwrap_or_default(), 240);
                 state.log_after_reply.push(format!("{} failed: {first_line}", tool.definition.name));
             }
-            Output::failure(&self.fit(vec![error.to_string()]).concat())
+            drop(state);
+            call.failure(&Error::new(self.fit(vec![error.to_string()]).concat()).in_doubt(error.is_in_doubt()))
         }))
     }
 

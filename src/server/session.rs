@@ -21,6 +21,7 @@ use crate::protocol::{
 };
 use crate::sys::cancel::Cancel;
 use crate::sys::{lock, random};
+use crate::text::escape;
 
 /// Counts sessions and requests to clients, so that no number is used twice in a process. It starts at random,
 /// so that an answer that a proxy takes to another instance fits no question there.
@@ -152,13 +153,18 @@ impl Session {
                 struct Cancelled<'a> {
                     #[serde(borrow, rename = "requestId")]
                     id: &'a RawValue,
+                    reason: Option<&'a RawValue>,
                 }
-                let id = serde_json::from_str(params.get()).ok().and_then(|named: Cancelled| Id::parse(named.id));
+                let Ok(Cancelled { id, reason }) = serde_json::from_str(params.get()) else { return Admitted::Nothing };
+                let id = Id::parse(id);
                 let mut open = lock(&self.open);
                 let named: Vec<_> = open.keys().filter(|(open, _)| Some(open) == id.as_ref()).cloned().collect();
                 let cancels: Vec<_> = named.iter().filter_map(|key| open.remove(key)).collect();
                 drop(open);
                 cancels.iter().for_each(Cancel::cancel);
+                if let Some(reason) = reason.filter(|_| !cancels.is_empty()) {
+                    self.server.log.activity(format_args!("cancelled: {}", escape::shortened(reason.get(), 200)));
+                }
             }
             Ok(Message::Notification { .. }) => {}
             Ok(Message::Response { id, outcome }) => {
@@ -283,7 +289,7 @@ impl Session {
         timeout: Duration,
         outlet: &dyn Outlet,
         cancel: &Cancel,
-    ) -> Result<Box<RawValue>> {
+    ) -> Result<Result<Box<RawValue>, RpcError>> {
         let id = Id::from(SERIAL.fetch_add(1, Ordering::Relaxed));
         let (sender, answer) = mpsc::sync_channel(1);
         lock(&self.asked).insert(id.clone(), sender.clone());
@@ -294,7 +300,7 @@ impl Session {
             outlet.send(&wire::notification("notifications/cancelled", format_args!("{{\"requestId\":{id}}}")));
         }
         match answer {
-            Ok(Some(outcome)) => outcome.map_err(|error| error!("the client answered {method} with: {error}")),
+            Ok(Some(outcome)) => Ok(outcome),
             Err(RecvTimeoutError::Timeout) => bail!("the client did not answer {method} in {} s", timeout.as_secs()),
             _ => bail!("the client went away before it answered {method}"),
         }

@@ -6,4 +6,5 @@ mod interruptions;
 mod ollama;
 mod pauses;
 pub mod rig;
+mod servers;
 mod steps;

@@ -138,6 +138,20 @@ fn only_an_explicit_offered_decision_allows() {
 }
 
 #[test]
+fn a_form_whose_answer_is_missing_comes_again() {
+    let home = home();
+    let mut fs = open_with_forms(&mut fs_command(&home, &["--ask", "mcp"]), Revision::V2026_07);
+    let mut params = json!({"name": "file-read", "arguments": file("a.txt"), "inputResponses": {"other": {}}});
+    for _ in 0..2 {
+        let asked = fs.request("tools/call", params.clone());
+        assert!(asked.result()["inputRequests"]["permission"].is_object(), "{asked:?}");
+        params["requestState"] = asked.result()["requestState"].clone();
+    }
+    params["inputResponses"] = json!({"permission": decide("allow-once")});
+    assert_read(&fs.request("tools/call", params), "alpha\n");
+}
+
+#[test]
 fn a_continuation_works_once_and_only_for_its_call() {
     let home = home();
     let mut fs = open_with_forms(&mut fs_command(&home, &["--ask", "mcp"]), Revision::V2026_07);

@@ -204,10 +204,41 @@ fn a_client_cannot_answer_in_the_owners_place_or_use_a_state_twice() {
     let mut session = broker_for(&home, Revision::V2026_07, forms(), &["--ask", "mcp", "old", &old.target]);
     let state = session.call("old.do", asking()).result()["requestState"].clone();
     let again = |name: &str| json!({"name": name, "arguments": asking(), "requestState": state, "inputResponses": {"question": named("me")}});
+    let unanswered = json!({"name": "old.do", "arguments": asking(), "requestState": state});
+    assert_eq!(session.request("tools/call", unanswered).result()["inputRequests"]["question"], name_form());
     session.request("tools/call", again("old.other")).assert_tool_error("Invalid or expired continuation");
     assert_eq!(echoed(&session.request("tools/call", again("old.do")))["q"], named("me"));
     session.request("tools/call", again("old.do")).assert_tool_error("Invalid or expired continuation");
     assert_eq!(old.heard("tools/call").len(), 1);
+}
+
+#[test]
+fn a_child_hears_the_clients_own_error_and_is_refused_a_mode_that_it_was_not_offered() {
+    let home = Home::create();
+    let mut session =
+        broker_for(&home, Revision::V2025_11, json!({"sampling": {}}), &["a", &Mock::new(&home, "a").target]);
+    let sample = json!({"method": "sampling/createMessage", "params": {"messages": [], "maxTokens": 1}});
+    let visit =
+        json!({"method": "elicitation/create", "params": {"mode": "url", "url": "https://a.test", "message": "m"}});
+    let id = session.begin_call("a.do", steps(json!([["ask", {"sample": sample, "visit": visit}]])));
+    let (asked, refusal) = (session.message("sampling/createMessage"), json!({"code": -1, "message": "no", "data": 1}));
+    session.send(&json!({"jsonrpc": "2.0", "id": asked["id"], "error": refusal}));
+    let answers = echoed(&session.reply(id));
+    assert_eq!((&answers["sample"]["error"], &answers["visit"]["error"]["code"]), (&refusal, &json!(-32602)));
+}
+
+#[test]
+fn titled_choices_reach_the_first_forms_in_their_own_spelling() {
+    let home = Home::create();
+    let args = ["--ask", "mcp", "a", &Mock::new(&home, "a").target];
+    let mut broker = broker_for(&home, Revision::V2025_06, json!({"elicitation": {}}), &args);
+    let mut form = name_form();
+    form["params"]["requestedSchema"]["properties"]["name"]["oneOf"] = json!([{"const": "a", "title": "Ann"}]);
+    broker.begin_call("a.do", steps(json!([["ask", {"q": form}]])));
+    assert_eq!(
+        broker.message("elicitation/create")["params"]["requestedSchema"]["properties"]["name"],
+        json!({"type": "string", "enum": ["a"], "enumNames": ["Ann"]})
+    );
 }
 
 #[test]

@@ -76,6 +76,8 @@ sub perform {
         elsif ($verb eq 'exit')     { exit $value }
         elsif ($verb eq 'dawdle')   { sleep $value }
         elsif ($verb eq 'hoard')    { answer($request, resultType => 'input_required', requestState => 'x' x $value, inputRequests => $more); return }
+        elsif ($verb eq 'defer')    { next if $request->{params}{requestState}; answer($request, resultType => 'input_required', requestState => $value); return }
+        elsif ($verb eq 'raw')      { print $value =~ s/\bID\b/$request->{id}/gr, "\n"; return }
         elsif ($verb eq 'freeze')   { sleep }
         elsif ($verb eq 'release')  { perform(@$_) and answer_text($_->[0], 'released') for splice @held }
         elsif ($verb eq 'hold')     { push @held, [ $request, $value // [] ]; return }
@@ -98,9 +100,10 @@ sub serve {
     my %about = (capabilities => $setup->{capabilities}, $setup->{instructions} ? (instructions => $setup->{instructions}) : ());
     if (my $member = $lists{$method}) {
         my @rest = @{ $setup->{$member} // [] };
-        my ($start, $size) = ($params->{cursor} // 0, $setup->{page} // 1e6);
+        my %places = %{ $setup->{cursors} // {} };
+        my ($start, $size) = ($places{ $params->{cursor} // 'none' } // $params->{cursor} // 0, $setup->{page} // 1e6);
         my @page = splice @rest, $start, $size;
-        return answer($request, $member => \@page, @rest > $start ? (nextCursor => '' . ($start + $size)) : ());
+        return answer($request, $member => \@page, @rest > $start ? (nextCursor => { reverse %places }->{ $start + $size } // '' . ($start + $size)) : ());
     }
     if ($method eq 'subscriptions/listen') {
         my $meta = { 'io.modelcontextprotocol/subscriptionId' => $request->{id} };

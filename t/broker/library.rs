@@ -100,8 +100,12 @@ fn a_subscription_crosses_the_generations_and_outlasts_a_restart() {
         let mock = stocked(&home, "a", child);
         let mut session = broker_for(&home, caller, json!({}), &["a", &mock.target]);
         if caller == Revision::V2026_07 {
-            session.begin("subscriptions/listen", json!({"notifications": {"resourceSubscriptions": ["a://own"]}}));
-            session.message("notifications/subscriptions/acknowledged");
+            session.begin(
+                "subscriptions/listen",
+                json!({"notifications": {"resourceSubscriptions": ["a://own", "no://such"]}}),
+            );
+            let agreed = session.message("notifications/subscriptions/acknowledged");
+            assert_eq!(agreed["params"]["notifications"], json!({"resourceSubscriptions": ["a://own"]}));
         } else {
             session.request("resources/subscribe", json!({"uri": "a://own"})).result();
             let too_long = json!({"uri": format!("a://{}", "x".repeat(3000))});

@@ -10,6 +10,7 @@ mod listing;
 mod real;
 mod relay;
 mod reverse;
-mod rig;
+mod revisions;
+pub mod rig;
 mod sandboxed;
 mod supervision;

@@ -88,7 +88,7 @@ fn a_worker_that_dies_in_a_call_fails_it_and_it_is_not_repeated() {
     worker.signal(Signal::SIGKILL);
     worker.wait_until_gone();
     drop(lock);
-    fs.reply(id).assert_tool_error("worker ended").assert_tool_error("The files are unchanged");
+    fs.reply(id).assert_tool_error("worker ended").assert_tool_error("The files are unchanged").assert_in_doubt(false);
     assert_eq!(home.snapshot("project"), before);
     fs.call("file-write", json!({"path": "held", "text": "next"})).assert_ok();
 }

@@ -4,8 +4,10 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use super::rig::{Certificates, Listening, TOKEN};
+use crate::broker::rig::broker;
 use crate::support::*;
 
 fn call(home: &Home, url: &str, words: &[&str]) -> Finished {
@@ -88,6 +90,13 @@ fn giving_up_cancels_the_call() {
 /// A 2025 server that answers `tools/call` with `fault`, in which `ID` is the request's. Gives the URL, and
 /// the head and body of each request.
 fn faulty_server(fault: String) -> (String, Receiver<String>) {
+    old_server(move |_, request| {
+        (request["method"] == "tools/call").then(|| fault.replace("ID", &request["id"].to_string()))
+    })
+}
+
+/// A 2025 server with the tool `tool`. `answer` gets each request's head and body, and may give the rest of a response.
+pub fn old_server(answer: impl Fn(&str, &Value) -> Option<String> + Send + 'static) -> (String, Receiver<String>) {
     let door = TcpListener::bind("127.0.0.1:0").unwrap();
     let (url, (report, requests)) = (format!("http://{}/hush/", door.local_addr().unwrap()), mpsc::channel());
     let serve = move |socket: TcpStream| {
@@ -98,13 +107,16 @@ fn faulty_server(fault: String) -> (String, Receiver<String>) {
         let body = std::io::read_to_string(reader.take(length.unwrap_or(0))).unwrap();
         let request: Value = body.parse().unwrap_or_default();
         report.send(head.join("\n") + "\n" + &body).ok();
-        let welcome = json!({"jsonrpc": "2.0", "id": request["id"], "result": {"protocolVersion": "2025-06-18"}});
-        let answer = match request["method"].as_str() {
+        let result = |result: Value| json!({"jsonrpc": "2.0", "id": request["id"], "result": result});
+        let welcome =
+            result(json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {"listChanged": true}}}));
+        let tools = result(json!({"tools": [{"name": "tool", "inputSchema": {"type": "object"}}]}));
+        let answer = answer(&head.join("\n"), &request).unwrap_or_else(|| match request["method"].as_str() {
             Some("server/discover") => "400 Bad Request\r\n\r\n".into(),
             Some("initialize") => format!("200 OK\r\nMcp-Session-Id: s1\r\n\r\n{welcome}"),
-            Some("tools/call") => fault.replace("ID", &request["id"].to_string()),
+            Some("tools/list") => format!("200 OK\r\n\r\n{tools}"),
             _ => "202 Accepted\r\n\r\n".into(),
-        };
+        });
         (&socket).write_all(format!("HTTP/1.0 {answer}").as_bytes()).ok();
     };
     thread::spawn(move || door.incoming().map(Result::unwrap).for_each(serve));
@@ -135,6 +147,50 @@ fn a_faulty_answer_is_explained_and_the_call_is_never_repeated() {
             assert_contains(request, "mcp-session-id: s1");
             assert_contains(request, "mcp-protocol-version: 2025-06-18");
         }
+    }
+}
+
+#[test]
+fn a_stream_that_breaks_is_resumed_from_its_last_event() {
+    let stream = "200 OK\r\nContent-Type: text/event-stream\r\n";
+    let (url, _requests) = old_server(move |head, request| {
+        let answer = json!({"jsonrpc": "2.0", "id": 3, "result": {"content": [{"type": "text", "text": "found"}]}});
+        match request["method"] == "tools/call" {
+            true => Some(format!("{stream}Content-Length: 999\r\n\r\nid: e1\nretry: 1\ndata:\n\n")),
+            false => head.contains("last-event-id: e1").then(|| format!("{stream}\r\ndata: {answer}\n\n")),
+        }
+    });
+    assert_eq!(call(&Home::create(), &url, &["tool"]).assert_success().stdout, "found\n");
+}
+
+#[test]
+fn the_broker_resumes_a_childs_stream_of_changes_no_sooner_than_it_asks() {
+    let (report, visits) = mpsc::channel();
+    let (url, _requests) = old_server(move |head, _| {
+        head.starts_with("GET").then(|| {
+            report.send((Instant::now(), head.contains("last-event-id: e1"))).ok();
+            "200 OK\r\nContent-Type: text/event-stream\r\n\r\nid: e1\nretry: 1200\ndata:\n\n".into()
+        })
+    });
+    let home = Home::create();
+    let mut session = broker(&home, &["a", &url]);
+    session.tools();
+    let [first, second] = [(); 2].map(|()| visits.recv_timeout(DEADLINE).unwrap());
+    assert_eq!((first.1, second.1), (false, true));
+    assert!(second.0 - first.0 >= Duration::from_millis(1200));
+}
+
+#[test]
+fn only_a_call_that_may_have_run_is_marked_as_in_doubt() {
+    let home = Home::create();
+    for (fault, is_in_doubt) in [
+        ("200 OK\r\nContent-Type: text/event-stream\r\n\r\n", true),
+        ("200 OK\r\nContent-Length: 99\r\n\r\n{", true),
+        ("504 Gateway Timeout\r\n\r\n", true),
+        ("429 Too Many Requests\r\n\r\n", false),
+    ] {
+        let (url, _requests) = faulty_server(fault.into());
+        broker(&home, &["a", &url]).call("a.tool", json!({})).assert_in_doubt(is_in_doubt);
     }
 }
 

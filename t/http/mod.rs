@@ -6,7 +6,7 @@ pub mod rig;
 mod admission;
 mod api;
 mod capacity;
-mod client;
+pub mod client;
 mod framing;
 mod library;
 mod official_clients;

@@ -103,7 +103,10 @@ fn a_change_whose_reply_is_lost_is_never_repeated() {
         ("mailbox", json!({"operation": "create", "mailbox": "New"})),
     ] {
         inbox(&mut server).assert_ok();
-        server.call(tool, arguments).assert_tool_error("may or may not have happened, and was not repeated");
+        server
+            .call(tool, arguments)
+            .assert_tool_error("may or may not have happened, and was not repeated")
+            .assert_in_doubt(true);
     }
     assert_eq!(changes.map(|verb| relay.sent(verb).len()), [1; 4]);
     assert_eq!([user.find("INBOX", "SUBJECT once"), user.find("Drafts", "ALL")], [[2], [1]]);

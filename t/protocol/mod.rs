@@ -8,6 +8,7 @@ mod handshake;
 mod instructions;
 mod results;
 mod tool_list;
+mod utilities;
 
 use std::fs::File;
 use std::io::Write;

@@ -21,7 +21,7 @@ fn a_call_that_loses_its_link_says_so_and_is_not_repeated() {
     let mut fs = machines.serve(ALLOW_ALL);
     let (call, processes) = begin_command(&machines, &mut fs);
     machines.far.sshd().cut();
-    fs.reply(call).assert_tool_error("The link to far failed").assert_tool_error("may have run");
+    fs.reply(call).assert_tool_error("The link to far failed").assert_tool_error("may have run").assert_in_doubt(true);
     processes.iter().for_each(Process::wait_until_gone);
     assert!(machines.recorded("notes").contains(&json!(["the link failed, so the outcome is unknown"])));
 
@@ -75,7 +75,7 @@ fn a_link_that_is_lost_during_a_prompt_changes_nothing() {
     machines.far.sshd().cut();
     fs.wait_for_stderr("Lost the link to far");
     asked.allow_once();
-    fs.reply(call).assert_tool_error("Nothing was changed");
+    fs.reply(call).assert_tool_error("Nothing was changed").assert_in_doubt(false);
     assert_reads(&mut fs, "alpha\n");
 }
 

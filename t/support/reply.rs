@@ -70,6 +70,14 @@ impl Reply {
         self
     }
 
+    /// The tool failed, and is marked as having perhaps had its effect, or is not.
+    #[track_caller]
+    pub fn assert_in_doubt(&self, expected: bool) -> &Self {
+        assert!(self.is_error(), "expected a tool error: {}", self.0);
+        assert_eq!(self.result()["_meta"]["anyevent-mcp/outcome-unknown"] == true, expected, "in {}", self.0);
+        self
+    }
+
     /// The request failed with this JSON-RPC code. Returns the `error` member.
     #[track_caller]
     pub fn assert_rpc_error(&self, code: i64) -> &Value {

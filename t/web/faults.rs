@@ -81,6 +81,15 @@ fn what_came_before_a_stall_can_still_be_read() {
 }
 
 #[test]
+fn a_lost_response_leaves_only_a_changing_request_in_doubt() {
+    let (home, site) = (Home::create(), Site::start(|_, _| Err(io::ErrorKind::Other.into())));
+    let mut server = allowing(&home, &[]);
+    for (method, is_in_doubt) in [("GET", false), ("POST", true)] {
+        server.call("request", json!({"url": site.url("/"), "method": method})).assert_in_doubt(is_in_doubt);
+    }
+}
+
+#[test]
 fn a_broken_response_is_an_error_and_nothing_is_sent_again() {
     let home = Home::create();
     let mut server = allowing(&home, &[]);

@@ -73,6 +73,8 @@ struct State {
 struct Open {
     /// A server may log and ask while it works on this.
     takes_events: bool,
+    has_effects: bool,
+    is_subscription: bool,
     is_handling_question: bool,
     /// Until then, waking it would be a wasted system call.
     has_slept: bool,
@@ -148,7 +150,7 @@ impl Router {
             let line = wire::notification("notifications/cancelled", format_args!("{{\"requestId\":{id}}}"));
             self.wire.write(None, &line).ok();
         }
-        bail!("{method} {why}; its outcome is unknown")
+        Err(error!("{method} {why}; its outcome is unknown").in_doubt(method == "tools/call"))
     }
 
     /// Passes on every complete line.
@@ -170,7 +172,9 @@ impl Router {
 
     fn reject(&self, id: Option<Id>, why: &str) {
         let why = escape::shortened(why.trim_start_matches("Invalid request: "), 200);
-        if id.is_some() && self.settle(id.as_ref(), Err(error!("the server's answer was dropped: {why}"))) {
+        let has_effects = id.as_ref().is_some_and(|id| lock(&self.state).open.get(id).is_some_and(|it| it.has_effects));
+        let dropped = error!("the server's answer was dropped: {why}").in_doubt(has_effects);
+        if id.is_some() && self.settle(id.as_ref(), Err(dropped)) {
             return;
         }
         let count = {
@@ -204,6 +208,7 @@ impl Router {
         let (named, is_for_a_call) = match &event {
             Message::Notification { method, params } => match method.as_str() {
                 "notifications/message" => (None, true),
+                "notifications/cancelled" => return self.end_subscription(params),
                 other => (request_named_in(params), other == "notifications/progress"),
             },
             Message::Request(request) => (None, request.method != "ping"),
@@ -233,6 +238,19 @@ impl Router {
         }
     }
 
+    /// A 2026 server may end a subscription by cancelling it, with no answer.
+    fn end_subscription(&self, params: &RawValue) {
+        #[derive(Deserialize)]
+        struct Cancelled {
+            #[serde(rename = "requestId")]
+            id: u64,
+        }
+        let Ok(id) = serde_json::from_str(params.get()).map(|Cancelled { id }| Id::from(id)) else { return };
+        if lock(&self.state).open.get(&id).is_some_and(|open| open.is_subscription) {
+            self.settle(Some(&id), Err(error!("the server ended the subscription")));
+        }
+    }
+
     /// Fails every open and later request with `cause`.
     pub fn end(&self, cause: Error) {
         // The observer hears first, so that a caller who tries again meets the consequences.
@@ -240,7 +258,7 @@ impl Router {
         let mut state = lock(&self.state);
         for open in state.open.values_mut() {
             let outcome = if open.takes_events { "; the outcome of the call is unknown" } else { "" };
-            open.answer.get_or_insert_with(|| Err(error!("{cause}{outcome}")));
+            open.answer.get_or_insert_with(|| Err(error!("{cause}{outcome}").in_doubt(open.has_effects)));
             open.wake.notify_one();
         }
         state.end = Some(cause);
@@ -291,6 +309,8 @@ impl<'a> Entry<'a> {
         let (wake, is_expecting) = (Arc::new(Condvar::new()), method != LISTEN);
         let open = Open {
             takes_events: matches!(method, "tools/call" | "prompts/get" | "resources/read"),
+            has_effects: method == "tools/call",
+            is_subscription: !is_expecting,
             is_handling_question: false,
             has_slept: false,
             since: Instant::now(),

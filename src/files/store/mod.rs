@@ -93,6 +93,7 @@ impl Store {
             (reply, _) => {
                 let at = lease.end;
                 let outcome = self.recover_segment(lease.revoke(), at);
+                let is_in_doubt = outcome != Ok(None);
                 let state = match outcome {
                     Ok(Some(note)) => note,
                     Ok(None) => "The files are unchanged; try again.".into(),
@@ -100,7 +101,7 @@ impl Store {
                 };
                 reply
                     .and_then(|reply| reply)
-                    .map_err(|error| error!("{}. {state}", error.message().trim_end_matches('.')))
+                    .map_err(|error| error!("{}. {state}", error.message().trim_end_matches('.')).in_doubt(is_in_doubt))
             }
         }
     }

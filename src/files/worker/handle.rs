@@ -104,7 +104,7 @@ impl Worker {
                     }
                     _ => "; try again",
                 };
-                Err(Failure::Lost(error!("{}{next_step}", self.fate(&error))))
+                Err(Failure::Lost(error!("{}{next_step}", self.fate(&error)).in_doubt(true)))
             }
         }
     }

@@ -10,6 +10,7 @@ use url::Url;
 use super::endpoint::{self, strings};
 use super::{Authentication, Challenge, Client, Issuer, is_loopback, origin, protected_url};
 use crate::error::{Context, Result};
+use crate::protocol::{Revision, headers};
 use crate::text::escape;
 
 /// What an MCP server and its authorization server say about themselves.
@@ -30,7 +31,7 @@ impl Discovery {
             Some(place) => vec![named_by(server, place).context(|| "the URL of the server's metadata")?],
             None => [server.path(), ""].map(|path| well_known(server, "oauth-protected-resource", path)).into(),
         };
-        let (resource, offered, metadata) = match first_document(&places, "authorization_servers")? {
+        let (resource, offered, metadata) = match first_document(&places, "authorization_servers", &[])? {
             Some(about) => {
                 let offered = strings(&about["scopes_supported"]).collect::<Vec<_>>().join(" ");
                 (own_resource(server, &about)?, offered, first_usable_issuer(server, &about)?)
@@ -130,10 +131,10 @@ fn with_path(base: &Url, path: &str) -> Url {
 }
 
 /// The first of these places that has a JSON object with `key`.
-fn first_document(places: &[Url], key: &str) -> Result<Option<Value>> {
+fn first_document(places: &[Url], key: &str, headers: &[(&str, &str)]) -> Result<Option<Value>> {
     let mut outage = None;
     for place in places {
-        let answer = endpoint::get(place)?;
+        let answer = endpoint::get(place, headers)?;
         if answer.status.is_success() && answer.json.get(key).is_some() {
             return Ok(Some(answer.json));
         }
@@ -162,7 +163,7 @@ fn first_usable_issuer(server: &Url, about: &Value) -> Result<Value> {
     let mut outcome = Err(error!("the server's metadata names no authorization server"));
     for name in strings(&about["authorization_servers"]).take(MAX_TRIED) {
         outcome = outcome.or_else(|_| {
-            let found = named_by(server, name).and_then(|issuer| issuer_metadata(&issuer));
+            let found = named_by(server, name).and_then(|issuer| issuer_metadata(&issuer, name, &[]));
             let found = found.and_then(|metadata| metadata.ok_or_else(|| error!("it publishes no metadata")));
             found.context(|| format!("the authorization server {}", escape::shortened(name, 200)))
         });
@@ -170,7 +171,8 @@ fn first_usable_issuer(server: &Url, about: &Value) -> Result<Value> {
     outcome
 }
 
-fn issuer_metadata(issuer: &Url) -> Result<Option<Value>> {
+/// `name` is `issuer` as it was spelt.
+fn issuer_metadata(issuer: &Url, name: &str, headers: &[(&str, &str)]) -> Result<Option<Value>> {
     let path = issuer.path().trim_end_matches('/');
     let mut places = vec![
         well_known(issuer, "oauth-authorization-server", path),
@@ -178,18 +180,25 @@ fn issuer_metadata(issuer: &Url) -> Result<Option<Value>> {
         with_path(issuer, &format!("{path}/.well-known/openid-configuration")),
     ];
     places.dedup();
-    let Some(metadata) = first_document(&places, "token_endpoint")? else { return Ok(None) };
+    let Some(metadata) = first_document(&places, "token_endpoint", headers)? else { return Ok(None) };
     let claimed = metadata["issuer"].as_str().unwrap_or_default();
-    if Url::parse(claimed).as_ref() != Ok(issuer) {
+    if !is_same_issuer(issuer, name, claimed) {
         bail!("its metadata is about another issuer, \"{}\", and is not used", escape::shortened(claimed, 200));
     }
     Ok(Some(metadata))
 }
 
+/// The texts must be identical, but for the slash after a bare host, which URL libraries add unasked.
+fn is_same_issuer(issuer: &Url, name: &str, claimed: &str) -> bool {
+    let bare = |text| str::strip_suffix(text, '/').unwrap_or(text);
+    name == claimed || (issuer.path() == "/" && bare(name) == bare(claimed))
+}
+
 /// Under revision 2025-03-26 a server is its own authorization server, with fixed paths if it has no metadata.
 fn own_issuer(server: &Url) -> Result<Value> {
     let here = origin(server);
-    Ok(issuer_metadata(&with_path(server, "/"))?.unwrap_or_else(|| {
+    let revision = [(headers::REVISION, Revision::V2025_03.name())];
+    Ok(issuer_metadata(&with_path(server, "/"), &here, &revision)?.unwrap_or_else(|| {
         json!({
             "issuer": here,
             "authorization_endpoint": format!("{here}/authorize"),
@@ -210,6 +219,17 @@ mod tests {
         let covers = |resource: &str| own_resource(&server, &json!({"resource": resource})).is_ok();
         assert!(["https://a.test", "https://A.test:443/api/", "https://a.test/api/mcp/"].into_iter().all(covers));
         assert!(!["https://a.test/ap", "https://a.test:1", "https://b.test/api/mcp", ""].into_iter().any(covers));
+    }
+
+    #[test]
+    fn an_issuer_is_compared_as_text() {
+        let is_same = |(name, claimed): (&str, &str)| is_same_issuer(&Url::parse(name).unwrap(), name, claimed);
+        assert!(
+            [("https://a.test/t", "https://a.test/t"), ("https://a.test/", "https://a.test")].into_iter().all(is_same)
+        );
+        for claimed in ["https://A.test/t", "https://a.test:443/t", "https://a.test/t/", "https://a.test/x/../t"] {
+            assert!(!is_same(("https://a.test/t", claimed)), "{claimed}");
+        }
     }
 
     #[test]

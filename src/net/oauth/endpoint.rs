@@ -25,8 +25,8 @@ pub(super) struct Answer {
     pub json: Value,
 }
 
-pub(super) fn get(url: &Url) -> Result<Answer> {
-    send(Method::GET, url, &[("accept", "application/json")], "")
+pub(super) fn get(url: &Url, headers: &[(&str, &str)]) -> Result<Answer> {
+    send(Method::GET, url, &[&[("accept", "application/json")], headers].concat(), "")
 }
 
 pub(super) fn send(method: Method, url: &Url, headers: &[(&str, &str)], body: &str) -> Result<Answer> {

@@ -86,7 +86,9 @@ impl Driver<'_> {
             return Ok(stop);
         }
         let mut toolbox = Toolbox::connect(&self.journal.progress.plan, self.patience())?;
-        self.list_tools(&mut toolbox)?;
+        if !self.journal.progress.open_calls.is_empty() {
+            self.list_tools(&mut toolbox)?;
+        }
         loop {
             if let Some(stop) = self.reason_to_stop() {
                 return Ok(stop);
@@ -140,7 +142,13 @@ impl Driver<'_> {
     }
 
     fn list_tools(&mut self, toolbox: &mut Toolbox) -> Result<()> {
-        toolbox.refresh(self.patience())?;
+        match toolbox.refresh(self.patience()) {
+            Err(_) if toolbox.is_closed() && self.journal.progress.plan.url.is_some() => {
+                *toolbox = Toolbox::connect(&self.journal.progress.plan, self.patience())?;
+                toolbox.refresh(self.patience())?;
+            }
+            listed => listed?,
+        }
         let (offered, closed) = (toolbox.offered(), toolbox.closed.clone());
         if self.journal.progress.listed.as_ref().is_some_and(|known| (&known.0, &known.1) == (&offered, &closed)) {
             return Ok(());

@@ -25,10 +25,6 @@ const LONGEST_NAME: usize = 64;
 const MAX_RESULT_BYTES: usize = 64 << 10;
 const MAX_CALLS_PER_REPLY: usize = 64;
 
-/// How our servers say that they lost the answer of a child, a remote host or a mail server.
-const WORDS_OF_DOUBT: [&str; 4] =
-    ["outcome is unknown", "outcome of the call is unknown", "before repeating it", "may or may not have happened"];
-
 /// A connected server.
 pub struct Toolbox {
     client: Client,
@@ -61,6 +57,11 @@ impl Toolbox {
     pub fn connect(plan: &Plan, patience: Patience) -> Result<Self> {
         let client = Client::connect(&|| open(plan), patience).context(|| "cannot use the server")?;
         Ok(Self { client, tools: HashMap::new(), definitions: Vec::new(), closed: Map::new() })
+    }
+
+    /// Whether the connection is over, as when an HTTP server has ended its session.
+    pub fn is_closed(&self) -> bool {
+        self.client.transport().is_closed()
     }
 
     /// What the server tells models.
@@ -160,20 +161,26 @@ impl Toolbox {
                 trace::tell("progress", &escape::shortened(message, 200));
             }
         };
-        let result: Value = match self.client.exchange("tools/call", params, patience, &mut notified)? {
-            Ok(result) => serde_json::from_str(result.get()).context(|| "invalid answer to tools/call")?,
-            Err(refusal) => return Ok(finished(Outcome::Failed, &refusal.to_string())),
+        let result: Value = match self.client.exchange("tools/call", params, patience, &mut notified) {
+            Ok(Ok(result)) => serde_json::from_str(result.get()).context(|| "invalid answer to tools/call")?,
+            Ok(Err(error)) if error.data.as_ref().is_some_and(|data| data[meta::IN_DOUBT] == true) => {
+                bail!("{}", escape::shortened(&error.message, 400))
+            }
+            Ok(Err(refusal)) => return Ok(finished(Outcome::Failed, &refusal.to_string())),
+            Err(cause) if self.is_closed() && !cause.is_in_doubt() => {
+                return Ok(finished(Outcome::Failed, &format!("the call did not run, so make it again: {cause}")));
+            }
+            Err(cause) => return Err(cause),
         };
         // The ID is printed in a command for the owner to copy.
         let is_id = |id: &&str| (1..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let text = text_of(&result);
-        let first_line = text.lines().next().unwrap_or_default();
         Ok(match (result["isError"] == true, result["_meta"][meta::PENDING].as_str().filter(is_id)) {
             (true, Some(id)) => Answer::Pending(id.into()),
-            (true, None) if text.starts_with("Permission denied") => finished(Outcome::Refused, &text),
-            (true, None) if WORDS_OF_DOUBT.iter().any(|words| first_line.contains(words)) => {
-                bail!("{}", escape::shortened(first_line, 400))
+            (true, None) if result["_meta"][meta::IN_DOUBT] == true => {
+                bail!("{}", escape::shortened(text.lines().next().unwrap_or_default(), 400))
             }
+            (true, None) if text.starts_with("Permission denied") => finished(Outcome::Refused, &text),
             (true, None) => finished(Outcome::Failed, &text),
             _ if result["resultType"] == "input_required" => {
                 finished(Outcome::Failed, "this tool needs a form to be filled in, and nobody is here to do that")

@@ -6,8 +6,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::child::{Child, Item, Kind, Lease, List, Need};
 use super::children::Found;
 use super::members::Members;
@@ -30,11 +28,7 @@ pub fn qualified(prefix: &str, uri: &str) -> String {
 
 /// A list result. It has one page unless it is huge, since some clients read only the first.
 pub fn page(entries: impl Iterator<Item = String>, kind: Kind, call: &Call) -> Result<String, RpcError> {
-    let start = match &call.params_as::<Value>()?["cursor"] {
-        Value::Null => Some(0),
-        cursor => cursor.as_str().and_then(|it| if it.is_empty() { Some(0) } else { it.parse().ok() }),
-    };
-    let start = start.ok_or_else(|| invalid(error!("Invalid cursor; list again without one")))?;
+    let start = call.params.page_start(entries.size_hint().1.unwrap_or(usize::MAX))?;
     let mut json = format!("{{\"{}\":[", kind.member());
     for (index, entry) in entries.enumerate().skip(start) {
         if json.len() > MAX_PAGE_BYTES {
@@ -119,22 +113,23 @@ pub fn complete(broker: &Broker, call: &Call) -> Result<String, RpcError> {
     relay::run(broker, call, Job::new(&child, "completion/complete", "", params), lease).map_err(failed)?
 }
 
-/// Has the children report on the resources that a request names. A stream also serves its other purposes, so
-/// there a resource that cannot be followed is only logged.
-pub fn subscribe(broker: &Broker, call: &Call) -> Result<(), RpcError> {
-    let params: Value = call.params_as()?;
-    let one = |asked: &Value| {
-        let (child, lease, uri) = find_resource(broker, call, asked.as_str().unwrap_or_default())?;
-        child.subscribe(&lease.shared(), uri, call.cancel()).context(|| child.prefix()).map_err(invalid)
-    };
-    if !call.client.revision.is_stateless() {
-        return one(&params["uri"]);
-    }
-    let uris = params["notifications"]["resourceSubscriptions"].as_array().into_iter().flatten().take(256);
-    for refusal in uris.filter_map(|uri| one(uri).err()) {
+/// Has a child report on a resource.
+pub fn subscribe(broker: &Broker, call: &Call, asked: &str) -> Result<(), RpcError> {
+    let (child, lease, uri) = find_resource(broker, call, asked)?;
+    child.subscribe(&lease.shared(), uri, call.cancel()).context(|| child.prefix()).map_err(invalid)
+}
+
+/// Answers `subscriptions/listen`. It serves other purposes too, so a resource that cannot be followed is left out.
+pub fn listen(broker: &Broker, call: &Call) -> Result<String, RpcError> {
+    let log = |refusal: &RpcError| {
         call.server.log.activity(format_args!("cannot follow a resource: {}", escape::line(&refusal.message)));
-    }
-    Ok(())
+    };
+    broker.children.hub.changes.listen(call, &|uri| subscribe(broker, call, uri).inspect_err(log).is_ok())
+}
+
+/// The `uri` of a request.
+pub fn uri_of(call: &Call) -> String {
+    params_of(call).decode("uri").unwrap_or_default()
 }
 
 fn params_of<'a>(call: &Call<'a>) -> Members<'a> {

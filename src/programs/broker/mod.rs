@@ -201,9 +201,8 @@ impl Service for Broker {
             ("resources/read", _) => library::read_resource(self, call),
             ("completion/complete", _) => library::complete(self, call),
             // Dispatch keeps the client's own subscriptions.
-            ("resources/subscribe", false) | ("subscriptions/listen", true) => {
-                Err(library::subscribe(self, call).err()?)
-            }
+            ("resources/subscribe", false) => Err(library::subscribe(self, call, &library::uri_of(call)).err()?),
+            ("subscriptions/listen", true) => library::listen(self, call),
             _ => return None,
         })
     }

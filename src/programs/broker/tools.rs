@@ -17,7 +17,7 @@ use super::{Broker, library, naming, own_tools};
 use crate::client::pin::{self, Class, Registered};
 use crate::error::{Context, Error, Result};
 use crate::policy::{Dimension, Request};
-use crate::protocol::{Output, RpcError, meta};
+use crate::protocol::{RpcError, meta};
 use crate::server::Call;
 use crate::server::tool::Definition;
 use crate::text::{escape, hex, names};
@@ -110,7 +110,7 @@ pub fn call(broker: &Broker, call: &Call) -> Option<Result<String, RpcError>> {
         name if !name.contains(['.', '_']) => return None,
         name => name.into(),
     };
-    Some(pass_on(broker, call, &called, params).unwrap_or_else(|error| Ok(Output::failure(error.message()))))
+    Some(pass_on(broker, call, &called, params).unwrap_or_else(|error| Ok(call.failure(&error))))
 }
 
 fn pass_on(broker: &Broker, call: &Call, called: &str, mut params: Members) -> Result<Result<String, RpcError>> {

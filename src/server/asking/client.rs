@@ -7,7 +7,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::turns::Turn;
-use crate::ask::client::Client;
+use crate::ask::client::{Client, respell_for_first_forms};
 use crate::ask::queue::{Key, LIFETIME};
 use crate::error::Result;
 use crate::protocol::Revision;
@@ -47,8 +47,8 @@ impl Client for CallClient<'_> {
             let question = Key::of(json!([self.matter, name, params]));
             return call.server.asking.continuations.answer_or_suspend(call, name, question, params).map(Ok);
         }
-        if let (Revision::V2025_06, Some(params)) = (call.client.revision, params.as_object_mut()) {
-            params.shift_remove("mode");
+        if call.client.revision == Revision::V2025_06 {
+            respell_for_first_forms(&mut params);
         }
         Ok(match self.off_the_clock(|| call.ask_client("elicitation/create", &params, LIFETIME)) {
             Ok(result) => Ok(serde_json::from_str(result.get()).unwrap_or_default()),

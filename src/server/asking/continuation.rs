@@ -59,10 +59,9 @@ impl Continuations {
             let kind = kind.unwrap_or("permission");
             bail!("Invalid or expired {kind} continuation; repeat the call without requestState");
         };
-        let Some(answer) = call.params.input_responses.as_ref().and_then(|responses| responses.get(&name)) else {
-            bail!("inputResponses has no answer named {name}; repeat the call without requestState");
-        };
-        answers.push((question, answer.clone()));
+        // A form whose answer is missing is sent again.
+        let answer = call.params.input_responses.as_ref().and_then(|responses| responses.get(&name));
+        answers.extend(answer.map(|answer| (question, answer.clone())));
         let bytes: usize = answers.iter().map(|(_, answer)| answer.to_string().len()).sum();
         if answers.len() > MAX_ANSWERS || bytes > MAX_ANSWER_BYTES {
             bail!("One call may have {MAX_ANSWERS} answers of 1 MiB in all");

@@ -7,15 +7,19 @@ use super::connection::{FRESH_CHECK, Visit};
 use super::sessions::{self, Lease};
 use crate::net::http::{Method, Refusal, StatusCode};
 use crate::protocol::headers::{self, Subject};
-use crate::protocol::{ClientFacts, Message, Packet, Params, Request, Revision, RpcError, code};
+use crate::protocol::{ClientFacts, Message, Packet, Params, Request, Revision, RpcError, code, meta};
 use crate::server::{Admitted, Outlet, Reply, Session};
 use crate::sys::cancel::{Cancel, HookGuard};
 
 pub(super) fn serve(visit: Visit) -> Result<(), Refusal> {
     let announces = visit.listener.server.service.changes().is_some();
-    let named = visit.request.header(headers::REVISION).and_then(Revision::parse);
-    let has_sessions = !named.is_some_and(Revision::is_stateless);
+    let named = named_revision(&visit);
+    let has_sessions = !named.as_ref().is_ok_and(|named| named.is_stateless());
     let id = visit.request.header(headers::SESSION).filter(|_| has_sessions);
+    if let (&Method::GET | &Method::DELETE, Err(error)) = (visit.request.method(), named) {
+        visit.exchange.reply(StatusCode::BAD_REQUEST, &Reply::error(None, &error).line);
+        return Ok(());
+    }
     match (visit.request.method(), id) {
         (&Method::POST, _) => post(visit, id),
         (&Method::GET, Some(id)) if announces && visit.exchange.may_stream() => follow(&visit, id),
@@ -139,15 +143,25 @@ fn revision_of(visit: &Visit, request: Option<&Request>) -> Result<Revision, Rpc
             subject.check(&request.method, schema.as_deref(), |name| visit.request.header(name))?;
         } else if request.method == "initialize" {
             return Ok(Revision::V2025_11);
+        } else if named.and_then(Revision::parse).is_some_and(Revision::is_stateless) {
+            return Err(ClientFacts::lacking(meta::REVISION));
         }
     }
+    named_revision(visit)
+}
+
+fn named_revision(visit: &Visit) -> Result<Revision, RpcError> {
+    let named = visit.request.header(headers::REVISION);
     named.map_or(Ok(Revision::V2025_03), |name| Revision::parse(name).ok_or_else(|| ClientFacts::unsupported(name)))
 }
 
+/// Only a fault of the request is a 400: a client that is probing takes that status for an older server.
 fn status_of(reply: &Reply, revision: Revision) -> StatusCode {
     match reply.error_code {
         Some(code::METHOD_NOT_FOUND) if revision.is_stateless() => StatusCode::NOT_FOUND,
-        Some(_) if revision.is_stateless() => StatusCode::BAD_REQUEST,
+        Some(code::INVALID_PARAMS | code::HEADER_MISMATCH | code::MISSING_CAPABILITY) if revision.is_stateless() => {
+            StatusCode::BAD_REQUEST
+        }
         Some(code::PARSE_ERROR | code::INVALID_REQUEST | code::UNSUPPORTED_REVISION) => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::client::{Client, Patience};
 use crate::protocol::Revision;
@@ -26,6 +26,8 @@ pub struct Connection {
     pub(super) wants_to_leave: AtomicBool,
     /// Stops the thread that listens for changes.
     pub(super) listener: Mutex<Cancel>,
+    /// The notifications that a 2026 child has agreed to send on a subscription that is open.
+    pub(super) acknowledged: Mutex<Value>,
     started: Instant,
     is_over: AtomicBool,
     has_answered: AtomicBool,
@@ -56,6 +58,7 @@ impl Connection {
             serial,
             wants_to_leave: false.into(),
             listener: Mutex::default(),
+            acknowledged: Mutex::default(),
             started: Instant::now(),
             is_over: false.into(),
             has_answered: false.into(),

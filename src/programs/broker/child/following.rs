@@ -147,9 +147,17 @@ impl Child {
         }});
         let answer =
             client.exchange(LISTEN, wanted, Patience { deadline: None, cancel: stop }, &mut |method, params| {
+                if method == "notifications/subscriptions/acknowledged" {
+                    let agreed: Value = serde_json::from_str(params.get()).unwrap_or_default();
+                    *lock(&connection.acknowledged) = agreed["notifications"].clone();
+                }
                 confirm();
                 self.hear(method, params.get());
             });
+        // A listener that was stopped has a successor.
+        if !stop.is_cancelled() {
+            lock(&connection.acknowledged).take();
+        }
         !matches!(answer, Ok(Err(_)))
     }
 }

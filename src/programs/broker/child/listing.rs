@@ -103,8 +103,11 @@ impl Child {
     /// Whether a change of this list would not go unnoticed. A stream over HTTP can break at any time.
     fn announces(&self, connection: &Connection, kind: Kind) -> bool {
         let capability = kind.capability();
-        !matches!(self.target.place, Place::Http(_))
-            && (connection.declares(&format!("/{capability}/listChanged")) || !offers(connection, kind))
+        let has_promised = match connection.revision().is_stateless() {
+            true => lock(&connection.acknowledged)[format!("{capability}ListChanged")] == true,
+            false => connection.declares(&format!("/{capability}/listChanged")),
+        };
+        !matches!(self.target.place, Place::Http(_)) && (has_promised || !offers(connection, kind))
     }
 
     fn read_cache(&self, state: &mut State, kind: Kind) {

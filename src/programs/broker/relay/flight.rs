@@ -72,7 +72,7 @@ impl Flight {
     }
 
     pub fn next(&self) -> Result<Event> {
-        self.events.recv().map_err(|_| error!("the call was lost; its outcome is unknown"))
+        self.events.recv().map_err(|_| error!("the call was lost; its outcome is unknown").in_doubt(true))
     }
 
     pub fn answer(&self, answer: Result<String, RpcError>) {

@@ -23,14 +23,11 @@ use super::members::Members;
 use super::{Broker, library};
 use crate::ask::Mode;
 use crate::client::target::Place;
-use crate::client::{Answer, Outgoing, Patience};
+use crate::client::{Answer, MAX_ROUNDS, Outgoing, Patience, ROUND_PAUSE};
 use crate::error::{Context, Result};
-use crate::protocol::{Id, Message, Output, RpcError, meta, wire};
+use crate::protocol::{Id, Message, RpcError, meta, wire};
 use crate::server::{Call, LogLevel};
 use crate::sys::cancel::Cancel;
-
-/// How often a child may ask for input in one call.
-const MAX_ROUNDS: usize = 32;
 
 /// The members that the broker reads or sets. Some servers would take another letter case for the same.
 const KNOWN_MEMBERS: [&str; 7] = ["name", "arguments", "uri", "ref", "_meta", "requestState", "inputResponses"];
@@ -62,7 +59,8 @@ impl Job {
             !KNOWN_MEMBERS.contains(&key)
                 && KNOWN_MEMBERS.iter().any(|known| key.to_uppercase().eq_ignore_ascii_case(known))
         };
-        params.retain(|key| !is_look_alike(key) && key != "requestState" && key != "inputResponses");
+        // We offer no tasks, so a request for one is served as a plain request.
+        params.retain(|key| !is_look_alike(key) && !matches!(key, "requestState" | "inputResponses" | "task"));
         Self {
             child: child.clone(),
             method,
@@ -140,7 +138,7 @@ pub fn resume(broker: &Broker, call: &Call) -> Option<Result<String, RpcError>> 
         Relay { broker, call, job }.go_on(waiting, answers).context(|| child.prefix())
     });
     Some(outcome.unwrap_or_else(|error| match call.request.method.as_str() {
-        "tools/call" => Ok(Output::failure(error.message())),
+        "tools/call" => Ok(call.failure(&error)),
         _ => Err(library::failed(error)),
     }))
 }
@@ -194,10 +192,14 @@ impl Relay<'_> {
         while continuation.rounds <= MAX_ROUNDS {
             let result = match self.exchange(connection, &continuation)? {
                 Ok(result) => result,
-                Err(error) => return Ok(Err(translate::error(error, &self))),
+                Err(error) => return Ok(Err(translate::error(error, connection.revision(), &self))),
             };
-            let members = Members::parse(result.get()).ok_or_else(|| error!("the result is no JSON object"))?;
+            let mut members = translate::object(result.get())?;
             if members.get("resultType") != Some("\"input_required\"") || self.is_transparent() {
+                if continuation.rounds > 0 {
+                    // It depends on answers that the caller's cache knows nothing of.
+                    members.retain(|key| !matches!(key, "ttlMs" | "cacheScope"));
+                }
                 return translate::members(members, connection.revision(), &self).map(Ok);
             }
             let state = members.get("requestState").map(Into::into);
@@ -205,7 +207,12 @@ impl Relay<'_> {
             let mut for_client = serde_json::Map::new();
             for (key, request) in members.decode::<serde_json::Map<String, Value>>("inputRequests").unwrap_or_default()
             {
-                match questions::put(&self, request["method"].as_str().unwrap_or_default(), &request["params"], true)? {
+                match questions::put(
+                    &self,
+                    connection,
+                    request["method"].as_str().unwrap_or_default(),
+                    &request["params"],
+                )? {
                     Fate::Answered(answer) => {
                         continuation.answers.push((key, answer.map_err(|it| error!("{}", it.message))?))
                     }
@@ -219,6 +226,9 @@ impl Relay<'_> {
                     Waiting::BetweenRounds(continuation),
                     for_client,
                 ));
+            }
+            if continuation.answers.is_empty() {
+                Patience { deadline: None, cancel: self.call.cancel() }.pause(ROUND_PAUSE);
             }
         }
         bail!("the server asked for input {MAX_ROUNDS} times in one call, and was given up on")
@@ -238,21 +248,19 @@ impl Relay<'_> {
                 Event::Done(answer) => {
                     return self.finish(&flight.connection, self.checked(&flight.connection, answer)?);
                 }
-                Event::Question(method, params) => {
-                    match questions::put(&self, &method, &params, self.is_ours(&flight.connection))? {
-                        Fate::Answered(answer) => flight.answer(answer),
-                        Fate::ForClient => {
-                            let request = [("question".into(), json!({"method": method, "params": params}))];
-                            let requests = request.into_iter().collect();
-                            return Err(self.broker.suspended.add(
-                                self.call,
-                                self.job,
-                                Waiting::InFlight(flight),
-                                requests,
-                            ));
-                        }
+                Event::Question(method, params) => match questions::put(&self, &flight.connection, &method, &params)? {
+                    Fate::Answered(answer) => flight.answer(answer),
+                    Fate::ForClient => {
+                        let request = [("question".into(), json!({"method": method, "params": params}))];
+                        let requests = request.into_iter().collect();
+                        return Err(self.broker.suspended.add(
+                            self.call,
+                            self.job,
+                            Waiting::InFlight(flight),
+                            requests,
+                        ));
                     }
-                }
+                },
             }
         }
     }
@@ -260,7 +268,7 @@ impl Relay<'_> {
     fn finish(&self, connection: &Connection, answer: Answer) -> Outcome {
         match answer {
             Ok(result) => translate::result(result, connection.revision(), self).map(Ok),
-            Err(error) => Ok(Err(translate::error(error, self))),
+            Err(error) => Ok(Err(translate::error(error, connection.revision(), self))),
         }
     }
 
@@ -273,7 +281,7 @@ impl Relay<'_> {
             Message::Notification { method, params } => self.notify(connection, &sending.id, &method, &params),
             Message::Request(request) => {
                 let params = serde_json::from_str(request.params.get()).unwrap_or_default();
-                let answer = match questions::put(self, &request.method, &params, self.is_ours(connection)) {
+                let answer = match questions::put(self, connection, &request.method, &params) {
                     Ok(Fate::Answered(answer)) => answer,
                     Ok(Fate::ForClient) => Err(questions::unavailable(&request.method)),
                     Err(cause) => {
@@ -306,19 +314,24 @@ impl Relay<'_> {
     }
 
     fn notify(&self, connection: &Connection, id: &Id, method: &str, params: &RawValue) {
-        let (call, mut parsed) = (self.call, serde_json::from_str::<Value>(params.get()).unwrap_or_default());
+        let (call, mut members) = (self.call, Members::parse(params.get()).unwrap_or_default());
         match method {
             "notifications/progress" => {
-                let is_ours = parsed[meta::PROGRESS_TOKEN].as_u64().is_some_and(|token| Id::from(token) == *id);
-                if let Some(token) = call.params.meta(meta::PROGRESS_TOKEN).filter(|_| is_ours) {
-                    parsed[meta::PROGRESS_TOKEN] = token.clone();
-                    call.notify(method, &parsed);
+                let is_ours = members.decode::<u64>(meta::PROGRESS_TOKEN).is_some_and(|token| Id::from(token) == *id);
+                let token = call.params.meta(meta::PROGRESS_TOKEN).filter(|_| is_ours);
+                let Some((token, done)) = token.zip(members.decode("progress")) else { return };
+                let shift = call.progress_shift(done);
+                for key in ["progress", "total"] {
+                    if let Some(count) = members.decode::<f64>(key).filter(|_| shift > 0.0) {
+                        members.set(key, json!(count + shift).to_string());
+                    }
                 }
+                call.notify(method, &members.set(meta::PROGRESS_TOKEN, token.to_string()).to_json());
             }
             "notifications/message" if self.is_ours(connection) => {
-                let level = serde_json::from_value::<LogLevel>(parsed["level"].clone()).ok();
+                let level = members.decode::<LogLevel>("level");
                 if level.zip(call.log_level()).is_some_and(|(level, mildest)| level >= mildest) {
-                    call.notify(method, &parsed);
+                    call.notify(method, &params);
                 }
             }
             _ => self.job.child.hear(method, params.get()),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Relay;
 use crate::ask::Mode;
-use crate::ask::client::unasked_result;
+use crate::ask::client::{respell_for_first_forms, unasked_result};
 use crate::ask::queue::LIFETIME;
 use crate::error::Result;
 use crate::programs::broker::child::Connection;
@@ -35,8 +35,9 @@ pub fn takes_urls(call: &Call) -> bool {
 }
 
 /// Answers a child's request. The error ends the call.
-pub(super) fn put(relay: &Relay, method: &str, params: &Value, is_this_clients: bool) -> Result<Fate> {
-    let call = relay.call;
+pub(super) fn put(relay: &Relay, connection: &Connection, method: &str, params: &Value) -> Result<Fate> {
+    let (call, from) = (relay.call, connection.revision());
+    let is_this_clients = from.is_stateless() || relay.is_ours(connection);
     let is_form = method == ELICIT && params["mode"] != "url";
     let client_takes_it = match method {
         _ if is_form => call.server.asking.asks_client(call),
@@ -49,6 +50,10 @@ pub(super) fn put(relay: &Relay, method: &str, params: &Value, is_this_clients: 
         "ping" => Ok("{}".into()),
         _ if !params.is_object() && method != "roots/list" => {
             Err(RpcError::new(code::INVALID_PARAMS, "params must be an object"))
+        }
+        // Such a child was offered forms alone.
+        ELICIT if !is_form && !client_takes_it && !from.is_stateless() => {
+            Err(RpcError::new(code::INVALID_PARAMS, "Only the mode form is supported"))
         }
         _ if client_takes_it && is_this_clients && call.client.revision.is_stateless() => return Ok(Fate::ForClient),
         _ if client_takes_it && is_this_clients => ask_client(call, method, params),
@@ -89,11 +94,11 @@ fn ask_client(call: &Call, method: &str, params: &Value) -> Result<String, RpcEr
         lists = for_first_forms(&mut params);
     }
     let asked = std::time::Instant::now();
-    let answer = call.ask_client(method, &params, LIFETIME);
+    let answer = call.exchange_with_client(method, &params, LIFETIME);
     call.extend_deadline(asked.elapsed());
     match answer {
-        Ok(result) if lists.is_empty() => Ok(result.get().into()),
-        Ok(result) => {
+        Ok(Ok(result)) if lists.is_empty() => Ok(result.get().into()),
+        Ok(Ok(result)) => {
             let mut result: Value = serde_json::from_str(result.get()).unwrap_or_default();
             let given = result.get_mut("content").and_then(Value::as_object_mut).into_iter().flatten();
             for (_, value) in given.filter(|(name, value)| lists.contains(name) && value.is_string()) {
@@ -102,14 +107,15 @@ fn ask_client(call: &Call, method: &str, params: &Value) -> Result<String, RpcEr
             }
             Ok(result.to_string())
         }
-        Err(_) if method == ELICIT => Ok(unasked_result().to_string()),
+        _ if method == ELICIT => Ok(unasked_result().to_string()),
+        Ok(Err(refusal)) => Err(refusal),
         Err(cause) => Err(RpcError::new(code::INTERNAL_ERROR, cause.message())),
     }
 }
 
-/// The first revision with forms has no modes and no multiple choice. Returns the fields that became lists in text.
+/// The first revision with forms has no multiple choice. Returns the fields that became lists in text.
 fn for_first_forms(params: &mut Value) -> Vec<String> {
-    params.as_object_mut().map(|params| params.shift_remove("mode"));
+    respell_for_first_forms(params);
     let fields = params.pointer_mut("/requestedSchema/properties").and_then(Value::as_object_mut).into_iter().flatten();
     let join = |values: Vec<&Value>| values.into_iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", ");
     let mut lists = Vec::new();

@@ -15,7 +15,7 @@ use crate::ask::queue::{Key, LIFETIME};
 use crate::error::{Error, Result};
 use crate::server::Call;
 use crate::sys::{lock, random};
-use crate::text::{escape, hex};
+use crate::text::hex;
 
 /// It differs between processes, since a child can be a broker too.
 static STATE_PREFIX: LazyLock<String> = LazyLock::new(|| format!("ae-mcp-broker-{}:", hex(&random::bytes::<8>())));
@@ -36,7 +36,8 @@ struct Entry {
     state: String,
     since: Instant,
     identity: Key,
-    asked: Vec<String>,
+    /// The requests, as a JSON object.
+    asked: String,
     job: Job,
     waiting: Waiting,
 }
@@ -49,7 +50,7 @@ impl Entry {
             }
             Waiting::InFlight(_) => 0,
         };
-        continuation + self.asked.iter().chain(&self.job.meta).chain([&self.job.params]).map(String::len).sum::<usize>()
+        continuation + self.job.meta.iter().chain([&self.asked, &self.job.params]).map(String::len).sum::<usize>()
     }
 }
 
@@ -60,7 +61,7 @@ impl Suspended {
     /// Returns the error that ends `call` with these requests.
     pub(super) fn add(&self, call: &Call, job: Job, waiting: Waiting, requests: Map<String, Value>) -> Error {
         let state = STATE_PREFIX.clone() + &hex(&random::bytes::<32>());
-        let asked = requests.keys().cloned().collect();
+        let asked = json!(requests).to_string();
         let mut open = lock(&self.0);
         open.retain(|entry| entry.since.elapsed() < LIFETIME);
         while open.len() >= MAX_CALLS || open.iter().map(Entry::bytes).sum::<usize>() > MAX_BYTES {
@@ -78,7 +79,7 @@ impl Suspended {
         call.input_required(&state, requests.into())
     }
 
-    /// Nothing if `call` presents no state of ours.
+    /// Nothing if `call` presents no state of ours. One that lacks an answer is asked again.
     pub(super) fn take(&self, call: &Call) -> Option<Result<Resumed>> {
         let state = call.params.request_state.as_deref().filter(|state| state.starts_with(&*STATE_PREFIX))?;
         let (identity, mut open) = (identity(call), lock(&self.0));
@@ -87,15 +88,16 @@ impl Suspended {
         let Some(index) = open.iter().position(fits) else {
             return Some(Err(error!("Invalid or expired continuation; repeat the call without requestState")));
         };
-        let answer = |key: &String| match call.params.input_responses.as_ref().map(|given| &given[key]) {
-            Some(answer @ Value::Object(_)) => Ok((key.clone(), answer.to_string())),
-            _ => Err(error!("inputResponses has no answer named {}", escape::shortened(key, 80))),
+        let answer = |key: &String| {
+            let given = call.params.input_responses.as_ref()?.get(key).filter(|given| given.is_object())?;
+            Some((key.clone(), given.to_string()))
         };
-        let answers = open[index].asked.iter().map(answer).collect::<Result<_>>();
-        Some(answers.map(|answers| {
-            let Entry { job, waiting, .. } = open.remove(index).expect("just found");
-            (job, waiting, answers)
-        }))
+        let asked: Map<String, Value> = serde_json::from_str(&open[index].asked).unwrap_or_default();
+        let Some(answers) = asked.keys().map(answer).collect() else {
+            return Some(Err(call.input_required(state, asked.into())));
+        };
+        let Entry { job, waiting, .. } = open.remove(index).expect("just found");
+        Some(Ok((job, waiting, answers)))
     }
 }
 

@@ -2,6 +2,8 @@
 //!
 //! Invariant: the caller's identity is always the broker's word, never the caller's own.
 
+use std::ops::RangeInclusive;
+
 use memchr::memmem;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -9,6 +11,7 @@ use serde_json::{Value, json};
 use super::{Relay, questions};
 use crate::ask::Mode;
 use crate::client::target::MARKER;
+use crate::client::{identity, unknown_result_type};
 use crate::error::Result;
 use crate::programs::broker::library::{self, RESOURCE_NOT_FOUND};
 use crate::programs::broker::members::{self, Members};
@@ -19,6 +22,8 @@ use crate::server::reverse::USER_KEY;
 /// The broker cannot route a task's later requests.
 const TASKS: &str = "io.modelcontextprotocol/tasks";
 const MAX_CAPABILITIES: usize = 64;
+/// The error codes that only the specification may give a meaning, from 2026 on.
+const RESERVED_CODES: RangeInclusive<i64> = -32099..=-32020;
 const LINK: &str = "\"resource_link\"";
 
 /// The `_meta` of the request `id` to a child. Its progress token is that ID, since two callers may choose one token.
@@ -32,6 +37,9 @@ pub(super) fn meta(Relay { call, job, .. }: &Relay, to: Revision, id: &Id) -> St
     }
     if to.is_stateless() {
         members.set_text(meta::REVISION, to.name()).set(meta::CLIENT_CAPABILITIES, capabilities(call));
+        if members.get(meta::CLIENT_INFO).is_none() {
+            members.set(meta::CLIENT_INFO, identity().to_string());
+        }
         if let Some(level) = call.log_level() {
             members.set(meta::LOG_LEVEL, json!(level).to_string());
         }
@@ -70,13 +78,20 @@ pub(super) fn result(result: Box<RawValue>, from: Revision, relay: &Relay) -> Re
     if needs_nothing && json.starts_with('{') && !mentions("\"isError\"") && !mentions(LINK) {
         return Ok(Box::<str>::from(result).into());
     }
-    members(Members::parse(json).ok_or_else(|| error!("the result is no JSON object"))?, from, relay)
+    members(object(json)?, from, relay)
+}
+
+pub(super) fn object(result: &str) -> Result<Members<'_>> {
+    Members::parse(result).ok_or_else(|| error!("the result is no JSON object").in_doubt(true))
 }
 
 /// Any child's result for the caller.
 pub(super) fn members(mut result: Members, from: Revision, relay: &Relay) -> Result<String> {
     let (call, to) = (relay.call, relay.call.client.revision);
     let result_type = result.take("resultType").filter(|_| from.is_stateless()).unwrap_or("\"complete\"".into());
+    if !to.is_stateless() && result_type != "\"complete\"" {
+        return Err(unknown_result_type(&result_type));
+    }
     let their_meta = result.get("_meta").unwrap_or("{}").to_owned();
     let mut their_meta = Members::parse(&their_meta).unwrap_or_default();
     let mut start = Members::default();
@@ -104,7 +119,7 @@ pub(super) fn members(mut result: Members, from: Revision, relay: &Relay) -> Res
     start.append(result);
     let json = start.to_json();
     if json.len() > MAX_MESSAGE_BYTES - 1024 {
-        bail!("the result is larger than a message may be; ask for less");
+        return Err(error!("the result is larger than a message may be; ask for less").in_doubt(true));
     }
     Ok(json)
 }
@@ -166,14 +181,21 @@ fn adapt_link(item: &str, Relay { broker, call, job }: &Relay) -> Option<String>
     })
 }
 
-/// A child's error for the caller. Only the code for a missing resource differs between revisions.
-pub(super) fn error(error: RpcError, Relay { call, job, .. }: &Relay) -> RpcError {
+/// A child's error for the caller. Only its code changes, where the caller's revision reads that otherwise.
+pub(super) fn error(error: RpcError, from: Revision, Relay { call, job, .. }: &Relay) -> RpcError {
     let names_resource = error.data.as_ref().is_some_and(|data| data.get("uri").is_some());
-    match (job.method, error.code, call.client.revision.is_stateless()) {
-        ("resources/read", RESOURCE_NOT_FOUND, true) => RpcError { code: code::INVALID_PARAMS, ..error },
-        ("resources/read", code::INVALID_PARAMS, false) if names_resource => {
-            RpcError { code: RESOURCE_NOT_FOUND, ..error }
-        }
-        _ => error,
+    let code = match (error.code, call.client.revision.is_stateless()) {
+        (RESOURCE_NOT_FOUND, true) => code::INVALID_PARAMS,
+        (code::INVALID_PARAMS, false) if job.method == "resources/read" && names_resource => RESOURCE_NOT_FOUND,
+        (code::MISSING_CAPABILITY, true) if from.is_stateless() => return error,
+        // A 2025 child means something else by these, and a 2026 child means the broker's request.
+        (code, true) if RESERVED_CODES.contains(&code) => code::INTERNAL_ERROR,
+        _ => return error,
+    };
+    let mut members = error.written.as_deref().and_then(Members::parse).unwrap_or_default();
+    if code == code::INTERNAL_ERROR {
+        members.set_text("message", &error.to_string());
     }
+    let written = Some(members.set("code", code.to_string()).to_json().into());
+    RpcError { code, written, ..error }
 }
