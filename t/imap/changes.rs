@@ -89,7 +89,7 @@ fn what_the_server_lacks_is_named_and_never_imitated() {
     need_dovecot!();
     let mut user = with_notes();
     user.change("INBOX", &[r"UID STORE 1:2 +FLAGS (\Deleted)"]);
-    let lacking = &[(" MOVE", ""), (" UIDPLUS", ""), (" SORT ", " "), (" THREAD=ORDEREDSUBJECT", ""), (r" \*)]", ")]")];
+    let lacking = &[(" MOVE", ""), (" UIDPLUS", ""), (" SORT", " X"), (" THREAD=ORDEREDSUBJECT", ""), (r" \*)]", ")]")];
     let _plain_server = Relay::start(&user, lacking, |_| Act::Pass);
     let (folder, mut server) = (user.folder("INBOX"), user.serve());
     for (tool, more, message) in [

@@ -21,6 +21,7 @@ mod permissions;
 mod providers;
 mod relay;
 mod search;
+mod standards;
 
 use dovecot::{Dovecot, User};
 

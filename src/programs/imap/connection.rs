@@ -15,6 +15,12 @@ use crate::text::escape;
 /// About as many as fit in a reply that spells each one out.
 const MAX_MATCHES: usize = 1_000_000;
 
+/// The most alerts that wait to be shown.
+const MAX_ALERTS: usize = 3;
+
+/// What IMAP4rev2 has without saying so (RFC 9051, appendix E). Of `BINARY` that is fetching, which is all we use.
+const PART_OF_REV2: [&str; 5] = ["BINARY", "LIST-EXTENDED", "MOVE", "UIDPLUS", "UNSELECT"];
+
 /// All that the server said in answer to a command.
 pub struct Reply {
     data: Vec<Vec<Item>>,
@@ -55,7 +61,12 @@ impl Reply {
 
     /// The arguments of the response code `name`.
     pub fn code(&self, name: &str) -> Option<&str> {
-        self.statuses.iter().rev().find_map(|status| status.code(name))
+        self.codes(name).last()
+    }
+
+    /// The same for each time that it came.
+    pub fn codes(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.statuses.iter().filter_map(move |status| status.code(name))
     }
 
     /// The status that ended the command, unless that is `OK`.
@@ -109,6 +120,8 @@ pub struct Connection {
     in_step: bool,
     answered_this_call: bool,
     capabilities: Vec<String>,
+    /// What the server wants its user to read, and nobody has taken yet.
+    pub alerts: Vec<String>,
     /// How many messages the open mailbox has.
     pub exists: u32,
     /// The open mailbox.
@@ -126,6 +139,7 @@ impl Connection {
             in_step: true,
             answered_this_call: false,
             capabilities: Vec::new(),
+            alerts: Vec::new(),
             exists: 0,
             opened: None,
             mailboxes: HashMap::new(),
@@ -171,7 +185,14 @@ impl Connection {
 
     /// Whether the server offers `capability`, given in upper case.
     pub fn can(&self, capability: &str) -> bool {
-        self.capabilities.iter().any(|offered| offered == capability)
+        // RFC 5256 lets a name such as `SORT=DISPLAY` stand for `SORT` too.
+        let covers = |offered: &String| offered == capability || (capability == "SORT" && offered.starts_with("SORT"));
+        self.capabilities.iter().any(covers) || (PART_OF_REV2.contains(&capability) && self.speaks_rev2())
+    }
+
+    /// Whether IMAP4rev2 is in force. A server that has both revisions keeps to the first until it is asked.
+    pub fn speaks_rev2(&self) -> bool {
+        self.can("IMAP4REV2") && !self.can("IMAP4REV1")
     }
 
     /// Fails unless the server offers `capability`. `instead` says what else to do.
@@ -197,7 +218,10 @@ impl Connection {
     /// Reads the server's first line.
     pub fn greeting(&mut self) -> Result<Status> {
         match Reader::new(&mut self.input).response().map_err(explain)? {
-            Response::Status(_, status) if matches!(&*status.word, "OK" | "PREAUTH") => Ok(status),
+            Response::Status(_, status) if matches!(&*status.word, "OK" | "PREAUTH") => {
+                keep_alert(&mut self.alerts, &status);
+                Ok(status)
+            }
             Response::Status(_, status) => bail!("the server turned the connection away: {}", quote(&status)),
             _ => bail!("the server did not greet as IMAP does"),
         }
@@ -216,6 +240,13 @@ impl Connection {
     /// Checks that the server still answers. `NOOP` would also make it look at a mailbox that may be long gone.
     pub fn ping(&mut self) -> Result<()> {
         self.learn_capabilities(None)
+    }
+
+    /// Ends the session, without waiting for the server's farewell.
+    pub fn log_out(self) {
+        if self.in_step && self.stream().has_room() {
+            let _ = self.stream().send(b"z LOGOUT\r\n");
+        }
     }
 
     /// Runs a command that changes something. A refusal is an error.
@@ -244,7 +275,11 @@ impl Connection {
         let mut reply = Reply { data: Vec::new(), statuses: Vec::new() };
         let mut reader = Reader::new(&mut self.input);
         loop {
-            match reader.response().map_err(explain)? {
+            let response = reader.response().map_err(explain)?;
+            if let Response::Status(_, status) = &response {
+                keep_alert(&mut self.alerts, status);
+            }
+            match response {
                 Response::Continue(challenge) => {
                     let turn = turns.next().or_else(|| Some(format!("{}\r\n", respond(&challenge)?).into()));
                     stream
@@ -268,6 +303,13 @@ impl Connection {
                 }
             }
         }
+    }
+}
+
+fn keep_alert(alerts: &mut Vec<String>, status: &Status) {
+    let text = status.code("ALERT").and(status.text.split_once(']')).map(|(_, text)| text.trim().to_owned());
+    if let Some(text) = text.filter(|text| alerts.len() < MAX_ALERTS && !alerts.contains(text)) {
+        alerts.push(text);
     }
 }
 

@@ -160,15 +160,23 @@ impl Mail {
         choice: Choice,
         _: &Permit,
         call: &Call,
-        work: impl FnMut(&mut Connection) -> Result<T>,
+        mut work: impl FnMut(&mut Connection) -> Result<T>,
     ) -> Result<T> {
         let deadline = call.deadline().max(Instant::now() + self.least_time);
-        self.pool.lend(&self.account()?, (deadline, call.cancel()), choice, work)
+        self.pool.lend(&self.account()?, (deadline, call.cancel()), choice, |connection| {
+            let outcome = work(connection);
+            self.memory.alerts.add(connection.alerts.drain(..));
+            outcome
+        })
     }
 }
 
 impl Service for Mail {
     fn offers(&self, tool: &Definition) -> bool {
         !self.read_only || tool.hints.read_only
+    }
+
+    fn stopping(&self) {
+        self.pool.log_out();
     }
 }

@@ -88,6 +88,11 @@ impl Pool {
         lock(&self.0.state).idle.iter().any(|each| each.has_open(name))
     }
 
+    /// Ends the idle connections.
+    pub fn log_out(&self) {
+        lock(&self.0.state).idle.drain(..).for_each(|idle| idle.connection.log_out());
+    }
+
     /// Lets `work` use a connection that is signed in to `account`. Cancelling closes it.
     pub fn lend<T>(
         &self,
@@ -131,7 +136,7 @@ impl Pool {
             if connection.is_in_step() {
                 let idle = &mut lock(&self.0.state).idle;
                 idle.push(Idle { connection, account: Arc::clone(account), since: Instant::now() });
-                idle.drain(..idle.len().saturating_sub(MAX_IDLE));
+                idle.drain(..idle.len().saturating_sub(MAX_IDLE)).for_each(|extra| extra.connection.log_out());
             } else if is_reused && connection.was_stale() && Instant::now() < deadline {
                 continue;
             }
@@ -173,6 +178,7 @@ impl Idle {
 
     fn revive(mut self, account: &Arc<Account>, deadline: Instant) -> Option<Connection> {
         if !Arc::ptr_eq(&self.account, account) {
+            self.connection.log_out();
             return None;
         }
         if self.since.elapsed() > TRUSTED_IDLE {

@@ -122,6 +122,8 @@ fn greet(account: &Account, stream: Arc<Stream>, deadline: Instant) -> Result<(C
             bail!("the server sent more before TLS began, as someone in between would; nothing was sent");
         }
         encrypt()?;
+        // Anyone in between could have written these.
+        connection.alerts.clear();
         connection.learn_capabilities(None)?;
     }
     Ok((connection, is_signed_in))
@@ -157,6 +159,7 @@ fn authenticate(connection: &mut Connection, account: &Account, secret: &str) ->
     });
     // A server may repeat the line that it did not understand.
     let redact = |text: &str| text.replace(&message, "[secret]").replace(secret, "[secret]");
+    connection.alerts.iter_mut().for_each(|alert| *alert = redact(alert));
     let reply = reply.map_err(|cause| error!("cannot sign in: {}", redact(cause.message())))?;
     let Some(status) = reply.refusal() else { return Ok(reply) };
     let words = escape::shortened(&redact(format!("{} {details}", status.text).trim()), 400);

@@ -23,6 +23,12 @@ impl Name {
         Self(literal::with_upper_case_inbox(name))
     }
 
+    /// The name that the server spells so. Some that have only IMAP4rev1 send UTF-8 too, or a bare ampersand.
+    fn spelt(item: &Item, connection: &Connection) -> Self {
+        let spelt = String::from_utf8_lossy(item.spelling());
+        Self::new(utf7::decode(&spelt).filter(|_| !connection.speaks_rev2()).unwrap_or_else(|| spelt.into()))
+    }
+
     /// The name.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -34,11 +40,11 @@ impl Name {
     }
 
     /// Its spelling on the wire, for a mailbox that need not exist.
-    pub fn encoded(&self) -> Result<String> {
+    pub fn encoded(&self, connection: &Connection) -> Result<String> {
         if self.0.contains(char::is_control) {
             bail!("a mailbox name cannot hold control characters, as {} does", self.shown());
         }
-        Ok(utf7::encode(&self.0))
+        Ok(if connection.speaks_rev2() { self.0.clone() } else { utf7::encode(&self.0) })
     }
 
     /// Its spelling on the wire, if the server lists it.
@@ -81,22 +87,24 @@ pub struct Listed {
 
 /// All mailboxes by name: with the verb `LIST` those that exist, with `LSUB` those subscribed to.
 pub fn list(connection: &mut Connection, verb: &str) -> Result<Vec<Listed>> {
-    let mut command = Command::new(verb).string("").string("*");
+    // IMAP4rev2 has no LSUB.
+    let (start, answer) =
+        if verb == "LSUB" && connection.speaks_rev2() { ("LIST (SUBSCRIBED)", "LIST") } else { (verb, verb) };
+    let mut command = Command::new(start).string("").string("*");
     if verb == "LIST" && connection.can("LIST-EXTENDED") && connection.can("SPECIAL-USE") {
         command = command.words("RETURN (SPECIAL-USE CHILDREN)");
     }
+    let reply = connection.run(&command)?;
     let read = |items: &[Item]| {
         let [attributes, delimiter, name, ..] = items else { return None };
-        // Some servers send UTF-8, or a bare ampersand.
-        let spelt = String::from_utf8_lossy(name.spelling());
         Some(Listed {
             attributes: words(attributes),
             delimiter: delimiter.text().map(String::from),
-            name: Name::new(utf7::decode(&spelt).unwrap_or_else(|| spelt.into())),
+            name: Name::spelt(name, connection),
             encoded: name.spelling().to_vec(),
         })
     };
-    let mut listed: Vec<_> = connection.run(&command)?.named(verb).filter_map(read).collect();
+    let mut listed: Vec<_> = reply.named(answer).filter_map(read).collect();
     listed.sort_by(|one, other| one.name.0.cmp(&other.name.0));
     if verb == "LIST" {
         connection.mailboxes = listed.iter().map(|each| (each.name.0.clone(), each.encoded.clone())).collect();

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::Name;
 use crate::error::Result;
-use crate::programs::imap::connection::{Connection, Opened};
+use crate::programs::imap::connection::{Connection, Opened, Reply};
 use crate::programs::imap::mime::Part;
 use crate::programs::imap::wire::{Command, Item, uids};
 use crate::text::escape;
@@ -92,7 +92,7 @@ impl<'a> Open<'a> {
         }
     }
 
-    /// Whether `flag` would outlast the connection. A server takes any other too, and then forgets it.
+    /// Whether a change of `flag` would outlast the connection. A server takes any other too, and then forgets it.
     pub fn keeps(&self, flag: &str) -> bool {
         let covers = |kept: &str| kept.eq_ignore_ascii_case(flag) || (kept == r"\*" && !flag.starts_with('\\'));
         self.permanent_flags.as_ref().is_none_or(|all| all.split([' ', '(', ')']).any(covers))
@@ -105,11 +105,36 @@ impl<'a> Open<'a> {
 
     /// Splits `wanted` into the messages that exist and the others, in the order given.
     pub fn split_by_presence(&mut self, wanted: &[u32]) -> Result<(Vec<u32>, Vec<u32>)> {
-        if wanted.is_empty() {
-            return Ok(Default::default());
-        }
-        let present: HashSet<u32> = self.search(&format!("UID {}", uids::spell(wanted)))?.into_iter().collect();
+        let present = self.among(wanted, "")?;
         Ok(wanted.iter().partition(|uid| present.contains(uid)))
+    }
+
+    /// Those of `wanted` that exist and match `criteria`, which must be our own words or none.
+    pub fn among(&mut self, wanted: &[u32], criteria: &str) -> Result<HashSet<u32>> {
+        let mut found = HashSet::new();
+        for piece in uids::in_pieces(wanted) {
+            found.extend(self.search(format!("UID {} {criteria}", uids::spell(piece)).trim_end())?);
+        }
+        Ok(found)
+    }
+
+    /// Sends the change that `command` makes of a set of UIDs, for all of `members`.
+    pub fn change(&mut self, members: &[u32], command: impl Fn(&str) -> Command) -> Result<Vec<Reply>> {
+        let (mut replies, mut done) = (Vec::new(), 0);
+        for piece in uids::in_pieces(members) {
+            replies.push(self.connection.change(&command(&uids::spell(piece))).map_err(|cause| {
+                match done {
+                    0 => cause,
+                    _ => error!(
+                        "it was done for the first {done} of the messages, up to UID {}; then {cause}",
+                        members[done - 1]
+                    )
+                    .in_doubt(true),
+                }
+            })?);
+            done += piece.len();
+        }
+        Ok(replies)
     }
 
     /// The `attributes` of those messages among `wanted` that exist.
@@ -152,8 +177,10 @@ impl<'a> Open<'a> {
 
 /// Leaves the open mailbox, which a server may refuse to rename, or hang up over if another client deletes it.
 pub fn close(connection: &mut Connection) -> Result<()> {
-    if connection.opened.is_some() && connection.can("UNSELECT") {
-        connection.attempt(&Command::new("UNSELECT"))?;
+    if connection.opened.is_some() {
+        // CLOSE would expunge. Failing to open another mailbox leaves this one too (RFC 3691, section 1).
+        let failing = || Command::new("EXAMINE").string("mcp-imap-no-such-mailbox");
+        connection.attempt(&if connection.can("UNSELECT") { Command::new("UNSELECT") } else { failing() })?;
         connection.opened = None;
     }
     Ok(())
@@ -162,5 +189,10 @@ pub fn close(connection: &mut Connection) -> Result<()> {
 /// A number about a mailbox, such as `MESSAGES`, if the server gives it.
 pub fn status(connection: &mut Connection, name: &Name, item: &str) -> Result<Option<u32>> {
     let command = Command::new("STATUS").string(name.find(connection)?).words(&format!("({item})"));
-    Ok(connection.run(&command)?.named("STATUS").find_map(|items| items.get(1)?.list().get(1)?.number()))
+    let reply = connection.run(&command)?;
+    // A server may also speak of other mailboxes, and give further numbers.
+    let own =
+        reply.named("STATUS").filter(|items| items.first().is_some_and(|it| Name::spelt(it, connection) == *name));
+    let pairs = own.filter_map(|items| items.get(1)).flat_map(|pairs| pairs.list().chunks_exact(2));
+    Ok(pairs.filter(|pair| pair[0].is(item)).last().and_then(|pair| pair[1].number()))
 }

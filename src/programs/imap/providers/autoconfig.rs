@@ -7,7 +7,7 @@ use roxmltree::{Document, Node};
 use crate::error::{Context, Result};
 use crate::text::escape;
 
-/// Elements nest five deep in a real file, and the parser recurses.
+/// A real file has a few hundred, and looking through nested ones takes quadratic time.
 const MAX_TAGS: usize = 4000;
 
 /// What an autoconfig file says about IMAP.

@@ -1,6 +1,6 @@
 //! The tools that change messages: `flags`, `copy`, `move` and `expunge`.
 //!
-//! Invariant: each sends one changing command, for the UIDs that were named, and reports what came of it.
+//! Invariant: each changes only the UIDs that were named, tries each once, and reports what came of it.
 
 use std::collections::HashMap;
 
@@ -160,9 +160,13 @@ impl<'a> Selection<'a> {
                 mailbox.connection.need("MOVE", r"copy, add the flag \Deleted, and expunge these UIDs")?;
             }
             call.note(format!("to {}", destination.shown()));
-            let command = Command::new("UID").words(&action.to_uppercase()).words(&uids::spell(present));
-            let command = command.string(destination.find(mailbox.connection)?);
-            if let Some((uidvalidity, new)) = new_uids(&mailbox.connection.change(&command)?) {
+            let target = destination.find(mailbox.connection)?;
+            let command = |set: &str| Command::new("UID").words(&action.to_uppercase()).words(set).string(&target);
+            let replies = match mailbox.change(present, command) {
+                Err(cause) if action == "move" => return Err(half_moved(mailbox, present, cause)),
+                replies => replies?,
+            };
+            if let Some((uidvalidity, new)) = new_uids(&replies) {
                 result["destination_uidvalidity"] = uidvalidity.into();
                 result["new_uids"] = present.iter().map(|uid| json!(new.get(uid))).collect();
             }
@@ -178,10 +182,27 @@ fn add_unless_empty(result: &mut Value, key: &str, uids: &[u32]) {
 }
 
 /// The destination's UIDVALIDITY and each message's UID there, from a server that tells.
-fn new_uids(reply: &Reply) -> Option<(u32, HashMap<u32, u32>)> {
-    let [uidvalidity, old, new] = reply.code("COPYUID")?.split(' ').collect::<Vec<_>>()[..] else { return None };
-    let pairs = uids::expand(old, MAX_UIDS)?.into_iter().zip(uids::expand(new, MAX_UIDS)?);
-    Some((uidvalidity.parse().ok()?, pairs.collect()))
+fn new_uids(replies: &[Reply]) -> Option<(u32, HashMap<u32, u32>)> {
+    let (mut uidvalidity, mut pairs) = (None, HashMap::new());
+    for code in replies.iter().flat_map(|reply| reply.codes("COPYUID")).take(MAX_UIDS) {
+        let [number, old, new] = code.split(' ').collect::<Vec<_>>()[..] else { return None };
+        uidvalidity = number.parse().ok();
+        pairs.extend(uids::expand(old, MAX_UIDS)?.into_iter().zip(uids::expand(new, MAX_UIDS)?));
+    }
+    Some((uidvalidity?, pairs))
+}
+
+/// Unlike a copy, a move that the server refuses may have taken some of the messages (RFC 6851, section 3.3).
+fn half_moved(mailbox: &mut Open, members: &[u32], cause: Error) -> Error {
+    if !mailbox.connection.is_in_step() {
+        return cause;
+    }
+    let error = match mailbox.split_by_presence(members) {
+        Ok((_, gone)) if gone.is_empty() => return cause,
+        Ok((_, gone)) => error!("{cause}. Yet these UIDs have left, so look for them there: {}", uids::spell(&gone)),
+        Err(_) => error!("{cause}. Some of the messages may have moved; look before trying again"),
+    };
+    error.in_doubt(true)
 }
 
 impl Run<Mail> for Flags {
@@ -191,12 +212,22 @@ impl Run<Mail> for Flags {
         let (label, sign) = if self.operation == Operation::Add { ("Add", '+') } else { ("Remove", '-') };
         let request = selection.request(call, "flags", &[(label, &flags.join(" "))]);
         selection.change((mail, call), request, |mailbox, present, _| {
-            if let Some(flag) = flags.iter().find(|flag| sign == '+' && !mailbox.keeps(flag)) {
-                bail!("nothing was done: the server does not keep the flag {flag} in {}", self.mailbox.shown());
+            for flag in &flags {
+                if mailbox.keeps(flag) {
+                    continue;
+                }
+                let place = self.mailbox.shown();
+                if sign == '+' {
+                    bail!("nothing was done: the server does not keep the flag {flag} in {place}");
+                }
+                let has_it = flag.strip_prefix('\\').map_or_else(|| format!("KEYWORD {flag}"), str::to_uppercase);
+                if !mailbox.among(present, &has_it)?.is_empty() {
+                    bail!("nothing was done: the server does not let this account remove the flag {flag} in {place}");
+                }
             }
             let change = format!("{sign}FLAGS.SILENT ({})", flags.join(" "));
             call.note(&change);
-            mailbox.connection.change(&Command::new("UID STORE").words(&uids::spell(present)).words(&change)).map(drop)
+            mailbox.change(present, |set| Command::new("UID STORE").words(set).words(&change)).map(drop)
         })
     }
 }
@@ -230,11 +261,10 @@ impl Expunge {
         let selection = Selection::new(&self.mailbox, &self.uidvalidity, uids)?;
         selection.change((mail, call), selection.request(call, "expunge", &[]), |mailbox, present, result| {
             mailbox.connection.need("UIDPLUS", r"it can only remove all \Deleted messages at once, with all: true")?;
-            let set = uids::spell(present);
-            if mailbox.search(&format!("UID {set} DELETED"))?.is_empty() {
+            if mailbox.among(present, "DELETED")?.is_empty() {
                 bail!(r"nothing was removed: none of these messages has the flag \Deleted; add it with flags first");
             }
-            mailbox.connection.change(&Command::new("UID EXPUNGE").words(&set))?;
+            mailbox.change(present, |set| Command::new("UID EXPUNGE").words(set))?;
             let (kept, removed) = mailbox.split_by_presence(present).map_err(unverified)?;
             result["uids"] = removed.into();
             report_kept(result, &kept);

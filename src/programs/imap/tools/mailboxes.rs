@@ -102,14 +102,14 @@ impl Run<Mail> for Mailbox {
         mail.connected(permit, call, |connection| {
             mailbox::close(connection)?;
             let encoded = match operation {
-                Operation::Create => name.encoded()?.into(),
+                Operation::Create => name.encoded(connection)?.into(),
                 // A subscription can outlive its mailbox.
                 Operation::Unsubscribe => subscribed_as(connection, name)?,
                 _ => name.find(connection)?,
             };
             let mut command = Command::new(&verb).string(&encoded);
             if let Some(destination) = destination {
-                command = command.string(destination.encoded()?);
+                command = command.string(destination.encoded(connection)?);
                 refuse_denied_children(connection, call, name, &ask_for)?;
             }
             if *operation == Operation::Delete && !force {

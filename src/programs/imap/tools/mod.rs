@@ -1,5 +1,6 @@
 //! The tools, and what they share: how they ask for leave, and how they keep to the result budget.
 
+mod alerts;
 mod append;
 mod arrange;
 mod changes;
@@ -11,6 +12,7 @@ mod reading;
 use std::collections::HashSet;
 use std::sync::Mutex;
 
+use self::alerts::Alerting;
 use super::Mail;
 use super::connection::Connection;
 use super::mailbox::{self, Name, Open};
@@ -45,6 +47,8 @@ record! {
 /// What the tools keep from one call to the next.
 #[derive(Default)]
 pub struct Memory {
+    /// What the server wants its user to read.
+    pub alerts: alerts::Alerts,
     snapshots: Mutex<arrange::Snapshots>,
     bookmark: Mutex<Option<content::Bookmark>>,
     half_allowed: Mutex<mailboxes::HalfAllowed>,
@@ -52,11 +56,15 @@ pub struct Memory {
 
 /// Adds all tools.
 pub(super) fn add(tools: &mut Tools<Mail>) {
-    tools.share::<Shared>().add::<mailboxes::Mailboxes>().add::<mailboxes::Lsub>().add::<messages::Messages>();
-    tools.add::<reading::Previews>().add::<reading::Message>().add::<content::ReadPart>().add::<content::Raw>();
-    tools.add::<arrange::Threads>().add::<arrange::Sort>();
-    tools.add::<changes::Flags>().add::<changes::CopyTo>().add::<changes::MoveTo>().add::<append::Append>();
-    tools.add::<changes::Expunge>().add::<mailboxes::Mailbox>();
+    tools.share::<Shared>();
+    tools.add::<Alerting<mailboxes::Mailboxes>>().add::<Alerting<mailboxes::Lsub>>();
+    tools.add::<Alerting<messages::Messages>>().add::<Alerting<reading::Previews>>();
+    tools.add::<Alerting<reading::Message>>().add::<Alerting<content::ReadPart>>();
+    tools.add::<Alerting<content::Raw>>().add::<Alerting<arrange::Threads>>();
+    tools.add::<Alerting<arrange::Sort>>().add::<Alerting<changes::Flags>>();
+    tools.add::<Alerting<changes::CopyTo>>().add::<Alerting<changes::MoveTo>>();
+    tools.add::<Alerting<append::Append>>().add::<Alerting<changes::Expunge>>();
+    tools.add::<Alerting<mailboxes::Mailbox>>();
 }
 
 /// A request for `action` in `mailbox`, with `facts` for the prompt.

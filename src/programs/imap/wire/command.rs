@@ -2,12 +2,19 @@
 //!
 //! Invariant: a string is always one argument, whatever it holds.
 
+/// What a command may hold beside its literals. RFC 7162, section 4, asks for about 8192 bytes with the tag.
+pub(super) const LONGEST_LINE: usize = 8000;
+
 /// A command without its tag, or a piece of one.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Command {
-    /// Each literal, with the text that leads up to it.
-    literals: Vec<(String, Vec<u8>)>,
-    tail: String,
+pub struct Command(Vec<Word>);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Word {
+    Own(String),
+    /// Printable ASCII, which can be quoted or counted.
+    Text(String),
+    Literal(Vec<u8>),
 }
 
 impl Command {
@@ -17,64 +24,82 @@ impl Command {
     }
 
     /// Adds `words`, which must be ours or checked.
-    pub fn words(mut self, words: &str) -> Self {
-        let starts = self.tail.ends_with('(') || (self.tail.is_empty() && self.literals.is_empty());
-        if !starts && !words.starts_with(')') {
-            self.tail.push(' ');
-        }
-        self.tail.push_str(words);
-        self
+    pub fn words(self, words: &str) -> Self {
+        self.with(Word::Own(words.into()))
     }
 
     /// Adds any bytes as one argument.
     pub fn string(self, bytes: impl AsRef<[u8]>) -> Self {
         match std::str::from_utf8(bytes.as_ref()) {
-            Ok(text) if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) => {
-                self.words(&format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"")))
-            }
+            Ok(text) if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) => self.with(Word::Text(text.into())),
             _ => self.literal(bytes.as_ref()),
         }
     }
 
     /// Adds bytes that follow their count.
     pub fn literal(self, bytes: &[u8]) -> Self {
-        let Self { mut literals, tail } = self.words(&format!("{{{}}}", bytes.len()));
-        literals.push((tail, bytes.to_vec()));
-        Self { literals, tail: String::new() }
+        self.with(Word::Literal(bytes.into()))
+    }
+
+    fn with(mut self, word: Word) -> Self {
+        self.0.push(word);
+        self
     }
 
     /// Adds a piece.
     pub fn then(mut self, piece: Self) -> Self {
-        let mut joined = false;
-        for (lead, bytes) in piece.literals {
-            self = if joined { Self { tail: lead, ..self } } else { self.words(&lead) };
-            self.literals.push((std::mem::take(&mut self.tail), bytes));
-            joined = true;
-        }
-        if joined { Self { tail: piece.tail, ..self } } else { self.words(&piece.tail) }
+        self.0.extend(piece.0);
+        self
     }
 
     /// Whether it holds nothing but ASCII.
     pub fn is_ascii(&self) -> bool {
-        self.literals.iter().all(|(_, bytes)| bytes.is_ascii())
+        !self.0.iter().any(|word| matches!(word, Word::Literal(bytes) if !bytes.is_ascii()))
     }
 
     /// Its name, for messages.
     pub fn verb(&self) -> &str {
-        let start = self.literals.first().map_or(&self.tail, |(lead, _)| lead);
-        start.split(' ').find(|word| *word != "UID").unwrap_or_default()
+        let own = self.0.iter().filter_map(|word| if let Word::Own(words) = word { Some(words) } else { None });
+        own.flat_map(|words| words.split(' ')).find(|word| *word != "UID").unwrap_or_default()
     }
 
     /// What to send. Between two of these, the server must ask for more.
     pub fn turns(&self, tag: &str) -> Vec<Vec<u8>> {
-        let mut turns = Vec::new();
-        let mut turn = format!("{tag} ").into_bytes();
-        for (lead, bytes) in &self.literals {
-            turns.push([&turn, lead.as_bytes(), b"\r\n"].concat());
-            turn.clone_from(bytes);
+        let (mut turns, mut turn) = (Vec::new(), tag.as_bytes().to_vec());
+        let (mut room, mut is_list_start) = (self.room_for_quotes(), false);
+        for word in &self.0 {
+            if !is_list_start && !matches!(word, Word::Own(words) if words.starts_with(')')) {
+                turn.push(b' ');
+            }
+            is_list_start = matches!(word, Word::Own(words) if words.ends_with('('));
+            let literal = match word {
+                Word::Own(words) => {
+                    turn.extend(words.bytes());
+                    continue;
+                }
+                Word::Text(text) => {
+                    let content = text.replace('\\', r"\\").replace('"', "\\\"");
+                    if let Some(left) = room.checked_sub(content.len()) {
+                        room = left;
+                        turn.extend(format!("\"{content}\"").bytes());
+                        continue;
+                    }
+                    text.as_bytes()
+                }
+                Word::Literal(bytes) => bytes,
+            };
+            turn.extend(format!("{{{}}}\r\n", literal.len()).bytes());
+            turns.push(std::mem::replace(&mut turn, literal.into()));
         }
-        turns.push([&turn, self.tail.as_bytes(), b"\r\n"].concat());
+        turn.extend(b"\r\n");
+        turns.push(turn);
         turns
+    }
+
+    /// A literal costs a round trip, so strings are quoted for as long as the line allows.
+    fn room_for_quotes(&self) -> usize {
+        let taken = |word: &Word| if let Word::Own(words) = word { words.len() + 1 } else { " {500}".len() };
+        LONGEST_LINE.saturating_sub(self.0.iter().map(taken).sum())
     }
 }
 

@@ -1,5 +1,7 @@
 //! Sets of UIDs, as in `3:5,9`.
 
+use super::command::LONGEST_LINE;
+
 /// The shortest spelling of a set that is not empty.
 pub fn spell(uids: &[u32]) -> String {
     let mut sorted = uids.to_vec();
@@ -10,6 +12,13 @@ pub fn spell(uids: &[u32]) -> String {
         _ => run[0].to_string(),
     };
     sorted.chunk_by(|low, high| low + 1 == *high).map(spell_run).collect::<Vec<_>>().join(",")
+}
+
+/// `uids` in their order, in pieces whose spelling fits into a command.
+pub fn in_pieces(uids: &[u32]) -> impl Iterator<Item = &[u32]> {
+    /// Leaves room for a mailbox's name or for flags.
+    const LONGEST_SET: usize = LONGEST_LINE - 1400;
+    uids.chunks(if spell(uids).len() <= LONGEST_SET { usize::MAX } else { LONGEST_SET / "4294967295,".len() })
 }
 
 /// The members of a set in its own order, if it is well formed and has no more than `most`.
