@@ -7,6 +7,7 @@ use super::access::Level;
 use super::hidden::compile;
 use super::protected::Protector;
 use crate::error::{Context, Result};
+use crate::text::glob;
 use globset::{GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -56,7 +57,7 @@ impl Guard {
             return vec!["**".into()];
         }
         let literals = self.spec.hidden.iter().filter_map(|path| Path::new(path).strip_prefix(top).ok());
-        let mut below: BTreeSet<_> = literals.map(|rest| globset::escape(&rest.to_string_lossy())).collect();
+        let mut below: BTreeSet<_> = literals.map(|rest| glob::quote(&rest.to_string_lossy())).collect();
         let names: Vec<_> = top.iter().skip(1).collect();
         for glob in self.spec.hidden_globs.iter().flat_map(|glob| expand_braces(glob)) {
             add_remainders(&glob.split('/').skip(1).collect::<Vec<_>>(), &names, &mut below);

@@ -8,7 +8,8 @@ use super::tree::{Tree, Verdict};
 use crate::config::{Setting, Settings};
 use crate::error::{Context, Result};
 use crate::sys::lock;
-use globset::{Glob, GlobBuilder, GlobMatcher};
+use crate::text::glob;
+use globset::{Glob, GlobMatcher};
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::{Path, PathBuf};
@@ -187,7 +188,7 @@ impl Hidden {
 
 impl Search {
     fn glob(&self, base: &Path) -> String {
-        format!("{}/{}", globset::escape(base.to_string_lossy().trim_end_matches('/')), self.pattern)
+        format!("{}/{}", glob::quote(base.to_string_lossy().trim_end_matches('/')), self.pattern)
     }
 
     fn run(&self, base: &Path) -> Result<Vec<PathBuf>> {
@@ -218,5 +219,5 @@ fn moves() -> Vec<(&'static str, PathBuf)> {
 
 /// Compiles a pattern in which only `**` crosses a slash.
 pub fn compile(pattern: &str) -> Result<Glob> {
-    GlobBuilder::new(pattern).literal_separator(true).build().context(|| "invalid pattern")
+    glob::compile(pattern, true).context(|| "invalid pattern")
 }

@@ -1,6 +1,7 @@
 //! Which tools may be listed and called, by globs on their names.
 
-use globset::{Glob, GlobMatcher};
+use crate::text::glob;
+use globset::GlobMatcher;
 
 use crate::error::{Context, Result};
 
@@ -34,6 +35,6 @@ impl ToolFilter {
 }
 
 fn compile<'a>(lists: impl IntoIterator<Item = &'a str>) -> Result<Vec<GlobMatcher>> {
-    let one = |glob: &str| Ok(Glob::new(glob.trim()).context(|| "invalid tool pattern")?.compile_matcher());
+    let one = |glob: &str| Ok(glob::compile(glob.trim(), false).context(|| "invalid tool pattern")?.compile_matcher());
     lists.into_iter().flat_map(|list| list.split(',')).map(one).collect()
 }

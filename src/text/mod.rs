@@ -6,6 +6,7 @@ pub mod charset;
 pub mod diff;
 pub mod edit;
 pub mod escape;
+pub mod glob;
 #[cfg(feature = "documents")]
 pub mod html;
 pub mod names;

@@ -120,3 +120,23 @@ fn what_cannot_be_read_is_named_and_the_rest_is_found() {
     assert_eq!(found["stdout"], "open/a:1:text\n");
     assert_eq!(found["stderr"], "closed: Permission denied; open/secret: Permission denied\n");
 }
+
+#[test]
+fn braces_and_named_classes_mean_what_they_do_to_git_and_to_a_shell() {
+    let files = ["a.js", "{{name}}", "name", "v1", "vx", "env", "env.local", "b.tmp"];
+    let home = project(&files.map(|path| (path, "")));
+    home.write("project/.gitignore", "*.{js,map}\n{{name}}\nv[[:digit:]]\n.*\n");
+    home.write("project/.ignore", "*.{tmp,bak}\n");
+    let mut fs = home.fs();
+    assert_eq!(names(&mut fs, "find", json!({"name": "*"})), ["a.js", "env", "env.local", "name", "vx"]);
+    assert_eq!(names(&mut fs, "find", json!({"name": "en?{,.local}"})), ["env", "env.local"]);
+}
+
+#[test]
+fn an_ignore_file_that_is_too_large_for_one_matcher_still_counts() {
+    need_level_1!();
+    let home = project(&[("a.log", ""), ("keep.log", "")]);
+    let filler: String = (0..2000).map(|number| format!("{number}{}\n", "*x?".repeat(30))).collect();
+    home.write("project/.gitignore", format!(".*\n*.log\n{filler}!keep.log\n"));
+    assert_eq!(names(&mut home.fs(), "find", json!({"name": "*"})), ["keep.log"]);
+}

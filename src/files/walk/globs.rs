@@ -3,8 +3,8 @@
 use super::Entry;
 use crate::error::{Context, Result};
 use crate::files::scope::Scope;
-use crate::text::escape;
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use crate::text::{escape, glob};
+use globset::{GlobSet, GlobSetBuilder};
 
 /// A glob without a slash is matched against the name. One with a slash is matched against the path,
 /// both from the root of the walk and as results show it.
@@ -28,7 +28,7 @@ impl Globs {
             let pattern = pattern.strip_prefix("**/").filter(|name| !name.contains('/')).unwrap_or(pattern);
             let of_path = pattern.contains('/');
             let pattern = as_shown(pattern, scope).trim_start_matches('/');
-            let glob = GlobBuilder::new(pattern).literal_separator(of_path).build().map_err(|error| {
+            let glob = glob::compile(pattern, of_path).map_err(|error| {
                 error!("{argument}: \"{}\" is no valid glob: {}", escape::shortened(given, 100), error.kind())
             })?;
             if of_path { &mut paths } else { &mut names }.add(glob);

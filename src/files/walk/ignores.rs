@@ -7,6 +7,7 @@ use crate::files::read::read_at;
 use crate::files::scope::Scope;
 use crate::sys::lock;
 use crate::text::diff::lines;
+use crate::text::glob;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use nix::fcntl::OFlag;
 use std::collections::BTreeMap;
@@ -24,10 +25,13 @@ const CACHED_BYTES: usize = 16 << 10;
 #[derive(Clone, Default)]
 pub struct Ignores(Option<Arc<Level>>);
 
+/// A later one overrides an earlier.
+type Rules = Arc<[Gitignore]>;
+
 struct Level {
     /// How many bytes of a real path belong to the rules' directory and its slash.
     base_bytes: usize,
-    rules: Arc<Gitignore>,
+    rules: Rules,
     outer: Ignores,
 }
 
@@ -44,13 +48,17 @@ impl Ignores {
     pub fn within(&self, scope: &Scope, directory: &Path, has: impl Fn(&str) -> bool) -> Self {
         let is_repository = has(".git");
         let outer = if is_repository { Self::default() } else { self.clone() };
-        let of_user = is_repository.then(|| scope.guard.user_ignores().into());
-        let own = FILES.iter().filter(|(sign, _)| has(sign)).filter_map(|(_, file)| read(scope, &directory.join(file)));
-        let mut text = Vec::new();
-        for content in of_user.into_iter().chain(own) {
+        let of_user = is_repository.then(|| (scope.guard.user_ignores().into(), true));
+        let read = |(sign, file): &(&str, &str)| Some((read(scope, &directory.join(file))?, sign.starts_with(".git")));
+        let own = FILES.iter().filter(|(sign, _)| has(sign)).filter_map(read);
+        let mut text = String::new();
+        for (content, is_gits) in of_user.into_iter().chain(own) {
             for line in lines::split(content.strip_prefix(lines::BOM).unwrap_or(&content)).map(lines::body) {
                 if !matches!(line, [] | [b'#', ..]) {
-                    text.extend(line.iter().chain(b"\n"));
+                    let line = String::from_utf8_lossy(line);
+                    text +=
+                        &if is_gits && line.contains(['{', '}', ':']) { glob::from_git(&line).into() } else { line };
+                    text.push('\n');
                 }
             }
         }
@@ -64,7 +72,8 @@ impl Ignores {
     pub fn cover(&self, path: &Path, is_directory: bool) -> bool {
         let levels = std::iter::successors(self.0.as_deref(), |level| level.outer.0.as_deref());
         let below = |level: &Level| OsStr::from_bytes(&path.as_os_str().as_bytes()[level.base_bytes..]);
-        let mut verdicts = levels.map(|level| level.rules.matched(below(level), is_directory));
+        let mut verdicts = levels
+            .flat_map(|level| level.rules.iter().rev().map(move |rules| rules.matched(below(level), is_directory)));
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
 }
@@ -77,21 +86,30 @@ fn read(scope: &Scope, path: &Path) -> Option<Vec<u8>> {
 }
 
 /// Compiling takes longer than a small walk, so matchers are kept, by their text.
-fn compile(text: Vec<u8>) -> Arc<Gitignore> {
-    static CACHE: Mutex<BTreeMap<Vec<u8>, Arc<Gitignore>>> = Mutex::new(BTreeMap::new());
+fn compile(text: String) -> Rules {
+    static CACHE: Mutex<BTreeMap<String, Rules>> = Mutex::new(BTreeMap::new());
     if let Some(rules) = lock(&CACHE).get(&text) {
         return Arc::clone(rules);
     }
-    let mut builder = GitignoreBuilder::new(".");
-    for line in String::from_utf8_lossy(&text).lines() {
-        // Git, too, passes over a pattern that it cannot read.
-        let _ = builder.add_line(None, line);
-    }
-    let rules = Arc::new(builder.build().unwrap_or_else(|_| Gitignore::empty()));
+    let rules = matchers(&Vec::from_iter(text.lines())).into();
     let mut cache = lock(&CACHE);
-    if cache.keys().map(Vec::len).sum::<usize>() + text.len() > CACHED_BYTES {
+    if cache.keys().map(String::len).sum::<usize>() + text.len() > CACHED_BYTES {
         cache.clear();
     }
     cache.insert(text, Arc::clone(&rules));
     rules
+}
+
+/// One matcher, unless it would be larger than the 10 MiB that `globset` allows.
+fn matchers(lines: &[&str]) -> Vec<Gitignore> {
+    let mut builder = GitignoreBuilder::new(".");
+    for line in lines {
+        // Git, too, passes over a pattern that it cannot read.
+        let _ = builder.add_line(None, line);
+    }
+    match builder.build() {
+        Ok(whole) => vec![whole],
+        Err(_) if lines.len() == 1 => Vec::new(),
+        Err(_) => lines.chunks(lines.len().div_ceil(2)).flat_map(matchers).collect(),
+    }
 }

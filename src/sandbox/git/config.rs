@@ -3,6 +3,7 @@
 //! Invariant: no content makes this block, run a program or read without bound.
 
 use super::read_small;
+use crate::text::glob;
 use globset::GlobBuilder;
 use std::path::{Path, PathBuf};
 
@@ -58,11 +59,12 @@ pub fn render(key: &str, value: &str) -> String {
 
 fn holds(condition: &str, directory: &Path, home: &Path, git_dir: &Path) -> bool {
     let Some((test @ ("gitdir" | "gitdir/i"), pattern)) = condition.split_once(':') else { return false };
-    let below = |base: &Path, rest| format!("{}/{rest}", globset::escape(&base.to_string_lossy()));
+    let pattern = glob::from_git(pattern);
+    let below = |base: &Path, rest| format!("{}/{rest}", glob::quote(&base.to_string_lossy()));
     let mut glob = match pattern.split_once('/') {
         Some(("~", rest)) => below(home, rest),
         Some((".", rest)) => below(directory, rest),
-        Some(("", _)) => pattern.to_owned(),
+        Some(("", _)) => pattern.clone(),
         _ => format!("**/{pattern}"),
     };
     if glob.ends_with('/') {
