@@ -2,14 +2,20 @@
 //!
 //! Invariant: a match ends in bounded time. One that backtracks too much is an error, never a miss.
 
-use std::time::Instant;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
-use fancy_regex::{Assertion, Expander, Expr};
+use fancy_regex::{Assertion, Captures, Expander, Expr, Regex, RegexBuilder};
 
 use crate::error::{Context, Result};
 use crate::text::escape;
 
 const TOO_COSTLY: &str = "the pattern is too costly; avoid nested repetition";
+/// A longer text is searched [`InSteps`].
+const LONG_TEXT_BYTES: usize = 8 << 10;
+/// At how many places one step looks for the start of a match.
+const STEP_CHARS: usize = 256;
+const LONGEST_MATCHING: Duration = Duration::from_secs(10);
 /// Perl's `\h` and `\v`. Rust's engines read a hex digit and a vertical tab.
 const HORIZONTAL_SPACE: &str = r"\t\x20\xA0\x{1680}\x{2000}-\x{200A}\x{202F}\x{205F}\x{3000}";
 const VERTICAL_SPACE: &str = r"\x0A-\x0D\x85\x{2028}\x{2029}";
@@ -17,23 +23,79 @@ const VERTICAL_SPACE: &str = r"\x0A-\x0D\x85\x{2028}\x{2029}";
 /// A compiled Perl-style pattern.
 #[derive(Debug, Clone)]
 pub struct Pattern {
-    regex: Box<fancy_regex::Regex>,
+    regex: Box<Regex>,
     /// What a matching text starts with. Among thousands of rules, this spares most a visit to their engine.
     start: String,
+    in_steps: OnceLock<Option<Box<InSteps>>>,
+}
+
+/// Searches a long text. The backtracking engine counts each place that it tries towards its limit of a million, so it
+/// fails on a megabyte without a match; and it does not count what a look-ahead reads, which can take hours.
+#[derive(Debug, Clone)]
+struct InSteps {
+    /// The pattern with hardly any leave to backtrack. It serves wherever the linear engine does.
+    quick: Regex,
+    /// The pattern at the next few places, or else an empty last group.
+    step: Regex,
+}
+
+impl InSteps {
+    /// Nothing for a pattern that depends on where a search starts, or that ends in a comment.
+    fn new(source: &str) -> Option<Box<Self>> {
+        let quick = RegexBuilder::new(source).backtrack_limit(STEP_CHARS).build().ok()?;
+        let step = Regex::new(&format!(r"(?s:.){{0,{}}}?\K(?:{source})|()", STEP_CHARS - 1)).ok()?;
+        (!source.contains(r"\G")).then(|| Self { quick, step }.into())
+    }
+
+    fn find<'a>(&self, text: &'a str, mut from: usize, deadline: Instant) -> Result<Option<Captures<'a>>> {
+        if let Ok(found) = self.quick.captures_from_pos(text, from) {
+            return Ok(found);
+        }
+        loop {
+            let found = self.step.captures_from_pos(text, from).context(|| TOO_COSTLY)?;
+            if found.as_ref().is_some_and(|groups| groups.get(groups.len() - 1).is_none()) {
+                return Ok(found);
+            }
+            let Some(next) = after_chars(text, from, STEP_CHARS) else { return Ok(None) };
+            if Instant::now() > deadline {
+                bail!(
+                    "the pattern is too costly for {} bytes of text; anchor it with ^, or drop its look-around",
+                    text.len()
+                );
+            }
+            from = next;
+        }
+    }
+}
+
+/// The offset that lies `count` characters after `from`, if the text is that long.
+fn after_chars(text: &str, from: usize, count: usize) -> Option<usize> {
+    text[from..].char_indices().map(|(at, _)| from + at).chain([text.len()]).nth(count)
 }
 
 impl Pattern {
     /// Compiles `perl`.
     pub fn new(perl: &str) -> Result<Self> {
         let source = from_perl(perl);
-        let regex =
-            fancy_regex::Regex::new(&source).context(|| format!("invalid pattern {}", escape::shortened(perl, 200)))?;
-        Ok(Self { regex: regex.into(), start: fixed_start(&source) })
+        let regex = Regex::new(&source).context(|| format!("invalid pattern {}", escape::shortened(perl, 200)))?;
+        Ok(Self { regex: regex.into(), start: fixed_start(&source), in_steps: OnceLock::new() })
     }
 
     /// Whether the pattern occurs in `text`.
     pub fn is_match(&self, text: &str) -> Result<bool> {
-        Ok(text.starts_with(&self.start) && self.regex.is_match(text).context(|| TOO_COSTLY)?)
+        if !text.starts_with(&self.start) {
+            return Ok(false);
+        }
+        match self.steps_for(text) {
+            Some(steps) => Ok(steps.find(text, 0, Instant::now() + LONGEST_MATCHING)?.is_some()),
+            None => self.regex.is_match(text).context(|| TOO_COSTLY),
+        }
+    }
+
+    fn steps_for(&self, text: &str) -> Option<&InSteps> {
+        (text.len() > LONG_TEXT_BYTES)
+            .then(|| self.in_steps.get_or_init(|| InSteps::new(self.regex.as_str())))?
+            .as_deref()
     }
 
     /// Checks that every `$1` and `${name}` in `replacement` names a group.
@@ -46,9 +108,18 @@ impl Pattern {
     /// `text` with every match replaced. The result may have `max_bytes`.
     pub fn replace_all(&self, text: &str, replacement: &str, max_bytes: usize, deadline: Instant) -> Result<String> {
         let (mut result, mut copied, references) = (String::new(), 0, replacement.matches('$').count());
-        for groups in self.regex.captures_iter(text) {
-            let groups = groups.context(|| TOO_COSTLY)?;
+        let (mut next, mut last_end) = (Some(0), None);
+        let find = |from| match self.steps_for(text) {
+            Some(steps) => steps.find(text, from, deadline),
+            None => self.regex.captures_from_pos(text, from).context(|| TOO_COSTLY),
+        };
+        while let Some(groups) = next.map(find).transpose()?.flatten() {
             let found = groups.get(0).expect("group 0 is the match").range();
+            next = after_chars(text, found.end, usize::from(found.is_empty()));
+            // An empty match does not count right after another match.
+            if last_end.replace(found.end) == Some(found.end) && found.is_empty() {
+                continue;
+            }
             let longest = groups.iter().flatten().map(|group| group.range().len()).max().unwrap_or(0);
             if result.len().saturating_add(references.saturating_mul(longest)) > max_bytes {
                 bail!("the replacements could make more than {max_bytes} bytes; select fewer lines first");
@@ -153,6 +224,40 @@ mod tests {
             let pattern = Pattern::new(source).unwrap();
             assert_eq!((&*pattern.start, pattern.is_match(hit)), (start, Ok(true)), "{source}");
         }
+    }
+
+    #[test]
+    fn a_megabyte_without_a_match_is_not_too_costly() {
+        let (pattern, text) = (Pattern::new(r"(?<=a)x\b").unwrap(), "é".repeat(1_050_000) + "ax");
+        assert_eq!(pattern.is_match(&text), Ok(true));
+    }
+
+    #[test]
+    fn steps_replace_what_one_search_would() {
+        let text: String =
+            (250..262).map(|gap| format!("{}ab Ab\n", "é".repeat(gap))).collect::<String>().repeat(2) + "ab";
+        assert!(text.len() > LONG_TEXT_BYTES);
+        for source in [
+            r"(?<=é)(a)b",
+            r"(?i)\b(ab)\b",
+            r"(\b)",
+            r"(a)\Kb|(?<!b)$",
+            r"(x*)",
+            r"(?x)(a)\B # c",
+            r"\G(é)",
+            r"(?m)^(é)\1",
+        ] {
+            let (pattern, later) = (Pattern::new(source).unwrap(), Instant::now() + Duration::from_secs(600));
+            let expected = pattern.regex.replace_all(&text, "<$0$1>");
+            assert!(pattern.replace_all(&text, "<$0$1>", usize::MAX, later).unwrap() == expected, "{source}");
+        }
+    }
+
+    #[test]
+    fn a_look_ahead_that_reads_all_the_rest_each_time_ends_at_the_deadline() {
+        let replaced =
+            Pattern::new("(?=.*x)(?=.*y)").unwrap().replace_all(&"a".repeat(10_000), "", usize::MAX, Instant::now());
+        assert!(replaced.unwrap_err().message().contains("too costly for 10000 bytes"));
     }
 
     #[test]

@@ -135,3 +135,10 @@ fn pages_continue_in_files_with_a_byte_order_mark() {
     let found = pages(&mut home.fs(), json!({"pattern": "^a", "limit": 1}));
     assert_eq!(found, ["bom:1:a1\n", "bom:3:a2\n", "bom:4:a3\n", "wide:1:a1\n", "wide:3:a2\n"]);
 }
+
+#[test]
+fn a_line_over_the_limit_is_named_as_the_cause() {
+    need_level_1!();
+    let home = project(&[("a", &"a".repeat(65 << 20))]);
+    home.fs().call("grep", json!({"pattern": "b", "path": "a"})).assert_tool_error("is over 64 MiB");
+}

@@ -78,11 +78,16 @@ impl Search<'_> {
             apart,
         };
         let reader = buffer.chain(Watched { file, pulse: Pulse::new(self.scope) });
-        match &*engine {
+        let searched = match &*engine {
             Engine::Linear(matcher) if is_whole => searcher.search_slice(matcher, buffer, rows),
             Engine::Linear(matcher) => searcher.search_reader(matcher, reader, rows),
             Engine::Backtracking(matcher) => searcher.search_reader(matcher, reader, rows),
-        }
+        };
+        // The searcher has no type for this error.
+        searched.map_err(|error| match error.to_string().contains("allocation limit") {
+            true => io::Error::other("a line with its context is over 64 MiB; run grep -o with exec"),
+            false => error,
+        })
     }
 }
 
