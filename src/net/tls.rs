@@ -2,6 +2,7 @@
 //!
 //! Invariant: the cipher state is never locked while the socket is waited for, so reading never holds up writing.
 
+use super::agent::trust_advice;
 use super::stream::Socket;
 use crate::error::{Context, Result};
 use crate::sys::{clock, lock};
@@ -157,7 +158,7 @@ impl Session {
         Self::shake_hands(connection.into(), socket, limit).map_err(|cause| {
             match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
                 Some(rustls::Error::InvalidCertificate(_)) => {
-                    io::Error::new(cause.kind(), format!("{cause}; {CA_FILE_VARIABLE} names the authorities to trust"))
+                    io::Error::new(cause.kind(), format!("{cause}; {}", trust_advice(&cause.to_string())))
                 }
                 _ => cause,
             }

@@ -136,7 +136,7 @@ fn binary_is_reported_as_binary_and_damage_to_text_is_announced() {
 fn compressed_bodies_are_decoded() {
     need_programs!("gzip");
     let home = Home::create();
-    home.sh("printf one | gzip >body; printf two | gzip >>body");
+    home.sh("printf one | gzip >body; printf two | gzip >>body; echo >>body");
     let mut zlib = ZlibEncoder::new(Vec::new(), Compression::fast());
     let mut bare = DeflateEncoder::new(Vec::new(), Compression::fast());
     zlib.write_all(b"onetwo").and(bare.write_all(b"onetwo")).unwrap();

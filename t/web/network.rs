@@ -64,7 +64,7 @@ fn each_scheme_goes_through_its_own_proxy_unless_the_host_is_exempt() {
     home.rules("http-default", &allow_rule("GET", "^", ""));
     let mut command = resolving(&home, &["site.test"], &[]);
     command.env("http_proxy", plain.url("").replace("//", "//me:hush@")).env("HTTPS_PROXY", tunnel.url(""));
-    let mut server = open(command.env("no_proxy", "site.test"));
+    let mut server = open(command.env("NO_PROXY", "").env("no_proxy", "other.test, site.test"));
     let far = json!({"url": "http://far.test/a"});
     server.call("request", far.clone()).assert_tool_error("private-network");
 
@@ -105,10 +105,18 @@ fn certificates_are_verified_against_the_systems_roots_or_a_named_file() {
         let mut command = resolving(&home, &["site.test"], &ALLOW);
         let mut server = open(command.env(variable, &own.authority));
         assert_eq!(fetch(&mut server, health("localhost"))["body"], "ok\n");
-        server.call("request", health("site.test")).assert_tool_error("cannot trust").assert_tool_error("name");
+        server.call("request", health("site.test")).assert_tool_error("cannot trust").assert_tool_error("use a name");
         let mut server = open(command.env(variable, &other.authority));
-        server.call("request", health("localhost")).assert_tool_error("nothing was sent");
+        server.call("request", health("localhost")).assert_tool_error("nothing was sent").assert_tool_error("CA_FILE");
     }
+    // This is what OpenSSL makes by default.
+    home.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout k -out c 2>&1");
+    let site = Listening::fs(
+        &home,
+        &Certificates { certificate: home.absolute("c"), key: home.absolute("k"), ..own }.options(),
+    );
+    let mut server = open(resolving(&home, &[], &ALLOW).env("SSL_CERT_FILE", home.path("c")));
+    server.call("request", json!({"url": format!("https://localhost:{}/", site.port)})).assert_tool_error("CA:FALSE");
 }
 
 #[test]

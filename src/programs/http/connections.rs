@@ -88,10 +88,9 @@ pub fn failure(target: &Target, changes_things: bool, cause: ureq::Error) -> Err
         ureq::Error::Timeout(_) => {
             error!("{origin} did not answer in time; {UNKNOWN}. A larger timeout may help").in_doubt(changes_things)
         }
-        _ if text.contains("invalid peer certificate") => error!(
-            "cannot trust {origin}, so nothing was sent: {text}. The owner can add its authority to the system's, \
-             or name it in PERL_ANYEVENT_CA_FILE"
-        ),
+        _ if text.contains("invalid peer certificate") => {
+            error!("cannot trust {origin}, so nothing was sent: {text}; {}", agent::trust_advice(&text))
+        }
         _ => error!("the exchange with {origin} failed: {text}; {UNKNOWN}").in_doubt(changes_things),
     }
 }

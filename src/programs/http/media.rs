@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Encoding, UTF_8};
-use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use ureq::http::{HeaderMap, HeaderName, header};
 
 use crate::text::charset;
@@ -45,7 +45,7 @@ impl Media {
         }
         let mut body = BufReader::with_capacity(32 * 1024, body);
         Ok(match (&*self.coding, body.fill_buf()?.first()) {
-            ("gzip" | "x-gzip", Some(_)) => Box::new(MultiGzDecoder::new(body)),
+            ("gzip" | "x-gzip", Some(_)) => Box::new(Gzip(Some(GzDecoder::new(body)))),
             // Many servers leave out the zlib header that `deflate` calls for.
             ("deflate", Some(first)) if first & 0x0F == 8 => Box::new(ZlibDecoder::new(body)),
             ("deflate", Some(_)) => Box::new(DeflateDecoder::new(body)),
@@ -83,5 +83,24 @@ impl Media {
         let is_named =
             self.kind.starts_with("text/") || ["json", "xml", "script"].iter().any(|it| self.kind.ends_with(it));
         is_named || self.is_html(start) || self.charset.is_some()
+    }
+}
+
+/// Reads each member of a gzip stream. Like a browser, and unlike `MultiGzDecoder`, it passes over what follows them,
+/// such as a script's last line end.
+struct Gzip<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Gzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        const FIRST_BYTE: u8 = 0x1F;
+        while let Some(member) = &mut self.0 {
+            let count = member.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                return Ok(count);
+            }
+            let goes_on = member.get_mut().fill_buf()?.first() == Some(&FIRST_BYTE);
+            self.0 = self.0.take().filter(|_| goes_on).map(|ended| GzDecoder::new(ended.into_inner()));
+        }
+        Ok(0)
     }
 }
