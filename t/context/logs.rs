@@ -101,3 +101,20 @@ fn a_damaged_store_is_reported_and_never_replaced() {
     home.write(&store, whole);
     assert_eq!(sessions(&mut server, json!({})), "a");
 }
+
+#[test]
+fn a_database_that_cannot_be_opened_is_reported_with_the_cause() {
+    let home = Home::unprivileged();
+    let mut server = serve(&home, &[]);
+    submit(&mut server, log("Ann", "a", "2026-03-01", "x")).assert_ok();
+    let store = kept(&home, "store.db").display().to_string();
+    for (script, cause) in
+        [("chmod 0", "Permission denied"), ("chmod 400", "Permission denied"), ("rm -f $file; mkdir", "a directory")]
+    {
+        home.sh(&format!("file={store}; {script} $file"));
+        submit(&mut server, log("Ann", "b", "2026-03-01", "x")).assert_tool_error(cause);
+    }
+    let deep = home.absolute(vec!["x".repeat(200); 3].join("/"));
+    let mut server = Session::open(command(&home, &[]).env("XDG_STATE_HOME", deep), Revision::V2025_11);
+    server.call("context_search", json!({"query": "x"})).assert_tool_error("shorter XDG_STATE_HOME");
+}

@@ -114,8 +114,7 @@ fn a_lack_of_descriptors_is_named_and_passes() {
         failed.extend(failures(office, &mut caller));
     }
     rig.broker.descendants().iter().chain([&rig.broker]).for_each(|process| set_limit(process, 1024));
-    // SQLite does not pass the cause on.
-    assert_all_name(&failed, &["Too many open files", "unable to open database file"]);
+    assert_all_name(&failed, &["Too many open files"]);
     finish(rig, caller);
 }
 

@@ -22,7 +22,7 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, ToSql, params};
 use sha2::{Digest, Sha256};
 
-use super::store::is_damage;
+use super::store::{explain, is_damage};
 use super::workspace::{Folder, Turn, Workspace};
 use crate::error::{Error, Result};
 use crate::server::choice;
@@ -95,7 +95,9 @@ impl Files {
 
     fn failure(&self, fault: Fault) -> Error {
         match fault {
-            Fault::Database(cause) => error!("cannot use the index {}: {cause}", self.database.display()),
+            Fault::Database(cause) => {
+                error!("cannot use the index {}: {}", self.database.display(), explain(&self.database, &cause))
+            }
             Fault::Other(cause) => cause,
         }
     }
