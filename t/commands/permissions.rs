@@ -90,3 +90,14 @@ fn version_control_tools_ask_by_action_and_backend() {
         assert_eq!(request["dimensions"]["subject"]["value"], backend);
     }
 }
+
+#[test]
+fn a_prompt_names_the_workdir_once_whatever_the_grants() {
+    let home = Home::create();
+    for grant in ["network:example.org", "world-read", "workdir-read"] {
+        let request = prompt_for(&home, "exec", json!({"argv": ["true"], "sandbox_grants": [grant]}));
+        assert_eq!(request["dimensions"]["workdir"].is_object(), grant == "workdir-read");
+        assert_eq!(request.to_string().matches("Workdir").count(), 1, "{request}");
+        assert_contains(&request.to_string(), &home.absolute("project"));
+    }
+}

@@ -123,7 +123,10 @@ impl Run<Fs> for Exec {
         subject::describe(&mut request, &self.argv, &environment);
         let directory = self.cwd.iter().map(|cwd| ("Directory".into(), workdir.typed.join(cwd).display().to_string()));
         let variables = environment.iter().map(|(name, value)| ("Environment".into(), format!("{name}={value}")));
-        request.facts = directory.chain(variables).collect();
+        // Rules see a workdir only with its own grant, but every command starts there.
+        let is_named = ["workdir-read", "workdir-write"].iter().any(|grant| request.grants.contains(grant));
+        let start = (!is_named).then(|| ("Workdir".into(), workdir.typed.display().to_string()));
+        request.facts = start.into_iter().chain(directory).chain(variables).collect();
         request.facts.extend(staged.map(|_| ("Staged".into(), "changes wait until they are applied".into())));
         let describe = |job: &Job| format!("{} (job {}, grants {})", job.title(), job.id, job.grants);
         request.facts.extend(joined.as_deref().map(|job| ("Shares the network of".into(), describe(job))));
