@@ -49,7 +49,7 @@ pub fn of(words: &str, bwrap: &Path, tried: Abilities) -> Finding {
     if tried.forbid_namespaces && said(&["disable-userns", "max_user_namespaces"]) && !said(&["new namespace"]) {
         return Finding::CannotForbidNamespaces;
     }
-    if tried.sized_tmp && said(&["Unknown option --size"]) {
+    if tried.sized_tmp && said(&["Unknown option --size", "--size option is not permitted"]) {
         return Finding::CannotSizeTmp;
     }
     let in_container = ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists());
@@ -67,6 +67,12 @@ pub fn of(words: &str, bwrap: &Path, tried: Abilities) -> Finding {
         if in_container { CONTAINER } else { KERNEL }.into()
     } else if said(&["Unknown option --overlay"]) {
         "stage needs bubblewrap 0.11 or later. Have the owner install that, or run the command without stage.".into()
+    } else if said(&["--overlay-src option is not permitted"]) {
+        "stage needs a bubblewrap that is not setuid. Until then, run the command without stage.".into()
+    } else if said(&["directories may not overlap"]) {
+        "This kernel cannot stage a workdir that holds the state directory. Have the owner serve a narrower one, or \
+         move XDG_STATE_HOME; until then, run the command without stage."
+            .into()
     } else if said(&["overlay mount", "mount overlay"]) {
         OVERLAY.into()
     } else if said(&["Unknown option"]) {

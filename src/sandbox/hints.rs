@@ -41,6 +41,8 @@ pub struct Failure<'a> {
     pub access: Access,
     pub limits: Limits,
     pub home: &'a Path,
+    /// The Git directory of a staged worktree or submodule, which is not staged with it.
+    pub unstaged_repository: Option<&'a Path>,
     /// The command's `PATH`.
     pub search_path: &'a OsStr,
     /// Whether the sandbox showed a path of the host.
@@ -51,10 +53,24 @@ pub struct Failure<'a> {
 impl Failure<'_> {
     /// The hint, if the sandbox may be the cause.
     pub fn hint(&self) -> Option<String> {
-        let advice: Vec<_> =
-            self.missing_program().into_iter().chain(self.missing_grants()).chain(self.limits()).collect();
+        let advice: Vec<_> = self
+            .missing_program()
+            .into_iter()
+            .chain(self.staged_git())
+            .chain(self.missing_grants())
+            .chain(self.limits())
+            .collect();
         let grants = if self.grants.is_empty() { "none".into() } else { self.grants.to_string() };
         (!advice.is_empty()).then(|| format!("The sandbox may be the cause (grants: {grants}). {}", advice.join(" ")))
+    }
+
+    fn staged_git(&self) -> Option<String> {
+        let repository = self.unstaged_repository.filter(|_| tells_of_refused_change(self.output))?;
+        Some(format!(
+            "This workdir is a linked worktree or a submodule: its Git directory, {}, lies outside it, so git add and \
+             git commit cannot be staged. Apply the change, then run Git without stage, with workdir-write.",
+            escape::line(&repository.to_string_lossy())
+        ))
     }
 
     fn missing_grants(&self) -> impl Iterator<Item = String> {
@@ -63,10 +79,7 @@ impl Failure<'_> {
         let Access { workdir, ceiling, staged, protected_write, network, proxy, ssh_agent, .. } = self.access;
         let writes = workdir == Level::Write && !staged;
         let hints = [
-            (
-                (read_only || busy) && staged,
-                "A stage holds neither protected files nor what lies outside the workdir, such as a worktree's repository.",
-            ),
+            ((read_only || busy) && staged, "A stage holds neither protected files nor what lies outside the workdir."),
             (said(&CROSS_DEVICE) && staged, "In a stage, a directory cannot be renamed; move it with mv."),
             (read_only && ceiling == Level::Read && !staged, "Nothing can be written in this server or by this tool."),
             (

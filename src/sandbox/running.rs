@@ -14,7 +14,7 @@ use super::protected::{Change, Watch};
 use super::proxy::{self, Proxy};
 use super::survey::{ForCommand, ForWorker, Survey};
 use super::trusted::Environment;
-use super::{GuardSpec, Sandbox, Workdir};
+use super::{GuardSpec, Sandbox, Workdir, git};
 use crate::error::{Context, Error, Result};
 use crate::policy::{Grants, Permit};
 use crate::sys::cancel::Cancel;
@@ -123,6 +123,7 @@ impl Sandbox {
             grants: Cow::Borrowed(permit.grants()),
             home: Cow::Borrowed(&self.dirs.home),
             search_path: Cow::Borrowed(&self.trusted.environment[OsStr::new("PATH")]),
+            unstaged_repository: access.staged.then(|| git::outside_directory(&workdir.resolved)).flatten(),
             limits: self.limits,
             is_isolated: self.is_isolated(),
             access,
@@ -168,6 +169,7 @@ pub struct Running<'a> {
     grants: Cow<'a, Grants>,
     home: Cow<'a, Path>,
     search_path: Cow<'a, OsStr>,
+    unstaged_repository: Option<PathBuf>,
     limits: Limits,
     is_isolated: bool,
     access: Access,
@@ -189,10 +191,23 @@ impl Drop for ProxyGuard {
 impl Running<'_> {
     /// The same, free to outlive its call.
     pub fn into_owned(self) -> Running<'static> {
-        let Self { grants, home, search_path, limits, is_isolated, access, plan, watch, confined, proxy } = self;
+        let Self { grants, home, search_path, unstaged_repository, limits, is_isolated, access, .. } = self;
+        let Self { plan, watch, confined, proxy, .. } = self;
         let (grants, home) = (Cow::Owned(grants.into_owned()), Cow::Owned(home.into_owned()));
         let search_path = Cow::Owned(search_path.into_owned());
-        Running { grants, home, search_path, limits, is_isolated, access, plan, watch, confined, proxy }
+        Running {
+            grants,
+            home,
+            search_path,
+            unstaged_repository,
+            limits,
+            is_isolated,
+            access,
+            plan,
+            watch,
+            confined,
+            proxy,
+        }
     }
 
     /// Becomes readable when the command and all its processes have ended.
@@ -228,6 +243,7 @@ impl Running<'_> {
             access: self.access,
             limits: self.limits,
             home: &self.home,
+            unstaged_repository: self.unstaged_repository.as_deref(),
             search_path: &self.search_path,
             was_visible: &|path| self.plan.level(path) != Level::Closed,
             output,

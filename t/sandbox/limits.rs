@@ -97,10 +97,12 @@ fn each_private_directory_has_the_size_of_limit_tmp() {
 #[test]
 fn a_bubblewrap_that_cannot_size_a_directory_has_it_measured() {
     let home = Home::create();
-    let old = failing_at(&home, "--size", "Unknown option --size");
-    let mut fs = home.fs_with(&["--bwrap", &old, "--set", "limit.tmp=2M"]);
-    assert_contains(&fs.sh(READ, "head -c 3M /dev/zero > /tmp/file; sleep 600").notes(), "limit.tmp = 2M");
-    assert_lacks(&fs.call("workdirs", json!({})).object()["limits"]["tmp"].to_string(), "kernel");
+    for words in ["Unknown option --size", "The --size option is not permitted in setuid mode"] {
+        let old = failing_at(&home, "--size", words);
+        let mut fs = home.fs_with(&["--bwrap", &old, "--set", "limit.tmp=2M"]);
+        assert_contains(&fs.sh(READ, "head -c 3M /dev/zero > /tmp/file; sleep 600").notes(), "limit.tmp = 2M");
+        assert_lacks(&fs.call("workdirs", json!({})).object()["limits"]["tmp"].to_string(), "kernel");
+    }
 }
 
 #[test]

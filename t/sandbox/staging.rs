@@ -108,6 +108,8 @@ fn where_a_write_would_be_real_nothing_runs() {
     staged(&mut home.fs_with(&["--sandbox", "none"]), true, READ, "touch ran").assert_tool_error("has no sandbox");
     for (words, remedy) in [
         ("Unknown option --overlay-src", "stage needs bubblewrap 0.11 or later"),
+        ("The --overlay-src option is not permitted in setuid mode", "not setuid"),
+        ("Can't make overlay mount on /w with options x: Overlay directories may not overlap", "serve a narrower one"),
         ("Can't make overlay mount on /newroot/w with options x: Invalid argument", "nothing mounted inside it"),
     ] {
         let mut fs = home.fs_with(&["--bwrap", &failing_at(&home, "--overlay-src", words)]);
@@ -127,4 +129,19 @@ fn a_staged_command_cannot_fill_the_disk() {
     let ended = staged(&mut fs, true, READ, script).object();
     assert_contains(&ended["notes"].to_string(), "above the owner's setting limit.stage = 2M");
     assert!(ended["change"].is_string() && home.snapshot("project").0.is_empty(), "{ended}");
+}
+
+#[test]
+fn a_staged_commit_in_a_linked_worktree_is_told_what_to_do_and_that_works() {
+    need_overlays!();
+    let home = Home::create();
+    init_repository(&home);
+    home.sh("git worktree add -q ../tree");
+    let mut fs = home.spawn("mcp-fs", &["--stdio", "--auto-allow", "*", "tree"]);
+    let ran = Ran(staged(&mut fs, true, READ, "echo two >> a.txt; git commit -qam staged").object());
+    for part in [&home.absolute("project/.git"), "Apply the change, then run Git without stage"] {
+        assert_contains(&ran.assert_failed("Read-only").notes(), part);
+    }
+    fs.call("change-op", json!({"id": ran.0["change"], "operation": "apply"})).assert_ok();
+    assert_eq!(fs.sh(WRITE, "git commit -qam direct; git log -1 --format=%s").output(), "direct\n");
 }
