@@ -110,7 +110,7 @@ fn certificates_are_verified_against_the_systems_roots_or_a_named_file() {
         server.call("request", health("localhost")).assert_tool_error("nothing was sent").assert_tool_error("CA_FILE");
     }
     // This is what OpenSSL makes by default.
-    home.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout k -out c 2>&1");
+    home.sh("openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout ~/k -out ~/c 2>&1");
     let site = Listening::fs(
         &home,
         &Certificates { certificate: home.absolute("c"), key: home.absolute("k"), ..own }.options(),
