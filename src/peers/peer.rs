@@ -104,19 +104,6 @@ impl<S> Peer<S> {
         pending.send(&message(id)).map(|()| pending)
     }
 
-    /// Makes a call that has one answer.
-    pub fn call(
-        &self,
-        deadline: Instant,
-        cancel: &Cancel,
-        message: impl FnOnce(u64) -> Value,
-    ) -> Result<Value, Failure> {
-        if cancel.is_cancelled() {
-            return Err(Failure::Cancelled);
-        }
-        self.begin(message)?.wait(deadline, cancel)
-    }
-
     /// Hands an answer, or the peer's error text, to the call `id`. It is dropped if that call is over.
     pub fn deliver(&self, id: u64, answer: Result<Value, String>) {
         self.line.traffic.change(|traffic| {

@@ -269,7 +269,6 @@ impl<S: Service> App<S> {
             asking: Asking::new(startup, Arc::clone(&policy))?,
             policy,
             log: Log::new(program, instance, args.has("quiet"))?,
-            filter,
             audit: settings.flag("audit")?.unwrap_or(true).then(|| Trail::new(&dirs.state, rotate_bytes)),
             max_result_bytes: settings.number("max_result_bytes", 1024..=MAX_BYTES_LIMIT)?.unwrap_or(48000) as usize,
             call_wait: Duration::from_secs(settings.number("call_wait", 1..=86400)?.unwrap_or(50)),

@@ -11,7 +11,6 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::asking::Asking;
-use super::filter::ToolFilter;
 use super::listener::Guests;
 use super::log::{self, Log};
 use super::tool::Definition;
@@ -109,8 +108,6 @@ pub struct Server {
     pub asking: Asking,
     /// Its log.
     pub log: Log,
-    /// Which tools may be listed and called.
-    pub filter: ToolFilter,
     pub(super) audit: Option<Trail>,
     pub(crate) max_result_bytes: usize,
     pub(super) call_wait: Duration,
