@@ -225,7 +225,10 @@ fn a_timeout_sends_cancel_and_is_an_error_except_for_a_navigation() {
     let home = Home::create();
     let mut server = Server::start(&home, ALLOW_ALL);
     let mut tab = server.tab(0);
-    server.call("execute", json!({"target": "t", "code": "1", "timeout": 1})).assert_tool_error("timed out");
+    server
+        .call("execute", json!({"target": "t", "code": "1", "timeout": 1}))
+        .assert_tool_error("timed out")
+        .assert_in_doubt(true);
     let (id, _) = tab.called("execute");
     assert_eq!(tab.next(), json!(["cancel", id]));
     tab.send(json!(["reply", id, true, "late"]));
