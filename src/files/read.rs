@@ -8,11 +8,13 @@ use super::scope::{Access, Scope};
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::text::budget::Budget;
+use crate::text::json;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
+use std::fmt::Write;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -77,17 +79,6 @@ pub struct Read {
     pub encoding: Encoding,
 }
 
-#[derive(Serialize)]
-struct Piece<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    text: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    data: Option<&'a str>,
-    size: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    next_offset: Option<u64>,
-}
-
 impl Read {
     pub(super) fn run(&self, scope: &Scope) -> Result<Output> {
         let place = Place::locate(scope, &self.path, Link::Target, Access::Look)?;
@@ -108,14 +99,15 @@ impl Read {
         let text = if binary { None } else { self.encoding.take(&bytes, bytes.len() == limit, &mut { budget }) };
         // If not even one character fits, bytes still make progress.
         let text = text.filter(|(_, used)| *used > 0 || bytes.is_empty());
-        let data = text.is_none().then(|| Encoding::Base64.take(&bytes, false, &mut budget)).flatten();
-        let used = text.as_ref().or(data.as_ref()).map_or(0, |(_, used)| *used);
-        Ok(Output::object(&Piece {
-            text: text.as_ref().map(|(text, _)| &**text),
-            data: data.as_ref().map(|(data, _)| &**data),
-            size,
-            next_offset: (used < bytes.len()).then_some(self.offset + used as u64),
-        }))
+        let field = if text.is_some() { "text" } else { "data" };
+        let (content, used) = text.or_else(|| Encoding::Base64.take(&bytes, false, &mut budget)).unwrap_or_default();
+        let mut piece = format!(r#"{{"{field}":"#);
+        json::push_string(&mut piece, &content);
+        let _ = write!(piece, r#","size":{size}"#);
+        if used < bytes.len() {
+            let _ = write!(piece, r#","next_offset":{}"#, self.offset + used as u64);
+        }
+        Ok(Output::Object(piece + "}"))
     }
 }
 

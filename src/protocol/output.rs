@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{Revision, wire};
+use crate::text::json::push_string;
 
 /// The successful result of a tool call.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -58,18 +59,16 @@ impl Output {
 /// Written into one buffer, as the texts may be megabytes long.
 fn text_result(texts: &[String], object: Option<&String>) -> String {
     let room = |text: &String| text.len() + text.len() / 4 + 64;
-    let mut result = Vec::with_capacity(texts.iter().chain(object).map(room).sum());
-    result.extend(br#"{"content":["#);
+    let mut result = String::with_capacity(texts.iter().chain(object).map(room).sum());
+    result.push_str(r#"{"content":["#);
     for (index, text) in texts.iter().enumerate() {
-        result.extend(&br#",{"type":"text","text":"#[usize::from(index == 0)..]);
-        serde_json::to_writer(&mut result, text).expect("plain data");
-        result.push(b'}');
+        result.push_str(&r#",{"type":"text","text":"#[usize::from(index == 0)..]);
+        push_string(&mut result, text);
+        result.push('}');
     }
-    result.push(b']');
+    result.push(']');
     if let Some(json) = object {
-        result.extend(br#","structuredContent":"#);
-        result.extend(json.as_bytes());
+        result.extend([r#","structuredContent":"#, json]);
     }
-    result.push(b'}');
-    String::from_utf8(result).expect("made of strings")
+    result + "}"
 }

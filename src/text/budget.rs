@@ -4,6 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+pub use super::json::encoded_len;
+
 /// The largest `max_bytes` that a call may pass.
 pub const MAX_BYTES_LIMIT: u64 = 4 << 20;
 
@@ -38,8 +40,14 @@ impl Budget {
 
     /// Charges all of `text`, or nothing if it does not fit.
     pub fn take(&mut self, text: &str) -> bool {
+        // Or each page of a long text would measure all the rest.
+        if text.len() > self.raw.min(self.encoded) {
+            return false;
+        }
+        #[cfg(test)]
+        tests::MEASURED.set(tests::MEASURED.get() + text.len());
         let encoded = encoded_len(text);
-        let fits = text.len() <= self.raw && encoded <= self.encoded;
+        let fits = encoded <= self.encoded;
         if fits {
             self.raw -= text.len();
             self.encoded -= encoded;
@@ -49,39 +57,62 @@ impl Budget {
 
     /// Charges and returns the longest start of `text` that fits.
     pub fn take_start<'a>(&mut self, text: &'a str) -> &'a str {
-        if self.take(text) { text } else { &text[..self.take_chars(text.chars())] }
+        &text[..self.take_pieces(text.len(), &|from, to| text.get(from..to))]
     }
 
     /// Charges and returns the longest end of `text` that fits.
     pub fn take_end<'a>(&mut self, text: &'a str) -> &'a str {
-        if self.take(text) { text } else { &text[text.len() - self.take_chars(text.chars().rev())..] }
+        let end = text.len();
+        &text[end - self.take_pieces(end, &|from, to| text.get(end - to..end - from))..]
     }
 
-    fn take_chars(&mut self, chars: impl Iterator<Item = char>) -> usize {
-        chars.take_while(|c| self.take(c.encode_utf8(&mut [0; 4]))).map(char::len_utf8).sum()
+    /// Charges as many of `length` bytes as fit, in ever smaller pieces. There is no `piece` that cuts a character.
+    fn take_pieces<'a>(&mut self, length: usize, piece: &dyn Fn(usize, usize) -> Option<&'a str>) -> usize {
+        let mut taken = 0;
+        for size in [length, 4096, 64, 1] {
+            while let Some(next) = (length.min(taken + size)..=length).find_map(|to| piece(taken, to)) {
+                if next.is_empty() || !self.take(next) {
+                    break;
+                }
+                taken += next.len();
+            }
+        }
+        taken
     }
-}
-
-/// The size of `text` inside a JSON string.
-pub fn encoded_len(text: &str) -> usize {
-    let extra = |byte: u8| match byte {
-        b'"' | b'\\' | b'\n' | b'\r' | b'\t' | 8 | 12 => 1u8,
-        0..0x20 => 5,
-        _ => 0,
-    };
-    // Sums of 32 stay within a byte, which lets the compiler use vector instructions.
-    let chunk_extra = |chunk: &[u8]| usize::from(chunk.iter().map(|&byte| extra(byte)).sum::<u8>());
-    text.len() + text.as_bytes().chunks(32).map(chunk_extra).sum::<usize>()
 }
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
     use super::*;
 
+    thread_local! {
+        /// The bytes that `take` has measured.
+        pub static MEASURED: Cell<usize> = const { Cell::new(0) };
+    }
+
     #[test]
-    fn the_charge_is_the_size_in_json() {
-        let text: String = (0..300).filter_map(char::from_u32).collect();
-        assert_eq!(encoded_len(&text) + 2, serde_json::to_string(&text).unwrap().len());
+    fn paging_measures_each_byte_a_few_times_at_most_and_fills_each_page() {
+        let text = "aé\n€\u{1}😀".repeat(100_000);
+        let mut rest = &*text;
+        while !rest.is_empty() {
+            let mut budget = Budget::of_result(20_000);
+            rest = &rest[budget.take_start(rest).len()..];
+            assert!(rest.chars().next().is_none_or(|next| !budget.take(&next.to_string())));
+        }
+        assert!(MEASURED.get() < 3 * text.len(), "{}", MEASURED.get());
+    }
+
+    #[test]
+    fn either_end_is_the_longest_that_fits_any_budget() {
+        let text = "aé\n€\u{1}😀".repeat(12);
+        let cuts = || (0..=text.len()).filter(|at| text.is_char_boundary(*at));
+        for budget in (0..250).flat_map(|bytes| [Budget::of_result(bytes), Budget::of_content(bytes)]) {
+            let fits = |part: &&str| part.len() <= budget.raw && encoded_len(part) <= budget.encoded;
+            assert_eq!(Some({ budget }.take_start(&text)), cuts().map(|at| &text[..at]).rfind(fits));
+            assert_eq!(Some({ budget }.take_end(&text)), cuts().map(|at| &text[at..]).find(fits));
+        }
     }
 
     #[test]

@@ -9,6 +9,7 @@ pub mod escape;
 pub mod glob;
 #[cfg(feature = "documents")]
 pub mod html;
+pub mod json;
 pub mod names;
 pub mod patch;
 pub mod pattern;
