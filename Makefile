@@ -42,7 +42,9 @@ all:
 deps:
 	helpers/install-deps
 
-demo: all
+# Only the two programs that it runs, since each takes a minute or more to link.
+demo:
+	"$(CARGO)" build --locked --profile $(PROFILE) $(CARGO_FLAGS) --bin mcp-fs --bin anyevent-mcp
 	@helpers/demo "$(built)"
 
 # .proverc runs topics side by side. At level 1 they take turns, as one of them compiles on every core.
@@ -63,7 +65,7 @@ reference:
 	done
 
 # After "make", "sudo make install" needs no Cargo.
-$(built)/.built: Cargo.toml Cargo.lock $(shell find src bin helpers -name '*.rs')
+$(built)/.built: Cargo.toml Cargo.lock build.rs $(shell find src bin helpers -name '*.rs')
 	$(MAKE) all
 
 # A program whose Cargo feature is off was not built, and is left out.

@@ -1,0 +1,46 @@
+//! Adds to an optimised build the linker options that make the programs smaller and quicker to start.
+//!
+//! Invariant: an option is used only if a program linked with it runs here. Not every linker and C library has them.
+
+use std::env;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+const OPTIONS: [&str; 3] = [
+    // Relocations take a fiftieth of their room. It needs glibc 2.36 or musl 1.2.4.
+    "-Wl,-z,pack-relative-relocs",
+    // Generic functions often come out the same for several types.
+    "-Wl,--icf=all",
+    // With the unwinder linked in, a start loads one library less.
+    "-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state",
+];
+
+/// Needs relocations, and the unwinder.
+const TRIAL: &str = r#"fn main() { assert!(std::panic::catch_unwind(|| panic!("trial")).is_err()) }"#;
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    if variable("PROFILE") != "release" || variable("HOST") != variable("TARGET") {
+        return;
+    }
+    let source = Path::new(&variable("OUT_DIR")).join("trial.rs");
+    fs::write(&source, TRIAL).expect("Cargo provides the directory");
+    for option in OPTIONS.into_iter().filter(|option| works(option, &source)) {
+        println!("cargo::rustc-link-arg-bins={option}");
+    }
+}
+
+fn works(option: &str, source: &Path) -> bool {
+    let program = source.with_extension("");
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()));
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    // An old linker only warns of an option that it does not know.
+    rustc.arg(format!("-Clink-args={option} -Wl,--fatal-warnings")).arg(source).arg("-o").arg(&program);
+    [rustc, Command::new(program)].iter_mut().all(|step| step.output().is_ok_and(|ended| ended.status.success()))
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_default()
+}
