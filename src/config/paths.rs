@@ -1,6 +1,8 @@
 //! The two spellings of a path that rules and grants compare.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 /// As many links as the kernel follows in one lookup.
@@ -16,6 +18,12 @@ pub fn normalise(path: &Path) -> PathBuf {
         }
     }
     normal
+}
+
+/// Whether `path` is or lies below `top`, both normalised. It is many times faster than `Path::starts_with`.
+pub(crate) fn holds(top: &OsStr, path: &Path) -> bool {
+    let rest = path.as_os_str().as_bytes().strip_prefix(top.as_bytes());
+    rest.is_some_and(|rest| top.len() == 1 || matches!(rest.first(), None | Some(b'/')))
 }
 
 /// Follows every symbolic link in an absolute path. Its end, or a link's target, need not exist.

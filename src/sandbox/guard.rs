@@ -6,13 +6,13 @@
 use super::access::Level;
 use super::hidden::compile;
 use super::protected::Protector;
+use crate::config::paths::holds;
 use crate::error::{Context, Result};
 use crate::text::glob;
 use globset::{GlobSet, GlobSetBuilder};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// A [`Guard`] in a form that can be sent to a worker. Paths need not be UTF-8.
@@ -118,12 +118,6 @@ fn expand_braces(glob: &str) -> Vec<String> {
     };
     let Some((start, choices)) = before.rsplit_once('{') else { return vec![glob.into()] };
     choices.split(',').flat_map(|choice| expand_braces(&format!("{start}{choice}{after}"))).collect()
-}
-
-/// `Path::starts_with` for normalised paths, which is many times faster on bytes.
-fn holds(top: &OsStr, path: &Path) -> bool {
-    let rest = path.as_os_str().as_bytes().strip_prefix(top.as_bytes());
-    rest.is_some_and(|rest| top.len() == 1 || matches!(rest.first(), None | Some(b'/')))
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ pub use watch::{Change, Trees, Watch};
 
 use super::git::{self, Controls};
 use super::place::Resolver;
+use crate::config::paths::holds;
 use crate::config::store::Stamp;
 use crate::sys::lock;
 use serde::{Deserialize, Serialize};
@@ -50,7 +51,7 @@ impl Protector {
     pub fn new(home: &Path, workdirs: &[&Path], program_dirs: impl Iterator<Item = PathBuf>) -> Self {
         let outside = program_dirs.filter(|dir| dir.is_absolute() && !workdirs.iter().any(|top| dir.starts_with(top)));
         let in_home = USER_SETTINGS.iter().chain(&CLIENT_SETTINGS).map(|name| home.join(name));
-        let fixed = in_home.chain(outside).map(OsString::from).collect();
+        let fixed = in_home.chain(outside).map(|path| path.components().collect::<PathBuf>().into()).collect();
         Self { home: home.into(), workdirs: workdirs.iter().map(OsString::from).collect(), fixed }
     }
 
@@ -67,7 +68,7 @@ impl Protector {
     pub fn protects(&self, path: &Path) -> bool {
         let workdirs = self.workdirs.iter().map(Path::new).filter(|top| path.starts_with(top));
         let top = workdirs.max_by_key(|top| top.as_os_str().len()).unwrap_or(Path::new("/"));
-        let is_within = |protected: &Path| path.starts_with(protected) && !top.starts_with(protected);
+        let is_within = |protected: &Path| holds(protected.as_os_str(), path) && !top.starts_with(protected);
         let is_site = |dir: &&Path| *dir == top || [".git", "HEAD"].iter().any(|name| dir.join(name).exists());
         let has_protected_name = path.strip_prefix(top).is_ok_and(has_protected_name);
         has_protected_name

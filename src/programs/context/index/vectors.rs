@@ -6,7 +6,6 @@
 
 use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use rusqlite::params;
@@ -17,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::programs::context::embeddings::{Endpoint, Vector};
 use crate::programs::context::workspace::{Turn, Workspace};
 use crate::sys::cancel::Cancel;
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 
 const BATCH_CHUNKS: usize = 16;
 /// For one batch, or for a turn at the index.
@@ -59,7 +58,7 @@ impl Embedder {
             let (embedder, endpoint, files) = (Arc::clone(self), Arc::clone(endpoint), Files::of(workspace.folder));
             let rule_file = workspace.call.server.policy.file().to_path_buf();
             let run = move || embedder.run(&endpoint, &files, &rule_file);
-            state.is_running = thread::Builder::new().name("embedder".into()).spawn(run).is_ok();
+            state.is_running = threads::spawn("embedder", run).is_ok();
         }
         let before = state.embedded;
         while state.is_running && Instant::now() < deadline && !workspace.call.cancel().is_cancelled() {
