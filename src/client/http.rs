@@ -321,7 +321,7 @@ impl HttpTransport {
                 error!("cannot connect to {server}: {cause}; is the server running?")
             }
             _ if text.contains("certificate") => {
-                error!("cannot trust {server}: {text}; PERL_ANYEVENT_CA_FILE names the authorities to trust")
+                error!("cannot trust {server}: {text}; {}", agent::trust_advice(&text))
             }
             ureq::Error::HostNotFound | ureq::Error::Timeout(Connect | Resolve) => {
                 error!("cannot connect to {server}: {text}")
