@@ -169,7 +169,7 @@ fn a_credential_store_that_a_variable_has_moved_is_hidden_too() {
 fn an_empty_choice_a_named_class_and_a_backslash_above_the_workdir_hide_no_less() {
     let home = Home::create();
     let names = [".env", ".env.local", "key1"];
-    names.iter().for_each(|name| _ = home.write(format!(r"a\b/{name}"), "secret"));
+    names.iter().for_each(|name| home.write(format!(r"a\b/{name}"), "secret"));
     let patterns = ["--set", "hide.env=.env{,.local}", "--set", "hide.key=key[[:digit:]]"];
     let mut fs = home.spawn("mcp-fs", &[&["--stdio", "--auto-allow", "*", r"a\b"][..], &patterns].concat());
     for name in names {
