@@ -8,6 +8,7 @@ use super::scope::{Access, Scope};
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::text::budget::Budget;
+use crate::text::diff::lines;
 use crate::text::json;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -24,6 +25,7 @@ const LARGEST_PICTURE: u64 = 5_000_000;
 const SIGNATURE_BYTES: usize = 16;
 /// Room for the field names and two numbers.
 const FRAME_BYTES: usize = 100;
+const UTF16_NOTE: &str = r#","note":"it starts as UTF-16; read-lines gives that as text""#;
 
 /// How bytes become text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,7 +88,7 @@ impl Read {
         let size = status.st_size as u64;
         let read =
             |limit: usize| read_at(&file, size, self.offset, limit).map_err(|error| place.failure("read", error));
-        let mut budget = scope.budget.reserve(FRAME_BYTES);
+        let budget = scope.budget.reserve(FRAME_BYTES);
         let limit = budget.raw.min(budget.encoded).max(SIGNATURE_BYTES) + 1;
         let bytes = read(limit)?;
 
@@ -100,10 +102,13 @@ impl Read {
         // If not even one character fits, bytes still make progress.
         let text = text.filter(|(_, used)| *used > 0 || bytes.is_empty());
         let field = if text.is_some() { "text" } else { "data" };
-        let (content, used) = text.or_else(|| Encoding::Base64.take(&bytes, false, &mut budget)).unwrap_or_default();
+        let is_wide = text.is_none() && self.encoding == Encoding::Utf8 && self.offset == 0 && lines::is_utf16(&bytes);
+        let note = if is_wide { UTF16_NOTE } else { "" };
+        let as_data = || Encoding::Base64.take(&bytes, false, &mut budget.reserve(note.len()));
+        let (content, used) = text.or_else(as_data).unwrap_or_default();
         let mut piece = format!(r#"{{"{field}":"#);
         json::push_string(&mut piece, &content);
-        let _ = write!(piece, r#","size":{size}"#);
+        let _ = write!(piece, r#","size":{size}{note}"#);
         if used < bytes.len() {
             let _ = write!(piece, r#","next_offset":{}"#, self.offset + used as u64);
         }

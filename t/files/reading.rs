@@ -130,6 +130,8 @@ fn utf16_is_read_edited_and_patched_as_text_and_stays_utf16() {
         // U+010A holds the byte of a line feed.
         home.write("project/wide", saved("\u{10A}\r\ncafé\r\nz"));
         assert_eq!(fs.call("read-lines", json!({"path": "wide", "ranges": ["2"]})).texts()[1], "café\r\n");
+        let whole = fs.call("file-read", json!({"path": "wide"}));
+        assert_eq!(whole.object()["note"], "it starts as UTF-16; read-lines gives that as text");
         let edited = fs.call("file-edit", json!({"path": "wide", "edits": [{"old": "é\n", "new": "é\n😀\n"}]}));
         assert!(edited.object()["diff"].as_str().unwrap().contains(" café\r\n+😀\r\n"));
         fs.call("file-patch", json!({"path": "wide", "diff": "@@ -1 @@\n-\u{10A}\n+a\n"})).assert_ok();
