@@ -200,19 +200,24 @@ fn large_result(home: &Home) -> Row {
         .also("straight from the child", direct)
 }
 
-fn many_children(home: &Home) -> [Row; 4] {
+/// The command line of a child that offers so many tools. It keeps its files in the folder `prefix`.
+pub fn child_with_tools(home: &Home, prefix: &str, count: usize) -> [String; 3] {
     let tool = |number: usize| {
         let argument =
             json!({"type": "string", "description": "The name of the thing, as an earlier call has given it."});
         let schema = json!({"type": "object", "properties": {"name": argument, "parent": argument}});
         json!({"name": format!("tool_{number}"), "description": format!("Does job {number}. ").repeat(12), "inputSchema": schema})
     };
-    let tools: Vec<_> = (0..40).map(tool).collect();
+    let tools: Vec<_> = (0..count).map(tool).collect();
     let setup = json!({"revision": "2025-11-25", "capabilities": {"tools": {"listChanged": true}}, "tools": tools});
+    home.write(format!("{prefix}/setup.json"), setup.to_string());
+    ["perl".into(), repository().join("t/broker/child.pl").display().to_string(), prefix.into()]
+}
+
+fn many_children(home: &Home) -> [Row; 3] {
     let mut command = home.command("mcp-multibroker", &["--stdio", "--quiet", "--list-wait", "50"]);
     for prefix in (0..50).map(|number| format!("c{number}")) {
-        home.write(format!("{prefix}/setup.json"), setup.to_string());
-        command.args([&prefix, "---", "perl"]).arg(repository().join("t/broker/child.pl")).args([&prefix, "---"]);
+        command.args([&prefix, "---"]).args(child_with_tools(home, &prefix, 40)).arg("---");
     }
     let list = |wire: &mut Wire| {
         let (time, reply) = wire.request("tools/list", json!({}));
@@ -222,7 +227,6 @@ fn many_children(home: &Home) -> [Row; 4] {
     let mut running = Wire::open(&mut command);
     let first = list(&mut running);
     let [again] = race(1, 9, [Box::new(|| list(&mut running))]);
-    let [search] = race(1, 9, [Box::new(|| running.call("search-tools", json!({"query": "job 7"})).0)]);
     let [cached] = race(1, 5, [Box::new(|| list(&mut Wire::open(&mut command)))]);
     let keepers = running.process().descendants().into_iter().filter(|process| process.argv[0] == "mcp-keeper");
     let memory =
@@ -231,7 +235,6 @@ fn many_children(home: &Home) -> [Row; 4] {
         Row::new("broker/crowd/list", "tools/list with 50 children and 2,000 tools", again)
             .also("the first, which starts them", first),
         Row::new("broker/crowd/cached", "the first list of a later run, which starts none", cached),
-        Row::new("broker/crowd/search", "search-tools among them", search),
         Row::new("broker/crowd/memory", "PSS of the broker and its 50 keepers", Figure::Bytes(memory * 1024)),
     ]
 }

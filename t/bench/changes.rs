@@ -1,9 +1,8 @@
-//! Times the start of a staged command on a small and a large tree, and applying and undoing at two sizes.
+//! Times the start of a staged command on a small and a large tree.
 //!
 //! The rows `write` and `edit` of the file tools run with undo on, and check that.
 
 use std::fs;
-use std::time::Duration;
 
 use crate::measure::{Contestant, race};
 use crate::servers;
@@ -18,12 +17,6 @@ pub fn run(table: &mut Table) {
         let row = Row::new("stage/start", "staged `exec` of `true` on 100,000 files", large);
         // The two are the same, apart from noise.
         table.add(row.beside("on 100 files", small).at_most(1.1));
-    }
-    if table.wants("stage/growth") {
-        let homes = [1000, 10_000].map(tree_of);
-        let [once, tenfold] = race(3, 1, homes.each_ref().map(removing));
-        let row = Row::new("stage/growth", "staged `rm -rf` of 10,000 files, applied and undone", tenfold);
-        table.add(row.beside("a tenth of it", once).at_most(12.0));
     }
 }
 
@@ -40,29 +33,13 @@ fn tree_of(files: usize) -> Home {
     home
 }
 
-fn serve(home: &Home) -> Wire {
-    Wire::open(servers::ours(home, &home.path("project")).args(["--auto-allow", "change-op"]))
-}
-
-/// Stages `script`, then does each of the `operations`, and returns the time of each call.
-fn stage(server: &mut Wire, script: &[&str], operations: &[&str]) -> Vec<Duration> {
-    let (time, reply) = server.call("exec", json!({"argv": script, "stage": true}));
-    let result = reply.object();
-    assert!(result["exit"] == 0 && result["files"].is_array(), "{result}");
-    let operate = |operation: &&str| {
-        let (time, reply) = server.call("change-op", json!({"id": result["change"], "operation": operation}));
-        reply.assert_ok();
-        time
-    };
-    [time].into_iter().chain(operations.iter().map(operate)).collect()
-}
-
 fn staging(home: &Home) -> Contestant<'_> {
-    let mut server = serve(home);
-    Box::new(move || stage(&mut server, &["true"], &["discard"])[0])
-}
-
-fn removing(home: &Home) -> Contestant<'_> {
-    let mut server = serve(home);
-    Box::new(move || stage(&mut server, &["rm", "-rf", "0"], &["apply", "undo"]).into_iter().sum())
+    let mut server = Wire::open(servers::ours(home, &home.path("project")).args(["--auto-allow", "change-op"]));
+    Box::new(move || {
+        let (time, reply) = server.call("exec", json!({"argv": ["true"], "stage": true}));
+        let result = reply.object();
+        assert!(result["exit"] == 0 && result["files"].is_array(), "{result}");
+        server.call("change-op", json!({"id": result["change"], "operation": "discard"})).1.assert_ok();
+        time
+    })
 }

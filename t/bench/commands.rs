@@ -1,5 +1,5 @@
 //! Races `exec` of `true` against bare bubblewrap with the same mounts, and against srt.
-//! Also times a job's calls, and the proxy beside the open network.
+//! Also times a command that joins a job, and the proxy beside the open network.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -43,19 +43,9 @@ fn permissive(tree: &Tree) -> Wire {
 
 fn jobs(table: &mut Table) {
     let tree = Tree::lay_out(Size::Small);
-    let [mut polled, mut joined, mut plain] = [(); 3].map(|()| permissive(&tree));
-    let start =
-        |server: &mut Wire| server.call("exec", json!({"argv": ["sleep", "300"], "wait": 0})).1.object()["job"].clone();
-    let poll = json!({"operation": "poll", "id": start(&mut polled), "wait": 0});
-    let poll = || {
-        let (time, reply) = polled.call("job", poll.clone());
-        assert_eq!(reply.object()["running"], true);
-        time
-    };
-    let [poll] = race(20, 20, [Box::new(poll)]);
-    table.add(Row::new("jobs/poll", "A poll of a running job", poll));
-
-    let join = json!({"argv": ["true"], "join": start(&mut joined)});
+    let [mut joined, mut plain] = [(); 2].map(|()| permissive(&tree));
+    let job = joined.call("exec", json!({"argv": ["sleep", "300"], "wait": 0})).1.object()["job"].take();
+    let join = json!({"argv": ["true"], "join": job});
     let [ours, alone] = race(10, 5, [Box::new(|| succeed(&mut joined, &join)), Box::new(|| exec_true(&mut plain))]);
     table.add(Row::new("jobs/join", "`exec` of `true` that joins a job", ours).beside("without `join`", alone));
 }

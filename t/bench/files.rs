@@ -1,4 +1,4 @@
-//! Races the file tools, on a small and a large tree, and watches them grow on a tree of ten times the size.
+//! Races the file tools, on a small and a large tree.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,9 +14,6 @@ use crate::wire::Wire;
 
 /// A real source file of about 2 KB.
 const SAMPLE: &str = include_str!("../support/snapshot.rs");
-/// Both occur in both trees, and seldom enough that no answer is cut, even in the tenfold one.
-const NAME: &str = "escape";
-const TEXT: &str = "fs::PermissionsExt";
 
 type Measure = fn(&mut Field, &str) -> Row;
 
@@ -42,9 +39,6 @@ pub fn run(table: &mut Table) {
                 table.add(measure(field.get_or_insert_with(|| Field::on(size)), &name));
             }
         }
-    }
-    if table.wants("growth") {
-        grow(table);
     }
 }
 
@@ -184,7 +178,8 @@ fn race_changing(
 fn find(field: &mut Field, name: &str) -> Row {
     let (tree, expected) = (&field.tree, found_by_find(&field.tree));
     let ask_peer = |peer: &mut Wire| {
-        let (time, reply) = peer.call("search_files", json!({"path": tree.top, "pattern": format!("**/*{NAME}*")}));
+        let (time, reply) =
+            peer.call("search_files", json!({"path": tree.top, "pattern": format!("**/*{}*", tree.name)}));
         assert_eq!(relative_lines(tree, &reply.text()), expected);
         time
     };
@@ -197,14 +192,14 @@ fn find(field: &mut Field, name: &str) -> Row {
 fn found_by_find(tree: &Tree) -> BTreeSet<String> {
     relative_lines(
         tree,
-        &time_process(tree.home.command("find", &[]).arg(&tree.top).args(["-name", &format!("*{NAME}*")])).1,
+        &time_process(tree.home.command("find", &[]).arg(&tree.top).args(["-name", &format!("*{}*", tree.name)])).1,
     )
 }
 
 fn our_find<'a>(ours: &'a mut Wire, tree: &Tree) -> Contestant<'a> {
-    let expected = found_by_find(tree);
+    let (name, expected) = (tree.name, found_by_find(tree));
     Box::new(move || {
-        let (time, reply) = ours.call("find", json!({"name": NAME}));
+        let (time, reply) = ours.call("find", json!({"name": name}));
         let paths =
             reply.text().lines().filter_map(|line| Some(line.rsplit_once('\t')?.1.to_owned())).collect::<BTreeSet<_>>();
         assert_eq!(paths, expected);
@@ -216,7 +211,7 @@ fn grep(field: &mut Field, name: &str) -> Row {
     let (tree, expected) = (&field.tree, ripgrep(&field.tree).1);
     let ask_peer = || {
         let (time, reply) =
-            field.rust.call("search_files_content", json!({"path": tree.top, "pattern": "*", "query": TEXT}));
+            field.rust.call("search_files_content", json!({"path": tree.top, "pattern": "*", "query": tree.text}));
         let text = reply.text();
         expected.iter().for_each(|line| assert_contains(&text, line.split(':').next().unwrap()));
         time
@@ -228,14 +223,15 @@ fn grep(field: &mut Field, name: &str) -> Row {
 }
 
 fn ripgrep(tree: &Tree) -> (Duration, BTreeSet<String>) {
-    let (time, output) = time_process(tree.home.command("rg", &["--hidden", "--line-number", TEXT]).arg(&tree.top));
+    let (time, output) =
+        time_process(tree.home.command("rg", &["--hidden", "--line-number", tree.text]).arg(&tree.top));
     (time, relative_lines(tree, &output))
 }
 
 fn our_grep<'a>(ours: &'a mut Wire, tree: &'a Tree) -> Contestant<'a> {
     let expected = ripgrep(tree).1;
     Box::new(move || {
-        let (time, reply) = ours.call("grep", json!({"pattern": TEXT}));
+        let (time, reply) = ours.call("grep", json!({"pattern": tree.text}));
         assert_eq!(relative_lines(tree, reply.object()["stdout"].as_str().unwrap()), expected);
         time
     })
@@ -254,29 +250,4 @@ fn weigh(field: &mut Field, name: &str) -> Row {
     let [ours, rust, node] = [&field.ours, &field.rust, &field.node].map(|wire| Figure::Bytes(memory(&wire.process())));
     let row = Row::new(name, "PSS of all processes after that work", ours);
     row.beside(RUST_PEER, rust).beside(NODE_PEER, node).at_most(0.5)
-}
-
-fn grow(table: &mut Table) {
-    let trees = [Size::Large, Size::Tenfold].map(Tree::lay_out);
-    let [mut once, mut tenfold] = trees.each_ref().map(|tree| Wire::open(&mut servers::ours(&tree.home, &tree.top)));
-    let mut add = |name: &str, work: &str, [once, tenfold]: [Figure; 2]| {
-        table.add(Row::new(name, work, tenfold).beside("a tenth of it", once).at_most(10.0));
-    };
-    let files = trees[1].files;
-    let times = race(10, 2, [our_find(&mut once, &trees[0]), our_find(&mut tenfold, &trees[1])]);
-    add("growth/find", &format!("`find` among {files} files"), times.map(Figure::Time));
-    let times = race(10, 2, [our_grep(&mut once, &trees[0]), our_grep(&mut tenfold, &trees[1])]);
-    add("growth/grep", &format!("`grep` in {files} files"), times.map(Figure::Time));
-    let times = race(10, 2, [our_write(&mut once, 100), our_write(&mut tenfold, 1000)]);
-    add("growth/write", "`file-write` of 2 MB", times.map(Figure::Time));
-    add("growth/memory", "PSS after that work", [&once, &tenfold].map(|wire| Figure::Bytes(memory(&wire.process()))));
-}
-
-fn our_write(ours: &mut Wire, samples: usize) -> Contestant<'_> {
-    let text = SAMPLE.repeat(samples);
-    Box::new(move || {
-        let (time, reply) = ours.call("file-write", json!({"path": "big.txt", "text": text}));
-        assert_eq!(reply.object()["bytes"], text.len());
-        time
-    })
 }

@@ -11,24 +11,22 @@ pub mod measure;
 pub mod table;
 pub mod wire;
 
+mod agent;
 mod broker;
 mod changes;
 mod commands;
 mod console;
 mod context;
-mod extremes;
 mod files;
 mod http;
-mod imap;
-mod interfaces;
+mod owner;
 mod remote;
 mod rules;
 mod servers;
 mod sizes;
+mod tools;
 mod trees;
-mod vim;
 mod web;
-mod webbrowser;
 
 use std::env;
 use std::process::ExitCode;
@@ -38,24 +36,25 @@ use table::Table;
 /// Each asks the table which of its rows are wanted, and adds them.
 const SUITES: &[fn(&mut Table)] = &[
     files::run,
-    interfaces::run,
-    extremes::run,
+    tools::run,
+    agent::run,
+    owner::run,
     commands::run,
     remote::run,
     rules::run,
     http::run,
     broker::run,
     web::run,
-    imap::run,
     changes::run,
     console::run,
     context::run,
-    vim::run,
-    webbrowser::run,
     sizes::run,
 ];
 
 fn main() -> ExitCode {
+    if env::args().nth(1).is_some_and(|word| word == measure::WEIGH) {
+        return measure::weigh(env::args().skip(2));
+    }
     let (options, filters): (Vec<String>, Vec<String>) = env::args().skip(1).partition(|word| word.starts_with('-'));
     // `cargo test --all-targets` runs this program too, without the option.
     if !options.iter().any(|option| option == "--bench") {

@@ -54,7 +54,7 @@ impl Table {
             }
         };
         let ratio = ratio.map(|ratio| format!("{ratio:.*}", if ratio < 0.1 { 3 } else { 2 })).unwrap_or_default();
-        let also = row.rivals.iter().skip(1).chain(&row.context).map(describe).collect::<Vec<_>>().join("; ");
+        let also = row.rivals.iter().skip(1).map(describe).chain(row.context).collect::<Vec<_>>().join("; ");
         println!("| {} | {} | {} | {beside} | {ratio} | {target} | {verdict} | {also} |", row.name, row.work, row.ours);
         self.rows += 1;
     }
@@ -76,7 +76,7 @@ pub struct Row {
     work: String,
     ours: Figure,
     rivals: Vec<(String, Figure)>,
-    context: Vec<(String, Figure)>,
+    context: Vec<String>,
     target: Option<f64>,
 }
 
@@ -94,7 +94,14 @@ impl Row {
 
     /// Adds a figure that is shown but not compared, such as the floor.
     pub fn also(mut self, name: &str, figure: impl Into<Figure>) -> Self {
-        self.context.push((name.into(), figure.into()));
+        self.context.push(format!("{name} {}", figure.into()));
+        self
+    }
+
+    /// The same, with how many times it is the figure for a tenth of the input.
+    pub fn also_growing<F: Into<Figure>>(mut self, name: &str, figure: F, of_a_tenth: F) -> Self {
+        let figure = figure.into();
+        self.context.push(format!("{name} {figure} (×{:.1})", figure.amount() / of_a_tenth.into().amount()));
         self
     }
 

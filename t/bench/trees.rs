@@ -2,12 +2,18 @@
 //!
 //! Invariant: a tree holds no ignore file, so that every contestant has the same files to look at.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use crate::measure::time_process;
 use crate::support::{Home, Value, repository};
+
+/// Names a folder to take the place of the large tree.
+const VARIABLE: &str = "ANYEVENT_MCP_BENCH_TREE";
+
+/// The name and the only line of one file in each copy. Its halves keep it out of the small tree.
+pub const NEEDLE: &str = concat!("needle-of", "-the-race");
 
 /// Which tree.
 #[derive(Clone, Copy, PartialEq)]
@@ -15,9 +21,9 @@ pub enum Size {
     /// This project's own `src` and `t`.
     Small,
     /// The sources of every crate in Cargo.lock that this platform uses.
+    Crates,
+    /// The folder that the user has named, or else the crates.
     Large,
-    /// Ten copies of the large tree.
-    Tenfold,
 }
 
 /// A tree in a home of its own.
@@ -25,24 +31,37 @@ pub struct Tree {
     pub home: Home,
     pub top: PathBuf,
     pub files: usize,
+    /// Part of a few files' names, and of a few lines: so few that no answer is cut.
+    pub name: &'static str,
+    pub text: &'static str,
 }
 
 impl Tree {
     pub fn lay_out(size: Size) -> Self {
+        Self::copies(size, 1)
+    }
+
+    /// The tree in `copy-0`, `copy-1` and so on.
+    pub fn copies(size: Size, count: usize) -> Self {
         let home = Home::create();
         let top = home.path("project");
-        let sources = match size {
-            Size::Small => vec![repository().join("src"), repository().join("t")],
-            Size::Large | Size::Tenfold => crate_sources(),
+        let named = env::var_os(VARIABLE).filter(|path| size == Size::Large && !path.is_empty());
+        let (name, text) = if named.is_some() { (NEEDLE, NEEDLE) } else { ("escape", "fs::PermissionsExt") };
+        let sources = match named {
+            Some(path) => vec![fs::canonicalize(path).unwrap_or_else(|error| panic!("{VARIABLE}: {error}"))],
+            None if size == Size::Small => vec![repository().join("src"), repository().join("t")],
+            None => crate_sources(),
         };
-        for copy in 0..if size == Size::Tenfold { 10 } else { 1 } {
-            let folder = top.join(format!("copy-{copy}"));
-            fs::create_dir(&folder).unwrap();
-            time_process(Command::new("cp").arg("-R").args(&sources).arg(folder));
+        let first = top.join("copy-0");
+        fs::create_dir(&first).unwrap();
+        time_process(Command::new("cp").arg("-R").args(&sources).arg(&first));
+        fs::write(first.join(NEEDLE), format!("{NEEDLE}\n")).unwrap();
+        home.sh(r"chmod -R u+w .; find . \( -name .git -o -name '.*ignore' \) -prune -exec rm -r {} +");
+        for copy in 1..count {
+            time_process(Command::new("cp").arg("-R").arg(&first).arg(top.join(format!("copy-{copy}"))));
         }
-        home.sh("find . -name '.*ignore' -type f -delete; sync -f .");
-        let files = home.sh("find . -type f").lines().count();
-        Self { home, top, files }
+        let files = home.sh("sync -f .; find . -type f").lines().count();
+        Self { home, top, files, name, text }
     }
 }
 

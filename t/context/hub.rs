@@ -41,9 +41,14 @@ impl Hub {
         Self { site, state }
     }
 
-    pub fn connect(&self, mut command: Command, token: &str) -> Session {
+    /// Makes the gh that `command` runs come here.
+    pub fn direct(&self, command: &mut Command, token: &str) {
         command.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, self.site.url(""))));
         command.envs([("GH_HOST", "github.localhost"), ("GH_TOKEN", token), ("CLICOLOR_FORCE", "1")]);
+    }
+
+    pub fn connect(&self, mut command: Command, token: &str) -> Session {
+        self.direct(&mut command, token);
         Session::open(&mut command, Revision::V2025_11)
     }
 

@@ -41,7 +41,7 @@ fn serve(home: &Home, options: &[&str]) -> Wire {
 }
 
 fn speed(table: &mut Table) {
-    let Tree { home, top, .. } = Tree::lay_out(Size::Large);
+    let Tree { home, top, .. } = Tree::lay_out(Size::Crates);
     let listing = home.sh("cd copy-0; find . -type f | sort");
     let paths: Vec<_> = listing.lines().collect();
     for (index, path) in paths.iter().cycle().enumerate().take(FILES).skip(paths.len()) {
