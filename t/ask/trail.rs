@@ -32,6 +32,20 @@ fn the_list_says_who_decided() {
 }
 
 #[test]
+fn a_limited_list_reads_no_further_back_than_it_shows() {
+    let home = home();
+    make_records(&home, 3);
+    let records = home.read(TRAIL);
+    home.write(TRAIL, format!("damaged\n{records}"));
+    let latest = |count| owner(&home, &["audit", "--json", "--limit", count]);
+    let (none, two, all) = (latest("0"), latest("2"), latest("4"));
+    assert_eq!([&none.stdout, &two.stdout, &two.stderr], ["", records.split_once('\n').unwrap().1, ""]);
+    assert_eq!(all.stdout, records);
+    assert_contains(&all.stderr, "is not a record");
+    assert_contains(&owner(&home, &["audit"]).stderr, "audit.jsonl:1: this line is not a record");
+}
+
+#[test]
 fn verify_finds_each_altered_or_removed_record() {
     let home = home();
     make_records(&home, 4);

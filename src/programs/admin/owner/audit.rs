@@ -1,7 +1,7 @@
 //! `audit` and `audit verify`.
 
-use std::collections::VecDeque;
 use std::mem;
+use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use serde_json::Value;
@@ -43,24 +43,31 @@ pub fn verify(history: History, trail: &Trail) -> Result<String> {
 
 fn list(history: History, args: &Args) -> Result<()> {
     let limit = args.value("limit").map(str::parse::<usize>).transpose().context(|| "--limit takes a whole number")?;
-    let (mut latest, mut chunk) = (VecDeque::new(), String::new());
-    history.for_each(|file, number, line| {
+    let show = |line: &[u8], place: &dyn Fn() -> String| {
         let record: Value = serde_json::from_slice(line).unwrap_or_default();
         if !record.is_object() {
-            remark!("{}:{number}: this line is not a record", file.display());
-        } else if !args.has("denied") || record["decision"] == "deny" {
-            let shown = if args.has("json") { super::json_line(&record) } else { describe(&record) + "\n" };
-            match limit {
-                Some(_) => latest.push_back(shown),
-                None => chunk.push_str(&shown),
+            remark!("{} is not a record", place());
+        }
+        let is_wanted = record.is_object() && (!args.has("denied") || record["decision"] == "deny");
+        is_wanted.then(|| if args.has("json") { super::json_line(&record) } else { describe(&record) + "\n" })
+    };
+    let mut chunk = String::new();
+    if let Some(limit) = limit {
+        let mut latest = Vec::new();
+        history.for_each_back(None, &mut |line| {
+            if latest.len() == limit {
+                return ControlFlow::Break(());
             }
-        }
-        if Some(latest.len()) > limit {
-            latest.pop_front();
-        }
-        if chunk.len() >= CHUNK_BYTES { print(&mem::take(&mut chunk)) } else { Ok(()) }
-    })?;
-    chunk.extend(latest);
+            latest.extend(show(line, &|| "a line, which `audit verify` names,".into()));
+            ControlFlow::Continue(())
+        })?;
+        chunk.extend(latest.into_iter().rev());
+    } else {
+        history.for_each(|file, number, line| {
+            chunk.extend(show(line, &|| format!("{}:{number}: this line", file.display())));
+            if chunk.len() >= CHUNK_BYTES { print(&mem::take(&mut chunk)) } else { Ok(()) }
+        })?;
+    }
     print(&chunk)
 }
 
