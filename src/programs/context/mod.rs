@@ -62,6 +62,7 @@ struct Memory {
     folders: BTreeMap<PathBuf, workspace::Folder>,
     /// Where the to-do file may be, the default first.
     todo_paths: Vec<String>,
+    latest_todos: todo::Latest,
     repository: Option<Repository>,
     endpoint: Option<Arc<Endpoint>>,
 }
@@ -95,7 +96,15 @@ impl Memory {
         };
         let (todo_paths, endpoint) = (todo::paths(&startup.settings)?, Endpoint::configured(&startup.settings)?);
         let changes = workdirs::changes::store(startup, &places)?;
-        Ok(Self { places, changes, folders, todo_paths, repository, endpoint: endpoint.map(Arc::new) })
+        Ok(Self {
+            places,
+            changes,
+            folders,
+            todo_paths,
+            latest_todos: todo::Latest::default(),
+            repository,
+            endpoint: endpoint.map(Arc::new),
+        })
     }
 
     /// Completes or takes back what a killed server left half made.

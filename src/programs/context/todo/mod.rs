@@ -13,6 +13,7 @@ mod yaml;
 pub use list::{Fields, Item, List, Priority, as_lines, folded};
 
 use std::path::{Component, Path};
+use std::sync::{Arc, Mutex};
 
 use super::workspace::{Draft, Turn, Workspace};
 use crate::config::Settings;
@@ -20,6 +21,7 @@ use crate::error::{Context, Result};
 use crate::files::Location;
 use crate::files::scan::LARGEST_WHOLE;
 use crate::policy::Permit;
+use crate::sys::lock;
 
 const USUAL_PATHS: [&str; 3] = ["docs/Project/TODO.yaml", "docs/todo.yaml", "TODO.yaml"];
 
@@ -32,10 +34,25 @@ pub fn paths(settings: &Settings) -> Result<Vec<String>> {
     Ok(vec![setting.value.clone()])
 }
 
+/// The list that was last read or made. Each call still reads the file, but parses only a text that differs.
+#[derive(Default)]
+pub struct Latest(Mutex<Option<Arc<List>>>);
+
+impl Latest {
+    fn parse(&self, text: &str) -> Result<Arc<List>> {
+        let known = lock(&self.0).clone().filter(|list| list.text() == text);
+        known.map_or_else(|| List::parse(text).map(|list| self.keep(list)), Ok)
+    }
+
+    fn keep(&self, list: List) -> Arc<List> {
+        lock(&self.0).insert(Arc::new(list)).clone()
+    }
+}
+
 /// The file as it was read.
 pub struct File {
     pub path: Location,
-    pub list: List,
+    pub list: Arc<List>,
     /// Nothing if there is no file yet.
     text: Option<String>,
 }
@@ -51,10 +68,11 @@ impl File {
         for path in &places {
             if let Some(text) = workspace.read(permit, path)? {
                 let broken = || format!("{} was left as it is, and must be mended first", workspace.show(path));
-                return Ok(Self { path: path.clone(), list: List::parse(&text).context(broken)?, text: Some(text) });
+                let list = workspace.memory.latest_todos.parse(&text).context(broken)?;
+                return Ok(Self { path: path.clone(), list, text: Some(text) });
             }
         }
-        Ok(Self { path: places.swap_remove(0), list: List::parse("")?, text: None })
+        Ok(Self { path: places.swap_remove(0), list: List::parse("")?.into(), text: None })
     }
 
     /// The change from this file to `list`.
@@ -78,16 +96,17 @@ pub fn turn(workspace: &Workspace) -> Result<Turn> {
 }
 
 /// Gets leave for the change that `sent` describes, makes it, and returns the list as it then is.
-pub fn change(workspace: &Workspace, sent: &str, change: &dyn Fn(&List) -> Result<List>) -> Result<List> {
+pub fn change(workspace: &Workspace, sent: &str, change: &dyn Fn(&List) -> Result<List>) -> Result<Arc<List>> {
+    let latest = &workspace.memory.latest_todos;
     let draft = |permit: &Permit| {
         let file = File::read(workspace, permit)?;
         let changed = change(&file.list).context(|| format!("{} is unchanged", workspace.show(&file.path)))?;
-        file.draft(workspace, permit, &changed)
+        file.draft(workspace, permit, &latest.keep(changed))
     };
     let (permit, previewed) = workspace.permit_to_write(&File::places(workspace)?, sent, &draft)?;
     let _turn = turn(workspace)?;
     let Draft { path, text, fingerprint, .. } = previewed.map_or_else(|| draft(&permit), Ok)?;
     workspace.write(&permit, &path, &text, Some(fingerprint))?;
     workspace.call.note(format!("changed {path}"));
-    List::parse(&text)
+    latest.parse(&text)
 }

@@ -1,9 +1,11 @@
 //! Edits of every style in which a person may have written the file.
 
+use std::sync::Arc;
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::{Fields, List, Priority};
+use super::{Fields, Latest, List, Priority};
 
 pub const STYLES: [&str; 7] = [
     "app: # c1\n  high-priority:\n    # c2\n    - id: A # c3\n      title: 'é''s' # c4\n      description: # c5\n        \
@@ -106,4 +108,17 @@ proptest! {
         }
         assert_comments_stay(old, &changed);
     }
+}
+
+#[test]
+fn a_text_is_parsed_again_only_if_it_differs() {
+    let (latest, text) = (Latest::default(), STYLES[1]);
+    let first = latest.parse(text).unwrap();
+    assert!(Arc::ptr_eq(&first, &latest.parse(text).unwrap()));
+    let made = latest.keep(first.without("B").unwrap());
+    assert!(Arc::ptr_eq(&made, &latest.parse(&made.text()).unwrap()));
+    for other in [text, &text.replace("id: B", "id: C"), text.trim_start_matches('\u{FEFF}')] {
+        assert_eq!(latest.parse(other).unwrap().text(), other);
+    }
+    assert!(latest.parse("app: [").is_err());
 }

@@ -1,5 +1,7 @@
 //! The tools `todo_list`, `todo_get`, `todo_create`, `todo_update` and `todo_delete`.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{ADDS, Memory, Room, with_next_offset};
@@ -179,7 +181,7 @@ impl Run<Memory> for TodoDelete {
     }
 }
 
-fn read(memory: &Memory, call: &Call) -> Result<List> {
+fn read(memory: &Memory, call: &Call) -> Result<Arc<List>> {
     let workspace = Workspace::of(memory, call)?;
     let permit = workspace.permit_to_read(&todo::File::places(&workspace)?)?;
     Ok(todo::File::read(&workspace, &permit)?.list)
