@@ -105,7 +105,7 @@ tool! {
 
 impl Run<Broker> for ListTools {
     fn run(self, broker: &Broker, call: &Call) -> Result<Output> {
-        let (lists, mut definitions) = match &self.broker {
+        let (lists, own) = match &self.broker {
             Some(prefix) => {
                 let child = broker.children.named(prefix)?;
                 let list = child.collect(child.request(Kind::Tools, Need::Current), call.deadline(), call.cancel());
@@ -119,13 +119,22 @@ impl Run<Broker> for ListTools {
         };
         let is_wanted = |tool: &&Listed| self.name.as_ref().is_none_or(|name| *name == tool.item.key);
         let listed = tools::name_all(broker, &lists, Kind::Tools, call);
-        definitions.extend(listed.iter().filter(is_wanted).map(|tool| tool.definition(broker, call).to_json()));
-        let start =
+        let start: usize =
             self.cursor.map_or(Ok(0), |cursor| cursor.parse()).context(|| "invalid cursor; list again without it")?;
-        let (rest, mut budget) = (definitions.get(start..).unwrap_or_default(), call.budget(None).reserve(256));
-        let count = rest.iter().take_while(|it| budget.take(it)).count().max(1).min(rest.len());
-        let next = if count < rest.len() { format!(",\"next_cursor\":\"{}\"", start + count) } else { String::new() };
-        Ok(Output::Object(format!("{{\"tools\":[{}]{next}}}", rest[..count].join(","))))
+        // Only the definitions of this page are made.
+        let theirs = listed.iter().filter(is_wanted).skip(start.saturating_sub(own.len()));
+        let rest = own.into_iter().skip(start).chain(theirs.map(|tool| tool.definition(broker, call).to_json()));
+        let (mut budget, mut page, mut next) = (call.budget(None).reserve(256), Vec::new(), String::new());
+        let mut is_full = false;
+        for definition in rest {
+            is_full = is_full || !budget.take(&definition);
+            if is_full && !page.is_empty() {
+                next = format!(",\"next_cursor\":\"{}\"", start + page.len());
+                break;
+            }
+            page.push(definition);
+        }
+        Ok(Output::Object(format!("{{\"tools\":[{}]{next}}}", page.join(","))))
     }
 }
 
@@ -150,8 +159,7 @@ impl Run<Broker> for SearchTools {
         let lists = broker.children.known(broker.children.all(), Kind::Tools, call);
         let mut listed = tools::name_all(broker, &lists, Kind::Tools, call);
         listed.sort_by(|a, b| a.name.cmp(&b.name));
-        let ranked =
-            search::rank(&self.query, listed.iter().map(|tool| (tool.name.as_str(), tool.item.definition.as_str())));
+        let ranked = search::rank(&self.query, listed.iter().map(|tool| (tool.name.as_str(), tool.item.words())));
         let hits: Vec<_> = ranked.iter().take(MAX_HITS).map(|index| &listed[*index]).collect();
         let mut room = call.budget(None).reserve(256).encoded.min(MAX_SEARCH_BYTES - 256);
         let size = crate::text::budget::encoded_len;

@@ -12,6 +12,7 @@ use crate::client::pin::{Registered, Report};
 use crate::client::target::Target;
 use crate::error::Result;
 use crate::programs::broker::members::Members;
+use crate::programs::broker::search::Words;
 use crate::programs::broker::{naming, repair};
 use crate::protocol::headers;
 use crate::server::Change;
@@ -74,6 +75,7 @@ pub struct Item {
     pub portable_name: String,
     pub definition: String,
     strict_definition: OnceLock<Option<String>>,
+    words: OnceLock<Words>,
     /// The child, or for a guarded tool the owner, says that it changes nothing.
     pub is_read_only: bool,
     /// Its input schema, if that wants arguments repeated in HTTP headers.
@@ -196,6 +198,7 @@ impl Item {
             portable_name: String::new(),
             definition,
             strict_definition: OnceLock::new(),
+            words: OnceLock::new(),
             guarded,
         })
     }
@@ -208,6 +211,11 @@ impl Item {
 
     pub fn members(&self) -> Members<'_> {
         Members::parse(&self.definition).unwrap_or_default()
+    }
+
+    /// What a search looks at, beside a tool's name.
+    pub fn words(&self) -> &Words {
+        self.words.get_or_init(|| Words::of(&self.definition))
     }
 
     /// A tool's definition for a strict client.
