@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::http::rig::{self, Listening, Post, TOKEN};
 use crate::measure::race;
 use crate::servers::installed;
-use crate::support::{Home, Revision, Value, built_program, json, repository, wait_until};
+use crate::support::{Home, Revision, Value, built_program, json, wait_until};
 use crate::table::{Figure, Row, Table};
 use crate::wire::Wire;
 
@@ -200,7 +200,7 @@ fn large_result(home: &Home) -> Row {
         .also("straight from the child", direct)
 }
 
-/// The command line of a child that offers so many tools. It keeps its files in the folder `prefix`.
+/// The command line of a child that lists so many tools, and takes next to no time for that.
 pub fn child_with_tools(home: &Home, prefix: &str, count: usize) -> [String; 3] {
     let tool = |number: usize| {
         let argument =
@@ -209,9 +209,17 @@ pub fn child_with_tools(home: &Home, prefix: &str, count: usize) -> [String; 3] 
         json!({"name": format!("tool_{number}"), "description": format!("Does job {number}. ").repeat(12), "inputSchema": schema})
     };
     let tools: Vec<_> = (0..count).map(tool).collect();
-    let setup = json!({"revision": "2025-11-25", "capabilities": {"tools": {"listChanged": true}}, "tools": tools});
-    home.write(format!("{prefix}/setup.json"), setup.to_string());
-    ["perl".into(), repository().join("t/broker/child.pl").display().to_string(), prefix.into()]
+    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {"listChanged": true}}});
+    let answers = [
+        ("server/discover", "error", json!({"code": -32601, "message": "Method not found"})),
+        ("initialize", "result", hello),
+        ("tools/list", "result", json!({"tools": tools})),
+    ];
+    let rule = |(method, member, value)| {
+        format!(r#"\|"{method}"|s|.*"id":([0-9]+).*|{{"jsonrpc":"2.0","id":\1,"{member}":{value}}}|p"#)
+    };
+    home.write(prefix, answers.map(rule).join("\n"));
+    ["sed".into(), "-unEf".into(), prefix.into()]
 }
 
 fn many_children(home: &Home) -> [Row; 3] {

@@ -9,11 +9,12 @@ pub const SCENE: Scene = Scene {
     name: "broker",
     program: "mcp-multibroker",
     input: "2,000 tools of five children",
-    needs: &["perl"],
+    needs: &[],
     set_up,
     cases: &[
-        Case("meta-instructions", LINEAR, |c| c.time(json!({}), "search-tools")),
-        Case("discover-brokers", CONSTANT, |c| c.time(json!({}), "c4")),
+        Case("meta-instructions", CONSTANT, |c| c.time(json!({}), "search-tools")),
+        // These three ask each child for its list anew.
+        Case("discover-brokers", LINEAR, |c| c.time(json!({}), "c4")),
         Case("list-tools", LINEAR, |c| c.time(json!({}), "next_cursor")),
         Case("list-tools/one", LINEAR, |c| c.time(json!({"broker": "c4", "name": "tool_7"}), "Does job 7.")),
         Case("search-tools", LINEAR, |c| c.time(json!({"query": "job 7"}), "c4.tool_7")),

@@ -18,7 +18,7 @@ pub const SCENE: Scene = Scene {
     needs: &[],
     set_up,
     cases: &[
-        Case("meta-instructions", CONSTANT, |c| c.time(json!({}), "context_search")),
+        Case("meta-instructions", CONSTANT, |c| c.time(json!({}), "sync_run")),
         Case("context_search", LINEAR, |c| c.time(json!({"query": "rank tools with BM25"}), "broker/search.rs")),
         Case("context_pack", LINEAR, |c| c.time(json!({"query": "rank tools with BM25"}), "broker/search.rs")),
         Case("sync_run", LINEAR, |c| c.time(json!({}), r#""status":"Completed""#)),

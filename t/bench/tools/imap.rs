@@ -27,7 +27,7 @@ pub const SCENE: Scene = Scene {
     needs: &["dovecot"],
     set_up,
     cases: &[
-        Case("meta-instructions", CONSTANT, |c| c.time(json!({}), "uidvalidity")),
+        Case("meta-instructions", CONSTANT, |c| c.time(json!({}), "expunge")),
         Case("mailboxes", LINEAR, |c| c.time(json!({}), &format!("folder-{}", FOLDERS * c.tenths))),
         Case("lsub", LINEAR, |c| c.time(json!({}), &format!("folder-{}", FOLDERS * c.tenths))),
         Case("messages", CONSTANT, |c| {
