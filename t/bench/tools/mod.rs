@@ -44,7 +44,7 @@ const SCENES: &[Scene] = &[
 
 /// A row gets more than the least number of rounds only within this time.
 const TIME_PER_ROW: Duration = Duration::from_millis(300);
-const SLOW: Duration = Duration::from_millis(100);
+const SLOW: Duration = Duration::from_millis(250);
 
 /// One kind of input for one server, and the calls to make on it. Its rows are `tool/SCENE/CASE`.
 struct Scene {
