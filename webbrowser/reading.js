@@ -16,6 +16,8 @@ const SECRET_NAME = /passw(or)?d|passphrase|one-time-code|(cc|card).?num|(?<![a-
 const numbers = new WeakMap();
 /** @type {Map<number, WeakRef<HTMLElement>>} */
 const numbered = new Map();
+/** How many of them were alive at the last look. */
+let numberedAlive = 0;
 let nextNumber = 1;
 /** @type {{id: string, pieces: Piece[], rest: Generator<Piece, void>} | undefined} */
 let reading;
@@ -114,7 +116,7 @@ const shownLabel = (option) => shortened(option.label, 60);
 function describe(element) {
   const number = numbers.get(element) ?? nextNumber++;
   numbers.set(element, number);
-  numbered.set(number, new WeakRef(element));
+  if (!numbered.has(number)) numbered.set(number, new WeakRef(element));
   /** @type {Control} */
   const control = { number, ...identify(element) };
   const field = /** @type {HTMLInputElement} */ (behind(element));
@@ -203,12 +205,19 @@ function* walk(root, isPlain = false) {
   }
 }
 
+/** Looks only when their count has doubled, so that the first part of a long page does not pay for all others. */
+function forgetDeadControls() {
+  if (numbered.size <= 2 * numberedAlive) return;
+  for (const [number, element] of numbered) if (!element.deref()) numbered.delete(number);
+  numberedAlive = numbered.size;
+}
+
 /** @param {{cursor?: string, max_bytes: number, first_number: number}} parameters */
 function readPage({ cursor, max_bytes, first_number }) {
   nextNumber = Math.max(nextNumber, first_number);
   if (!cursor) {
     labels = new WeakMap();
-    for (const [number, element] of numbered) if (!element.deref()) numbered.delete(number);
+    forgetDeadControls();
     reading = { id: randomId().slice(0, 8), pieces: [], rest: walk(document.documentElement) };
   }
   const [, id, start] = cursor ? (/^(\w+)\.(\d+)$/.exec(cursor) ?? []) : ["", reading?.id, "0"];

@@ -173,6 +173,25 @@ fn a_long_page_comes_in_parts_that_add_up() {
 }
 
 #[test]
+fn reading_a_page_again_costs_nothing_for_the_controls_that_are_known() {
+    need_browser!();
+    let site = site(&[("/", "", &"<a href=/next>link</a> ".repeat(100))]);
+    let mut live = Live::at(&site.url("/"));
+    live.page.eval_beside_script(
+        "globalThis.uses = 0;
+        globalThis.WeakRef = class extends WeakRef {
+            constructor(target) { super(target); uses++; }
+            deref() { uses++; return super.deref(); }
+        }; 0",
+    );
+    let uses = [(); 3].map(|()| {
+        assert_eq!(live.call("read-page", json!({})).object()["outline"][99]["number"], 100);
+        live.page.eval_beside_script("uses")
+    });
+    assert_eq!(uses, [100, 200, 200]);
+}
+
+#[test]
 fn a_control_is_used_only_as_it_was_read_and_only_as_a_person_could() {
     need_browser!();
     let html = "<button id=b onclick='log.push(`b`)'>Save</button><a href=#end>End</a><input type=date name=day>
