@@ -115,7 +115,7 @@ impl Kept {
         let length = match &self.content {
             Content::Text(text) => {
                 let rest = text.get(offset..).ok_or_else(outside)?;
-                let length = budget.take_start(start_of(rest, budget.raw)).len();
+                let length = budget.take_start(rest).len();
                 let length = length.max(rest.chars().next().map_or(0, char::len_utf8));
                 page.insert("body".into(), rest[..length].into());
                 length
@@ -135,11 +135,6 @@ impl Kept {
         }
         Ok(page)
     }
-}
-
-/// Spares measuring all of a long text for each page.
-fn start_of(text: &str, max_bytes: usize) -> &str {
-    (0..=max_bytes.min(text.len())).rev().find_map(|end| text.get(..end)).unwrap_or_default()
 }
 
 fn key(call: &Call, id: &str) -> String {
