@@ -1,5 +1,7 @@
 //! Actions, scopes and prompts.
 
+use anyevent_mcp::ask::permission::{Prompt, Ruling, Stage};
+
 use super::rig::*;
 use crate::ask::rig::{Asked, Script};
 use crate::support::*;
@@ -91,6 +93,38 @@ fn a_prompt_for_code_offers_tab_code_and_origin_and_its_rule_ends_with_the_tab()
     tab.send(json!(["quit"]));
     tab.closed();
     assert_eq!(home.read(RULES).trim_end(), others.trim_end());
+}
+
+#[test]
+fn a_prompt_leads_with_what_will_run_or_be_typed_and_has_no_empty_row() {
+    need_server!();
+    let home = Home::create();
+    let mut script = Script::new(&home);
+    let mut server = asking(&home, &script);
+    let mut tab = server.tab(3);
+    let call = server.begin_call("read-page", json!({"target": "t"}));
+    script.next().allow_once();
+    tab.answer("read_page", json!({"text": "[1]", "outline": [{"number": 1, "role": "textbox", "name": "To"}]}));
+    server.reply(call).assert_ok();
+    let mut screens = |tool, arguments| {
+        let (call, asked) = (server.begin_call(tool, arguments), script.next());
+        asked.answer(json!({"decision": "deny-once"}));
+        server.reply(call).assert_tool_error("denied");
+        let prompt = Prompt::parse(&asked.request).unwrap();
+        [None, Some(Ruling::AllowAlways)].map(|always| prompt.screen(&Stage { always, ..Stage::default() }))
+    };
+    for (tool, arguments) in [
+        ("execute", json!({"target": "t", "code": "marked()"})),
+        ("add-element", json!({"target": "t", "tag": "marked"})),
+        ("call-tab-operation", json!({"target": "t", "operation": "a", "arguments": {"b": "marked"}})),
+        ("fill", json!({"target": "t", "element": 1, "text": "marked"})),
+    ] {
+        let [choice, rule] = screens(tool, arguments);
+        assert_contains(&choice.details[0].1, "marked");
+        // The rule tests the code, so it does not allow any other.
+        assert_lacks(&rule.note.unwrap(), "code");
+    }
+    screens("tabs", json!({})).iter().for_each(|screen| assert_lacks(&screen.summary(), "Tab:"));
 }
 
 #[test]

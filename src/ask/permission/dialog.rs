@@ -183,9 +183,9 @@ impl Prompt {
         reason.lines().nth(REASON_LINES).is_some() || is_wide(reason) || is_wide(&escape::block(reason))
     }
 
-    /// The command comes first.
+    /// The command comes first. An empty value would be a row that says nothing.
     fn dimension_facts(&self) -> impl Iterator<Item = (String, Vec<String>)> {
-        let mut dimensions: Vec<_> = self.dimensions.iter().collect();
+        let mut dimensions: Vec<_> = self.dimensions.iter().filter(|(_, offer)| !offer.value.is_empty()).collect();
         dimensions.sort_by_key(|(name, _)| name != "subject");
         dimensions.into_iter().map(|(name, offer)| fact(&label(name, &offer.label), [offer.value.clone()]))
     }
@@ -206,6 +206,7 @@ impl Prompt {
             facts.push(fact("With the grants", [self.sandbox_grants.join(", ")]));
         }
         let unmatched = self.details.iter().map(|(label, _)| label.strip_prefix("View ").unwrap_or(label));
+        let unmatched = unmatched.filter(|noun| self.dimensions.iter().all(|(name, _)| name != noun));
         let unmatched: Vec<_> = self.paths.first().map(|_| "paths").into_iter().chain(unmatched).collect();
         Screen {
             title: "Create MCP permission rule".into(),

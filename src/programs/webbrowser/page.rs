@@ -143,7 +143,7 @@ impl Run<Browser> for Fill {
         let then = if self.submit { ", and submit its form" } else { "" };
         let mut request = permission::for_page(&aim, "interact", format!("Fill in the field {words}{then}"));
         request.facts.push(("Text".into(), escape::shortened(text, 200)));
-        request.details.push(("View text".into(), text.clone()));
+        request.details.insert(0, ("View text".into(), text.clone()));
         let parameters = json!({"element": element, "text": text, "submit": self.submit, "navigate": self.navigate});
         Ok(Output::object(&aim.authorize(request)?.follow("fill", parameters, self.timeout, self.navigate)?))
     }

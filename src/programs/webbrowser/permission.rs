@@ -57,13 +57,16 @@ pub fn for_code(aim: &Aim, code: Code) -> Request {
     let mut request = for_page(aim, "exec", what.into());
     let value = format!("{kind}{rest}");
     let mut scopes = vec![Scope::new(words[0], Matcher::exactly(&value))];
-    match code {
-        Code::Script(text) => request.details.push(("View code".into(), text.into())),
-        Code::Element(element) => request.details.push(("View element".into(), format!("{element:#}"))),
-        Code::Operation(name, _) => {
+    let readable = match code {
+        Code::Script(text) => text.into(),
+        Code::Element(element) => format!("{element:#}"),
+        Code::Operation(name, arguments) => {
             scopes.push(Scope::new("this operation", Matcher::starting(&format!("{kind}{}:", json!(name)))));
+            format!("{} {arguments:#}", json!(name))
         }
-    }
+    };
+    // A window previews the first detail.
+    request.details.insert(0, ("View code".into(), readable));
     scopes.push(Scope::new(words[1], format!("^{kind}")));
     request.dimensions.insert(1, Dimension { name: "code".into(), label: "JavaScript".into(), value, scopes });
     // It repeats two other dimensions, so it is worth a place in the prompt only if a rule tests it.
