@@ -1,11 +1,14 @@
 //! The MCP client as a place to ask, whichever protocol generation it speaks.
 
-use super::form::make_visible;
+use super::form::{Response, make_visible};
 use crate::error::Result;
 use serde_json::{Value, json};
 
 /// In the `_meta` of a `cancel`: the form was shown to nobody.
 const UNASKED_KEY: &str = "anyevent-mcp/unasked";
+
+/// In the `_meta` of the answer to a permission prompt: a broker gave it, and its client never saw the form.
+const BROKER_KEY: &str = "anyevent-mcp/by-broker";
 
 /// What became of a form that was sent to the client.
 #[derive(Debug, Clone, PartialEq)]
@@ -65,6 +68,18 @@ pub fn respell_for_first_forms(params: &mut Value) {
         field.insert("enum".into(), choices.iter().map(|choice| choice["const"].clone()).collect());
         field.insert("enumNames".into(), choices.iter().map(title).collect());
     }
+}
+
+/// `response` as a broker's own answer to a child's permission prompt.
+pub fn brokers_result(response: &Response) -> Value {
+    let mut result = json!(response);
+    result["_meta"] = json!({BROKER_KEY: true});
+    result
+}
+
+/// Whether `result` is a [`brokers_result`].
+pub fn is_brokers(result: &Value) -> bool {
+    result["_meta"][BROKER_KEY] == true
 }
 
 /// The result with which a broker tells its child that it could not ask.

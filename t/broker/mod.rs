@@ -3,6 +3,7 @@
 mod asking;
 mod children_file;
 mod command_line;
+mod deciders;
 mod examples;
 mod guard;
 mod library;

@@ -2,12 +2,13 @@
 //!
 //! Invariant: time in the client's own form does not count against `call_wait`.
 
+use std::cell::Cell;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use super::turns::Turn;
-use crate::ask::client::{Client, respell_for_first_forms};
+use crate::ask::client::{Client, is_brokers, respell_for_first_forms};
 use crate::ask::queue::{Key, LIFETIME};
 use crate::error::Result;
 use crate::protocol::Revision;
@@ -16,13 +17,19 @@ use crate::server::Call;
 pub(super) struct CallClient<'a> {
     call: &'a Call<'a>,
     matter: &'a Key,
+    was_broker: Cell<bool>,
 }
 
 impl<'a> CallClient<'a> {
     /// `matter` is what the forms are about. Fails if the call brings a state that is not its own.
     pub fn new(call: &'a Call<'a>, matter: &'a Key) -> Result<Self> {
         call.server.asking.continuations.resume(call)?;
-        Ok(Self { call, matter })
+        Ok(Self { call, matter, was_broker: Cell::new(false) })
+    }
+
+    /// Whether the last answer was a broker's own.
+    pub fn was_broker(&self) -> bool {
+        self.was_broker.get()
     }
 
     /// Waits until no other prompt is open in this client. A 2026 client holds no call open, so nothing can wait.
@@ -38,10 +45,8 @@ impl<'a> CallClient<'a> {
         self.call.extend_deadline(started.elapsed());
         outcome
     }
-}
 
-impl Client for CallClient<'_> {
-    fn elicit(&self, name: &str, mut params: Value) -> Result<Result<Value, String>> {
+    fn exchange(&self, name: &str, mut params: Value) -> Result<Result<Value, String>> {
         let call = self.call;
         if call.client.revision.is_stateless() {
             let question = Key::of(json!([self.matter, name, params]));
@@ -54,6 +59,12 @@ impl Client for CallClient<'_> {
             Ok(result) => Ok(serde_json::from_str(result.get()).unwrap_or_default()),
             Err(refusal) => Err(refusal.to_string()),
         })
+    }
+}
+
+impl Client for CallClient<'_> {
+    fn elicit(&self, name: &str, params: Value) -> Result<Result<Value, String>> {
+        self.exchange(name, params).inspect(|answer| self.was_broker.set(answer.as_ref().is_ok_and(is_brokers)))
     }
 
     fn has_multiple_choice(&self) -> bool {

@@ -81,7 +81,16 @@ impl Asking {
             if call.ruling_of_rules(request).is_ok() {
                 return Ok(Elicited::Answered(Outcome::Overtaken));
             }
-            prompt.elicit(&client)?.try_map(|reply| self.asker.conclude(&subject(prompt), &json!(reply)).map(in_client))
+            let reply = prompt.elicit(&client)?;
+            // A broker that has asked sends a decision, even for a closed window.
+            if client.was_broker() && reply == Elicited::Dismissed {
+                bail!("The broker runs with --ask none, and no rule in {} allows this", policy.file().display());
+            }
+            let settled = |conclusion| match client.was_broker() {
+                true => Outcome::Settled(Settled { via: Some("the broker".into()), conclusion }),
+                false => in_client(conclusion),
+            };
+            reply.try_map(|reply| self.asker.conclude(&subject(prompt), &json!(reply)).map(settled))
         })?;
         if let Some(Outcome::Settled(settled)) = &outcome {
             lock(&call.state).replay.approvals.push((key, settled.clone()));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::client::CallClient;
 use super::{Asking, in_client, key_of, still_pending};
-use crate::ask::client::{Client, Elicited, unasked_result};
+use crate::ask::client::{Client, Elicited, brokers_result, unasked_result};
 use crate::ask::form::{Form, Kind, Response};
 use crate::ask::permission::Prompt;
 use crate::ask::queue::{Conclusion, Settled, Subject};
@@ -44,10 +44,13 @@ impl Asking {
     /// Returns the result for the child, which is marked as unasked if there is no way to ask. If `call_wait` runs
     /// out, the error is for the model, and the answer is kept for an identical call.
     pub fn answer_for_child(&self, call: &Call, params: &Value) -> Result<Value> {
+        let relayed = Prompt::relayed(params);
+        let is_permission = matches!(relayed, Ok(Some(_)));
+        let result = |response| if is_permission { brokers_result(&response) } else { json!(response) };
         if self.mode() == Mode::None {
-            return Ok(json!(Response::Decline));
+            return Ok(result(Response::Decline));
         }
-        let (subject, matter, command) = match Prompt::relayed(params)? {
+        let (subject, matter, command) = match relayed? {
             Some(prompt) => {
                 let matter = json!({"relayed": prompt.without_reason()});
                 (Subject::Relayed { prompt: prompt.into() }, matter, "approve")
@@ -62,7 +65,7 @@ impl Asking {
         match self.consult(call, subject, key_of(call, matter)?, not_upstream)? {
             // Our own children keep the request pending, and can save a rule for it.
             Some(Outcome::Pending { id, trouble: Some(_) }) => self.asker.withdraw(&id).map(|()| unasked_result()),
-            outcome => response(call, outcome, command).map(|response| json!(response)),
+            outcome => response(call, outcome, command).map(result),
         }
     }
 }
