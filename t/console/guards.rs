@@ -151,6 +151,22 @@ fn every_answer_confines_the_page() {
 }
 
 #[test]
+fn signed_in_connections_are_limited_and_a_closed_one_makes_room() {
+    let (_home, mut console) = start();
+    let owner = console.sign_in();
+    let rules = owner.request("rules", json!({}));
+    let mut open = Vec::new();
+    while open.len() < 128 {
+        open.push(Wire::open(owner.port));
+        open.last_mut().unwrap().ask(&rules).assert(200, "[]");
+    }
+    owner.ask(&rules).assert(503, "has 128 connections");
+    open[0].ask(&rules).assert(200, "[]");
+    open.pop();
+    wait_until("room for one more", || owner.ask(&rules).json() == json!([]));
+}
+
+#[test]
 fn bad_input_is_refused_and_idle_strangers_make_room_for_the_owner() {
     let (_home, mut console) = start();
     let owner = console.sign_in();

@@ -27,6 +27,9 @@ use crate::text::escape;
 /// How many connections are kept that have shown no session.
 const MAX_STRANGERS: usize = 64;
 
+/// How many connections may have shown one. A browser opens six.
+const MAX_SIGNED_IN: usize = 128;
+
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
 const MAX_LOGIN_BYTES: usize = 1024;
 const MAX_BODY_BYTES: usize = 1 << 20;
@@ -39,23 +42,35 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 const JSON: &str = "application/json";
 
-/// Oldest first.
-type Strangers = Mutex<VecDeque<Arc<Stream>>>;
+/// The open connections.
+#[derive(Default)]
+struct Crowd {
+    /// Oldest first.
+    strangers: VecDeque<Arc<Stream>>,
+    signed_in: Vec<Arc<Stream>>,
+}
+
+impl Crowd {
+    fn remove(&mut self, stream: &Arc<Stream>) {
+        self.strangers.retain(|other| !Arc::ptr_eq(other, stream));
+        self.signed_in.retain(|other| !Arc::ptr_eq(other, stream));
+    }
+}
 
 pub fn forever(console: &Arc<Console>, listener: &TcpListener) -> ! {
-    let strangers = Arc::new(Strangers::default());
+    let crowd = Arc::new(Mutex::new(Crowd::default()));
     loop {
         let Ok(stream) = listener.accept().and_then(|(socket, _)| Stream::new(socket)).map(Arc::new) else {
             thread::sleep(ACCEPT_PAUSE);
             continue;
         };
-        let mut waiting = lock(&strangers);
-        waiting.push_back(Arc::clone(&stream));
-        if waiting.len() > MAX_STRANGERS {
-            waiting.pop_front().inspect(|oldest| oldest.shut(Shutdown::Both));
+        let mut open = lock(&crowd);
+        open.strangers.push_back(Arc::clone(&stream));
+        if open.strangers.len() > MAX_STRANGERS {
+            open.strangers.pop_front().inspect(|oldest| oldest.shut(Shutdown::Both));
         }
-        drop(waiting);
-        let visitor = Visitor { console: Arc::clone(console), strangers: Arc::clone(&strangers), stream };
+        drop(open);
+        let visitor = Visitor { console: Arc::clone(console), crowd: Arc::clone(&crowd), stream };
         // Without a thread the visitor is dropped, which closes its connection.
         threads::spawn("console", move || visitor.serve()).ok();
     }
@@ -64,7 +79,7 @@ pub fn forever(console: &Arc<Console>, listener: &TcpListener) -> ! {
 /// One connection.
 struct Visitor {
     console: Arc<Console>,
-    strangers: Arc<Strangers>,
+    crowd: Arc<Mutex<Crowd>>,
     stream: Arc<Stream>,
 }
 
@@ -112,7 +127,7 @@ impl Visitor {
             return Ok(());
         }
         let session = gate.admit(&request)?;
-        self.leave_strangers();
+        self.join_signed_in()?;
         let input = read_json(connection, &mut request, MAX_BODY_BYTES)?;
         // A message can quote a path that a model chose.
         let failed = |error: Error| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, escape::block(error.message()));
@@ -152,14 +167,24 @@ impl Visitor {
         }
     }
 
-    fn leave_strangers(&self) {
-        lock(&self.strangers).retain(|other| !Arc::ptr_eq(other, &self.stream));
+    /// Closing another to make room would lose the answer to what it has begun, and would not end its thread.
+    fn join_signed_in(&self) -> Result<(), Refusal> {
+        let mut crowd = lock(&self.crowd);
+        crowd.remove(&self.stream);
+        if crowd.signed_in.len() >= MAX_SIGNED_IN {
+            let reason =
+                format!("The console has {MAX_SIGNED_IN} connections. Close some of its pages, and try again.");
+            crowd.strangers.push_back(Arc::clone(&self.stream));
+            return Err(Refusal::new(StatusCode::SERVICE_UNAVAILABLE, reason));
+        }
+        crowd.signed_in.push(Arc::clone(&self.stream));
+        Ok(())
     }
 }
 
 impl Drop for Visitor {
     fn drop(&mut self) {
-        self.leave_strangers();
+        lock(&self.crowd).remove(&self.stream);
     }
 }
 
