@@ -74,6 +74,21 @@ fn a_signal_ends_the_server_its_calls_and_all_its_processes() {
 }
 
 #[test]
+fn a_signal_ends_a_server_that_is_stuck_in_a_write() {
+    need_level_1!();
+    let home = Home::create();
+    let mut command = home.command("mcp-ask-user", &["--stdio"]);
+    let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    // The reply repeats the ID, which no pipe holds.
+    let ping = json!({"jsonrpc": "2.0", "id": "x".repeat(2 << 20), "method": "ping"}).to_string();
+    writeln!(server.stdin.as_ref().unwrap(), "{ping}").unwrap();
+    std::io::Read::read_exact(server.stdout.as_mut().unwrap(), &mut [0; 1000]).unwrap();
+    Process::with_id(server.id()).unwrap().signal(Signal::SIGTERM);
+    wait_until("the server's end", || server.try_wait().unwrap().is_some());
+    assert_eq!(server.wait().unwrap().code(), Some(1));
+}
+
+#[test]
 fn a_call_that_meets_an_ending_server_is_told_so() {
     let home = Home::create();
     let refusal = wait_for("a call that is read after the signal", || {
