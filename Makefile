@@ -18,7 +18,10 @@ CARGO_TARGET_DIR ?= target
 PATH := $(PATH):$(HOME)/.cargo/bin
 export CARGO CARGO_TARGET_DIR PATH
 
-built    := $(CARGO_TARGET_DIR)/$(patsubst dev,debug,$(PROFILE))
+# Cargo builds into another folder when it is given a target, even this machine's.
+triple   := $(firstword $(patsubst --target=%,%,$(filter --target=%,$(subst --target ,--target=,$(strip $(CARGO_FLAGS))))) \
+	$(CARGO_BUILD_TARGET))
+built    := $(CARGO_TARGET_DIR)/$(addsuffix /,$(triple))$(patsubst dev,debug,$(PROFILE))
 programs := $(shell awk -F'"' '/^\[/ { bin = /^\[\[bin\]\]/ } bin && /^name *=/ { print $$2 }' Cargo.toml)
 
 # What "--generate" can print, and where it belongs under DATADIR, for the program in the shell variable p.
@@ -37,6 +40,7 @@ plugin_files   := $(shell cd vim && find . -type f)
 all:
 	@rm -f $(foreach p,$(programs),"$(built)/$p")
 	"$(CARGO)" build --locked --profile $(PROFILE) $(CARGO_FLAGS)
+	@[ -e "$(built)/mcp-fs" ] || { echo "Cargo left no mcp-fs in $(built); set CARGO_BUILD_TARGET to its target" >&2; exit 1; }
 	@touch "$(built)/.built"
 
 deps:
@@ -64,8 +68,9 @@ reference:
 		"$(CARGO_TARGET_DIR)/debug/$$p" --generate markdown >"docs/reference/$$p.md"; \
 	done
 
-# After "make", "sudo make install" needs no Cargo.
-$(built)/.built: Cargo.toml Cargo.lock build.rs $(shell find src bin helpers -name '*.rs')
+# After "make", "sudo make install" needs no Cargo. The programs also embed pages and scripts.
+$(built)/.built: Cargo.toml Cargo.lock build.rs $(wildcard helpers/*.rs) \
+	$(shell find src bin webbrowser -type f -name '[a-z]*' ! -name '*~')
 	$(MAKE) all
 
 # A program whose Cargo feature is off was not built, and is left out.

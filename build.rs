@@ -1,18 +1,22 @@
 //! Adds to an optimised build the linker options that make the programs smaller and quicker to start.
 //!
 //! Invariant: an option is used only if a program linked with it runs here. Not every linker and C library has them.
+//! Such a program may not run with an older C library, so the builder can do without them all.
 
 use std::env;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+/// Set to anything but nothing, it leaves the options out.
+const PLAIN_LINK: &str = "ANYEVENT_MCP_PLAIN_LINK";
+
 const OPTIONS: [&str; 3] = [
     // Relocations take a fiftieth of their room. It needs glibc 2.36 or musl 1.2.4.
     "-Wl,-z,pack-relative-relocs",
     // Generic functions often come out the same for several types.
     "-Wl,--icf=all",
-    // With the unwinder linked in, a start loads one library less.
+    // With the unwinder linked in, a start loads one library less. That of GCC 12 needs glibc 2.35.
     "-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state",
 ];
 
@@ -21,7 +25,8 @@ const TRIAL: &str = r#"fn main() { assert!(std::panic::catch_unwind(|| panic!("t
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    if variable("PROFILE") != "release" || variable("HOST") != variable("TARGET") {
+    println!("cargo::rerun-if-env-changed={PLAIN_LINK}");
+    if variable("PROFILE") != "release" || variable("HOST") != variable("TARGET") || !variable(PLAIN_LINK).is_empty() {
         return;
     }
     let source = Path::new(&variable("OUT_DIR")).join("trial.rs");
@@ -38,7 +43,10 @@ fn works(option: &str, source: &Path) -> bool {
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     // An old linker only warns of an option that it does not know.
     rustc.arg(format!("-Clink-args={option} -Wl,--fatal-warnings")).arg(source).arg("-o").arg(&program);
-    [rustc, Command::new(program)].iter_mut().all(|step| step.output().is_ok_and(|ended| ended.status.success()))
+    let mut trial = Command::new(program);
+    // With some RUSTFLAGS it leaves a profile or a core dump, which must not land among the sources.
+    trial.current_dir(variable("OUT_DIR"));
+    [rustc, trial].iter_mut().all(|step| step.output().is_ok_and(|ended| ended.status.success()))
 }
 
 fn variable(name: &str) -> String {

@@ -3,6 +3,7 @@
 mod completions;
 mod copies;
 mod demo;
+mod linking;
 mod manuals;
 mod packages;
 
