@@ -25,7 +25,14 @@ pub fn seed() -> u64 {
 
 /// The same for a property test with this many cases.
 pub fn seeded(cases: u32) -> Config {
+    let cases = share_of(cases.into()) as u32;
     Config { cases, rng_seed: RngSeed::Fixed(seed()), failure_persistence: None, ..Config::default() }
+}
+
+/// As many of `runs` as the level of testing has time for.
+fn share_of(runs: u64) -> u64 {
+    let is_quick = matches!(env::var("PERL_ANYEVENT_MCP_TESTS").unwrap_or_default().as_str(), "" | "0");
+    if is_quick { runs.min(runs / 4 + 16) } else { runs }
 }
 
 /// The generator SplitMix64.
@@ -87,7 +94,7 @@ pub fn fuzz_text(samples: &[&str], mut check: impl FnMut(&str) -> bool) {
 
 /// The same with another number of runs, which `ANYEVENT_MCP_FUZZ_FACTOR` multiplies.
 pub fn fuzz_times(runs: u64, samples: &[impl AsRef<[u8]>], mut check: impl FnMut(&[u8]) -> bool) {
-    let runs = runs * number_in("ANYEVENT_MCP_FUZZ_FACTOR").unwrap_or(1);
+    let runs = number_in("ANYEVENT_MCP_FUZZ_FACTOR").map_or_else(|| share_of(runs), |factor| runs * factor);
     let (mut random, pieces) = (Random(seed()), Vec::from_iter(PIECES.split('|')));
     let mut kept: Vec<_> = samples.iter().map(|sample| sample.as_ref().to_vec()).collect();
     let mut accepted = 0;

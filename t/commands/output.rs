@@ -36,7 +36,8 @@ fn max_lines_and_max_bytes_cut_where_they_say() {
 #[test]
 fn the_filter_sees_all_of_stdout_and_none_of_stderr() {
     let home = Home::create();
-    let script = "seq 400000; printf 'error\\r\\nlast error'; echo other >&2";
+    let first = if crate::support::level() > 0 { 1 } else { 370_000 };
+    let script = format!("seq {first} 400000; printf 'error\\r\\nlast error'; echo other >&2");
     let ran = run(&mut home.fs(), "exec", json!({"argv": ["sh", "-c", script], "grep": "(?<!\\w)error$|^39999[89]"}));
     assert_eq!((ran.output(), text(&ran, "stderr")), ("399998\n399999\nerror\r\nlast error", "other\n"));
     assert_eq!(ran.0["truncated"], false);

@@ -64,6 +64,7 @@ fn bash_completes_options_values_and_commands() {
 
 #[test]
 fn zsh_completes_options_values_and_commands() {
+    need_level_1!();
     completes("zsh", |program| format!("_{program}"), &["-fc", ZSH, "zsh"]);
 }
 
