@@ -4,12 +4,12 @@
 //! Every path given is absolute and normalised, and an answer covers all that lies below it.
 
 use super::access::Level;
-use super::hidden::compile;
+use super::hidden::{compile, compile_all};
 use super::protected::Protector;
 use crate::config::paths::holds;
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::text::glob;
-use globset::{GlobSet, GlobSetBuilder};
+use globset::GlobSet;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -19,6 +19,7 @@ use std::path::Path;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GuardSpec {
     pub(super) hidden: Vec<OsString>,
+    /// Without braces.
     pub(super) hidden_globs: Vec<String>,
     pub(super) denied: Vec<OsString>,
     /// Mount points, parents first.
@@ -39,11 +40,8 @@ pub struct Guard {
 impl Guard {
     /// Compiles the patterns, if there are any.
     pub fn new(spec: GuardSpec) -> Result<Self> {
-        let mut globs = GlobSetBuilder::new();
-        for pattern in &spec.hidden_globs {
-            globs.add(compile(pattern)?).add(compile(&format!("{pattern}/**"))?);
-        }
-        Ok(Self { globs: globs.build().context(|| "cannot compile the hide.* patterns")?, spec })
+        let patterns = spec.hidden_globs.iter().flat_map(|pattern| [pattern.clone(), format!("{pattern}/**")]);
+        Ok(Self { globs: compile_all(patterns.collect())?, spec })
     }
 
     /// Whether `path` may be neither seen nor changed.
@@ -59,7 +57,7 @@ impl Guard {
         let literals = self.spec.hidden.iter().filter_map(|path| Path::new(path).strip_prefix(top).ok());
         let mut below: BTreeSet<_> = literals.map(|rest| glob::quote(&rest.to_string_lossy())).collect();
         let names: Vec<_> = top.iter().skip(1).collect();
-        for glob in self.spec.hidden_globs.iter().flat_map(|glob| expand_braces(glob)) {
+        for glob in &self.spec.hidden_globs {
             add_remainders(&glob.split('/').skip(1).collect::<Vec<_>>(), &names, &mut below);
         }
         below.into_iter().flat_map(|glob| [format!("{glob}/**"), glob]).collect()
@@ -99,7 +97,7 @@ impl Guard {
 fn add_remainders(parts: &[&str], names: &[&OsStr], found: &mut BTreeSet<String>) {
     match (parts, names) {
         ([], _) => {}
-        (_, []) => _ = found.insert(parts.join("/")),
+        (_, []) => _ = found.insert(glob::portable(&parts.join("/"))),
         (["**", rest @ ..], [_, deeper @ ..]) => {
             add_remainders(rest, names, found);
             add_remainders(parts, deeper, found);
@@ -110,14 +108,6 @@ fn add_remainders(parts: &[&str], names: &[&OsStr], found: &mut BTreeSet<String>
             }
         }
     }
-}
-
-fn expand_braces(glob: &str) -> Vec<String> {
-    let Some((before, after)) = glob.split_once('}').filter(|(_, after)| !after.starts_with(']')) else {
-        return vec![glob.into()];
-    };
-    let Some((start, choices)) = before.rsplit_once('{') else { return vec![glob.into()] };
-    choices.split(',').flat_map(|choice| expand_braces(&format!("{start}{choice}{after}"))).collect()
 }
 
 #[cfg(test)]

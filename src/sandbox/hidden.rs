@@ -5,11 +5,11 @@
 use super::Workdir;
 use super::place::{Kind, Place, Resolver};
 use super::tree::{Tree, Verdict};
-use crate::config::{Setting, Settings};
+use crate::config::Settings;
 use crate::error::{Context, Result};
 use crate::sys::lock;
 use crate::text::glob;
-use globset::{Glob, GlobMatcher};
+use globset::{Glob, GlobSet, GlobSetBuilder};
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::path::{Path, PathBuf};
@@ -72,6 +72,8 @@ pub const MOVABLE: [(&str, &str); 18] = [
 pub struct Hidden {
     /// Each label with its pattern, for display.
     pub labels: BTreeMap<String, String>,
+    /// The patterns for workdirs, as globs that hold below any directory.
+    pub anywhere: Vec<String>,
     credentials: Vec<PathBuf>,
     literals: Vec<PathBuf>,
     searches: Vec<Search>,
@@ -79,12 +81,12 @@ pub struct Hidden {
     link_targets: Mutex<BTreeSet<PathBuf>>,
 }
 
-/// A pattern with wildcards, below a directory without any.
+/// The patterns with wildcards below one directory without any. One walk serves them all.
 struct Search {
     base: PathBuf,
-    pattern: String,
-    /// The directory that was searched last, the whole pattern for it, and what was there.
-    state: Mutex<Option<(PathBuf, GlobMatcher, Tree)>>,
+    patterns: Vec<String>,
+    /// The directory that was searched last, the whole patterns for it, and what was there.
+    state: Mutex<Option<(PathBuf, GlobSet, Tree)>>,
 }
 
 impl Hidden {
@@ -109,40 +111,49 @@ impl Hidden {
                 labels.insert(label.into(), shown);
             }
         }
-        let mut hidden =
-            Self { labels, credentials, literals: Vec::new(), searches: Vec::new(), link_targets: Mutex::default() };
+        let (anywhere, literals, searches, link_targets) = Default::default();
+        let mut hidden = Self { labels, anywhere, credentials, literals, searches, link_targets };
         for (label, setting) in settings.family("hide").filter(|(_, setting)| !setting.value.is_empty()) {
             hidden.labels.insert(label.into(), setting.value.clone());
-            hidden.add(setting, home, workdirs)?;
+            hidden.add(&setting.value, home, workdirs).map_err(|why| setting.invalid(why))?;
         }
         Ok(hidden)
     }
 
-    fn add(&mut self, setting: &Setting, home: &Path, workdirs: &[Workdir]) -> Result<()> {
-        let pattern = setting.value.trim_end_matches('/');
-        let in_workdirs = || workdirs.iter().map(|workdir| workdir.resolved.as_path()).collect();
-        let (bases, pattern): (Vec<&Path>, String) = match pattern.split_once('/') {
-            Some(("~", rest)) => (vec![home], rest.into()),
-            Some(("", rest)) => (vec![Path::new("/")], rest.into()),
-            Some(_) => (in_workdirs(), pattern.into()),
-            None if matches!(pattern, "" | "~" | "." | "..") => return Err(setting.invalid("name something narrower")),
-            None => (in_workdirs(), format!("**/{pattern}")),
-        };
-        compile(&pattern).map_err(|why| setting.invalid(why))?;
-        let split = pattern.find(['*', '?', '[', '{', '\\']).map(|at| pattern[..at].rfind('/').map_or(0, |up| up + 1));
-        for base in bases {
-            match split.map(|at| pattern.split_at(at)) {
-                Some((start, rest)) => {
-                    self.searches.push(Search {
-                        base: base.join(start),
-                        pattern: rest.into(),
-                        state: Mutex::default(),
-                    });
-                }
-                None => self.literals.push(base.join(&pattern)),
+    fn add(&mut self, value: &str, home: &Path, workdirs: &[Workdir]) -> Result<()> {
+        compile(value)?;
+        for choice in glob::choices(value)?.iter().filter(|choice| !choice.is_empty()) {
+            let choice = choice.trim_end_matches('/');
+            let (top, rest) = match choice.split_once('/') {
+                Some(("~", rest)) => (Some(home), rest.into()),
+                Some(("", rest)) => (Some(Path::new("/")), rest.into()),
+                Some(_) => (None, choice.into()),
+                None if matches!(choice, "" | "~" | "." | "..") => bail!("name something narrower"),
+                None => (None, format!("**/{choice}")),
+            };
+            let parts: Vec<_> = rest.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+            let plain = parts.iter().take_while(|part| !part.contains(['*', '?', '[', '\\'])).count();
+            if parts[plain..].contains(&"..") {
+                bail!("`..` cannot follow a wildcard; name the path without it");
             }
+            let (start, pattern) = (parts[..plain].join("/"), parts[plain..].join("/"));
+            if let Some(top) = top {
+                self.add_below(top.join(start), &pattern);
+                continue;
+            }
+            workdirs.iter().for_each(|workdir| self.add_below(workdir.resolved.join(&start), &pattern));
+            let tail = parts.rsplit(|part| *part == "..").next().filter(|tail| !tail.is_empty());
+            self.anywhere.extend(tail.map(|tail| format!("/**/{}", tail.join("/"))));
         }
         Ok(())
+    }
+
+    fn add_below(&mut self, base: PathBuf, pattern: &str) {
+        match self.searches.iter_mut().find(|search| search.base == base) {
+            _ if pattern.is_empty() => self.literals.push(base),
+            Some(search) => search.patterns.push(pattern.into()),
+            None => self.searches.push(Search { base, patterns: vec![pattern.into()], state: Mutex::default() }),
+        }
     }
 
     /// The credential stores; and what the user names outright, with what hidden links have led to.
@@ -158,7 +169,7 @@ impl Hidden {
     /// The patterns with wildcards, made absolute.
     pub fn globs(&self) -> Vec<String> {
         let mut resolver = Resolver::default();
-        self.searches.iter().map(|search| search.glob(&resolver.resolve(&search.base).path)).collect()
+        self.searches.iter().flat_map(|search| search.globs(&resolver.resolve(&search.base).path)).collect()
     }
 
     /// What those patterns match now, below the directories that `is_in_sight` accepts.
@@ -175,6 +186,12 @@ impl Hidden {
         Ok(places)
     }
 
+    /// Finds where the matching links in `workdirs` lead, for [`Self::places`].
+    pub fn learn_links(&self, workdirs: &[Workdir]) -> Result<()> {
+        let is_inside = |base: &Path| workdirs.iter().any(|workdir| base.starts_with(&workdir.resolved));
+        self.search(&mut Resolver::default(), &is_inside).map(drop)
+    }
+
     fn follow(&self, path: &Path, resolver: &mut Resolver) -> Place {
         const MOST_TARGETS: usize = 10_000;
         let place = resolver.resolve(path);
@@ -187,17 +204,21 @@ impl Hidden {
 }
 
 impl Search {
-    fn glob(&self, base: &Path) -> String {
-        format!("{}/{}", glob::quote(base.to_string_lossy().trim_end_matches('/')), self.pattern)
+    fn globs(&self, base: &Path) -> Vec<String> {
+        // A byte that is not UTF-8 cannot be spelt.
+        let base = glob::quote(base.to_string_lossy().trim_end_matches('/')).replace('\u{FFFD}', "?*");
+        self.patterns.iter().map(|pattern| format!("{base}/{pattern}")).collect()
     }
 
     fn run(&self, base: &Path) -> Result<Vec<PathBuf>> {
         let mut state = lock(&self.state);
         let (_, matcher, tree) = match &mut *state {
             Some(known) if known.0 == base => known,
-            other => other.insert((base.into(), compile(&self.glob(base))?.compile_matcher(), Tree::default())),
+            other => other.insert((base.into(), compile_all(self.globs(base))?, Tree::default())),
         };
-        let depth = (!self.pattern.contains("**")).then(|| base.join(&self.pattern).components().count());
+        let is_bounded = self.patterns.iter().all(|pattern| !pattern.contains("**"));
+        let depth = self.patterns.iter().map(|pattern| base.join(pattern).components().count()).max();
+        let depth = depth.filter(|_| is_bounded);
         let judge = |path: &Path| match () {
             () if matcher.is_match(path) => Verdict::Take,
             () if depth.is_some_and(|depth| path.components().count() >= depth) => Verdict::Skip,
@@ -220,4 +241,13 @@ fn moves() -> Vec<(&'static str, PathBuf)> {
 /// Compiles a pattern in which only `**` crosses a slash.
 pub fn compile(pattern: &str) -> Result<Glob> {
     glob::compile(pattern, true).context(|| "invalid pattern")
+}
+
+/// The same for several.
+pub fn compile_all(patterns: Vec<String>) -> Result<GlobSet> {
+    let mut globs = GlobSetBuilder::new();
+    for pattern in patterns {
+        globs.add(compile(&pattern)?);
+    }
+    globs.build().context(|| "cannot compile the hide.* patterns")
 }

@@ -148,6 +148,14 @@ impl Sandbox {
         self.guard_for(permit.hidden_paths().iter().chain(permit.denied_paths()))
     }
 
+    /// The same, for a client that reads the patterns in its own way: it also names each match that concerns `top`.
+    pub fn exact_guard(&self, permit: &Permit, top: &Path) -> Result<Guard> {
+        let concerns = |base: &Path| base.starts_with(top) || top.starts_with(base);
+        let matches = self.hidden.search(&mut Resolver::default(), &concerns)?;
+        let matches = matches.iter().map(|place| &place.path);
+        self.guard_for(permit.hidden_paths().iter().chain(permit.denied_paths()).chain(matches))
+    }
+
     fn guard_for<'a>(&self, denied: impl Iterator<Item = &'a PathBuf>) -> Result<Guard> {
         let resolver = &mut Resolver::default();
         let own = [&self.dirs.config, &self.dirs.state].map(|directory| resolver.resolve(directory));

@@ -22,8 +22,6 @@ const MOST_NAMES: usize = 500_000;
 /// The credential stores, the `hide.*` patterns and our own directories.
 pub struct OffLimits {
     hidden: Hidden,
-    /// The patterns that mcp-fs applies within its workdirs. Here they hold below any directory.
-    relative_globs: Vec<String>,
     own: Vec<Dirs>,
 }
 
@@ -39,13 +37,10 @@ pub struct Screen<'a> {
 impl OffLimits {
     /// Reads the settings, without touching the disk.
     pub fn new(dirs: &Dirs, settings: &Settings) -> Result<Self> {
-        let patterns = settings.family("hide").map(|(_, setting)| setting.value.trim_end_matches('/'));
-        let relative = patterns.filter(|it| !it.is_empty() && !it.starts_with('/') && !it.starts_with("~/"));
-        let relative_globs = relative.map(|pattern| format!("/**/{}", pattern.trim_start_matches("./"))).collect();
         // A server that a client starts without the XDG variables uses the usual directories.
         let mut own = vec![dirs.clone(), Dirs::below(&dirs.home)];
         own.dedup();
-        Ok(Self { hidden: Hidden::new(settings, &dirs.home, &[])?, relative_globs, own })
+        Ok(Self { hidden: Hidden::new(settings, &dirs.home, &[])?, own })
     }
 
     /// A screen that hides all this, wherever links lead now, and the resolved paths in `more`.
@@ -58,7 +53,7 @@ impl OffLimits {
         let places = credentials.into_iter().chain(named).chain(own);
         let tops: Vec<_> = places.map(|place| place.path).chain(more.cloned()).collect();
         let hidden = tops.iter().map(Into::into).collect();
-        let hidden_globs = [self.hidden.globs(), self.relative_globs.clone()].concat();
+        let hidden_globs = [self.hidden.globs(), self.hidden.anywhere.clone()].concat();
         let guard = Guard::new(GuardSpec { hidden, hidden_globs, ..GuardSpec::default() })?;
         Ok(Screen { limits: self, guard, tops, linked: OnceLock::new() })
     }
@@ -83,7 +78,7 @@ impl Screen<'_> {
             if names.get() > MOST_NAMES { Verdict::Skip } else { Verdict::Enter }
         };
         let matches = self.limits.hidden.search(&mut Resolver::default(), &|_| true).ok()?;
-        let workdir = (!self.limits.relative_globs.is_empty() && workdir.is_absolute()).then_some(workdir);
+        let workdir = (!self.limits.hidden.anywhere.is_empty() && workdir.is_absolute()).then_some(workdir);
         for top in self.tops.iter().chain(matches.iter().map(|place| &place.path)).map(PathBuf::as_path).chain(workdir)
         {
             look_at(top);

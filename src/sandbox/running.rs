@@ -54,6 +54,7 @@ impl Sandbox {
         stdout: BorrowedFd<'_>,
     ) -> Result<Worker> {
         let access = Access::new(permit.grants(), self.read_only);
+        self.hidden.learn_links(&self.workdirs)?;
         let prepare = |_| {
             let ForWorker { plan, guard, depends_on } = Survey::new(self, permit, workdir, access)?.for_worker()?;
             let mounted = depends_on.into_iter().map(|path| (identify(&path), path)).collect();

@@ -83,6 +83,7 @@ fn git_works() {
 
 #[test]
 fn mercurial_works() {
+    need_level_1!();
     need_programs!("hg");
     check("hg", "0");
 }
@@ -174,6 +175,7 @@ fn a_setting_chooses_the_client_without_mounting_it() {
 
 #[test]
 fn hidden_files_stay_out_whatever_the_pattern_and_the_directory() {
+    need_level_1!();
     need_programs!("hg");
     for (backend, first_revision) in [("git", "HEAD"), ("hg", "0")] {
         let home = Home::create();
@@ -192,6 +194,27 @@ fn hidden_files_stay_out_whatever_the_pattern_and_the_directory() {
                 assert!(shown.contains("c.txt") && !shown.contains(".env"), "{backend} with {pattern}: {shown}");
             }
         }
+    }
+}
+
+#[test]
+fn a_diff_leaves_out_what_its_client_would_read_otherwise() {
+    need_level_1!();
+    need_programs!("hg");
+    let commits = [
+        ("git", "git init -q; git add -A; git -c user.name=a -c user.email=a@b commit -qm x"),
+        ("hg", "hg init; hg -q commit -A -u a -m x"),
+    ];
+    for (backend, commit) in commits {
+        let home = Home::create();
+        let files = "a.pem k1 vü real";
+        home.sh(&format!("mkdir 'w{{1}}'; cd w*; for f in {files} open; do echo SECRET > $f; done; echo a > open; ln -s real link; {commit}"));
+        home.sh("cd w*; rm a.pem k1; echo more | tee -a vü real open");
+        home.sh(&format!("cd w*; {backend} init -q nested; echo SECRET > nested/k2"));
+        let hide = "hide.a={*.{pem,key},k[[:digit:]],v?,link}";
+        let mut fs = home.spawn("mcp-fs", &["--stdio", "--auto-allow", "*", "--set", hide, "project/w{1}"]);
+        let diff = printed(&mut fs, "vcs-diff", json!({}));
+        assert!(diff.contains("+more") && !diff.contains("SECRET"), "{backend}: {diff}");
     }
 }
 

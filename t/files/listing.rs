@@ -140,3 +140,10 @@ fn an_ignore_file_that_is_too_large_for_one_matcher_still_counts() {
     home.write("project/.gitignore", format!(".*\n*.log\n{filler}!keep.log\n"));
     assert_eq!(names(&mut home.fs(), "find", json!({"name": "*"})), ["keep.log"]);
 }
+
+#[test]
+fn brackets_in_an_ignore_file_mean_what_they_do_to_git() {
+    let home = project(&["d/a", "d/a1", "b]", "b-", "bc", "c!"].map(|path| (path, "")));
+    home.write("project/.gitignore", "*[!a-z]*\n!b[\\]x]\n!c[[:punct:]]\n");
+    assert_eq!(names(&mut home.fs(), "find", json!({"name": "*"})), ["b]", "bc", "c!", "d", "d/a"]);
+}

@@ -177,3 +177,46 @@ fn an_empty_choice_a_named_class_and_a_backslash_above_the_workdir_hide_no_less(
         fs.call("file-read", json!({"path": name})).assert_tool_error("hidden");
     }
 }
+
+#[test]
+fn a_pattern_hides_all_that_a_shell_would_give_for_it() {
+    let names = ["k1", "k]", "k-", "kü", "a/key", "d/e/key", "[id]/s", "{{n}}/s", "a,b"];
+    let home = Home::create();
+    names.iter().for_each(|name| _ = home.write(format!("project/{name}"), "text"));
+    for (pattern, hidden) in [
+        ("k[[:punct:]]", &["k]", "k-"][..]),
+        (r"k[\]1]", &["k1", "k]"]),
+        ("k[^1]", &["k]", "k-", "kü"]),
+        ("{./k1,a/,~/project/k[xü]}", &["k1", "kü", "a/key"]),
+        ("*//./key", &["a/key"]),
+        ("{[id],{{n}}}/s", &["[id]/s", "{{n}}/s"]),
+        ("a[!x]{key,b}", &["a,b"]),
+    ] {
+        let mut fs = home.fs_with(&["--set", &format!("hide.a={pattern}")]);
+        let seen = fs.sh(READ, "grep -rls text . || true");
+        for name in names {
+            let is_refused = fs.call("file-read", json!({"path": name})).is_error();
+            let is_masked = !seen.output().contains(&format!("./{name}\n"));
+            assert_eq!([is_refused, is_masked], [hidden.contains(&name); 2], "{name} under {pattern}");
+        }
+    }
+}
+
+#[test]
+fn file_tools_hide_the_target_of_a_matching_link_before_any_command_has_run() {
+    let home = Home::create();
+    home.write("project/production", "SECRET");
+    home.sh("ln -s production .env");
+    let mut fs = home.fs_with(HIDE_ENV);
+    fs.call("file-read", json!({"path": "production"})).assert_tool_error("hidden");
+    assert_eq!(fs.call("grep", json!({"pattern": "SECRET"})).object()["stdout"], "");
+}
+
+#[test]
+fn a_pattern_holds_in_a_workdir_whose_real_path_is_not_utf8() {
+    let home = Home::create();
+    home.sh(r"odd=$(printf 'w\377'); mkdir $odd; echo SECRET > $odd/.env; ln -s $odd link");
+    let mut fs = home.spawn("mcp-fs", &[&["--stdio", "--auto-allow", "*", "project/link"], HIDE_ENV].concat());
+    fs.sh(READ, "cat .env").assert_failed("Permission denied");
+    fs.call("file-read", json!({"path": ".env"})).assert_tool_error("hidden");
+}

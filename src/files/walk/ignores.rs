@@ -57,7 +57,7 @@ impl Ignores {
                 if !matches!(line, [] | [b'#', ..]) {
                     let line = String::from_utf8_lossy(line);
                     text +=
-                        &if is_gits && line.contains(['{', '}', ':']) { glob::from_git(&line).into() } else { line };
+                        &if is_gits && line.contains(['{', '}', '[']) { glob::from_git(&line).into() } else { line };
                     text.push('\n');
                 }
             }

@@ -59,7 +59,7 @@ pub fn render(key: &str, value: &str) -> String {
 
 fn holds(condition: &str, directory: &Path, home: &Path, git_dir: &Path) -> bool {
     let Some((test @ ("gitdir" | "gitdir/i"), pattern)) = condition.split_once(':') else { return false };
-    let pattern = glob::from_git(pattern);
+    let pattern = glob::portable(pattern);
     let below = |base: &Path, rest| format!("{}/{rest}", glob::quote(&base.to_string_lossy()));
     let mut glob = match pattern.split_once('/') {
         Some(("~", rest)) => below(home, rest),

@@ -104,7 +104,8 @@ impl Backend {
             }
         }
         if self == Self::Hg {
-            words.extend(hidden.iter().map(|glob| format!("--exclude=glob:{top}{glob}")));
+            // A plain `glob:` is refused if it leads into `.hg` or a nested repository.
+            words.extend(hidden.iter().map(|glob| format!("--exclude=rootglob:{glob}")));
         }
         words.push("--".into());
         words.extend(files.iter().map(|file| match self {

@@ -112,8 +112,8 @@ impl Query {
 
         // A client reads old content from the repository, where no mask reaches, and takes a mask for a change.
         let is_log = matches!(self.operation, Operation::Log { .. });
-        let guard = (!is_log).then(|| fs.sandbox.hiding_guard(&permit)).transpose()?;
         let top = backend.top_of(&cwd).unwrap_or(&workdir.resolved);
+        let guard = (!is_log).then(|| fs.sandbox.exact_guard(&permit, top)).transpose()?;
         let hidden = guard.iter().flat_map(|guard| guard.patterns_below(top)).collect::<Vec<_>>();
         let names: Vec<_> = files.iter().map(|file| relative(file, &cwd)).collect();
         let arguments = backend.arguments(&self.operation, &names, &hidden, &relative(top, &cwd));
