@@ -8,7 +8,9 @@ use nix::sys::signal::Signal;
 use super::editor::Editor;
 use super::original::Original;
 use super::rig::{ALLOW_ALL, Rig, TOKEN, port_of, serve, url};
-use crate::support::{DEADLINE, Home, Value, assert_contains, assert_lacks, json, repository, wait_for, wait_until};
+use crate::support::{
+    DEADLINE, Home, Reply, Value, assert_contains, assert_lacks, json, repository, wait_for, wait_until,
+};
 
 const IMPATIENT: &[&str] = &["--auto-allow", "*", "-s", "peer_timeout=2"];
 
@@ -32,6 +34,7 @@ in_both_editors!(
     an_edit_that_was_held_up_in_the_editor_expires,
     the_plugin_drops_work_that_was_cancelled_has_expired_or_is_for_another_file,
     an_editor_that_dies_fails_the_open_call,
+    a_command_that_outlasts_its_call_is_in_doubt,
     it_works_under_the_broker_with_eager,
     the_help_opens_and_its_tags_are_current,
 );
@@ -81,7 +84,10 @@ fn a_stuck_editor_times_out_alone_and_the_edit_never_lands(program: &str) {
     let edit = json!({"buffer": 1, "diff": "@@ -0 @@\n+late\n", "expected_changedtick": rig.tick(1)});
     let release = block(&rig.editor, &rig.home, program);
     wait_until("a timeout", || rig.call("state", json!({})).is_error());
-    rig.call("apply-diff", edit).assert_tool_error("timed out").assert_tool_error("Nothing was done");
+    rig.call("apply-diff", edit)
+        .assert_tool_error("timed out")
+        .assert_tool_error("Nothing was done")
+        .assert_in_doubt(false);
     let all = wait_for("the other's state", || {
         Some(rig.server.call("state", json!({})).object()).filter(|it| it["other"]["cwd"].is_string())
     });
@@ -152,9 +158,19 @@ fn an_editor_that_dies_fails_the_open_call(program: &str) {
     let id = rig.server.begin_call("ex", json!({"target": "ed", "command": "call writefile([], 'begun') | sleep 100"}));
     wait_until("the command", || rig.home.exists("project/begun"));
     rig.editor.process().signal(Signal::SIGKILL);
-    rig.server.reply(id).assert_tool_error("vim disconnected");
+    rig.server.reply(id).assert_tool_error("vim disconnected").assert_in_doubt(true);
     rig.server.call("targets", json!({})).assert_text("[]");
     assert_eq!(rig.server.call("state", json!({})).object(), json!({}));
+}
+
+fn a_command_that_outlasts_its_call_is_in_doubt(program: &str) {
+    need_level_1!();
+    let mut rig = Rig::with(Home::create(), program, IMPATIENT);
+    let slow = json!({"command": "sleep 100"});
+    // On a loaded machine an attempt may time out before it is sent.
+    let is_ours = |reply: &Reply| reply.0.to_string().contains("may still finish");
+    let reply = wait_for("the command", || Some(rig.call("ex", slow.clone())).filter(is_ours));
+    reply.assert_tool_error("timed out").assert_in_doubt(true);
 }
 
 fn it_works_under_the_broker_with_eager(program: &str) {
