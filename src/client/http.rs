@@ -38,6 +38,7 @@ const DEFAULT_RETRY: Duration = Duration::from_secs(1);
 
 /// How often in a row a stream may end without a new event.
 const MAX_EMPTY_RESUMPTIONS: usize = 5;
+const SHORTEST_RETRY: Duration = Duration::from_millis(50);
 
 /// How much of a refusal's text is shown.
 const MAX_QUOTED_CHARS: usize = 400;
@@ -215,9 +216,10 @@ impl HttpTransport {
                     Err(cause) => return Err(self.failure(cause.into())),
                 }
             };
-            empty_streams = if stream.last_id.is_some() { 0 } else { empty_streams + 1 };
+            let has_moved_on = stream.last_id.is_some() && stream.last_id != bookmark.last_id;
+            empty_streams = if has_moved_on { 0 } else { empty_streams + 1 };
             bookmark.advance(stream);
-            let retry = bookmark.retry.unwrap_or(DEFAULT_RETRY);
+            let retry = bookmark.retry.unwrap_or(DEFAULT_RETRY).max(SHORTEST_RETRY);
             let may_resume = !revision.is_stateless() && empty_streams < MAX_EMPTY_RESUMPTIONS && retry <= self.timeout;
             if bookmark.last_id.is_none() || !may_resume || patience.cancel.is_cancelled() {
                 return Err(lost);

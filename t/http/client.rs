@@ -164,6 +164,16 @@ fn a_stream_that_breaks_is_resumed_from_its_last_event() {
 }
 
 #[test]
+fn a_stream_that_never_moves_on_is_given_up() {
+    let (url, requests) = old_server(|head, request| {
+        let stream = "200 OK\r\nContent-Type: text/event-stream\r\n\r\nid: e1\nretry: 0\ndata:\n\n";
+        (request["method"] == "tools/call" || head.starts_with("GET")).then(|| stream.into())
+    });
+    call(&Home::create(), &url, &["tool"]).assert_failure("the outcome is unknown");
+    assert_eq!(requests.try_iter().filter(|request| request.starts_with("GET")).count(), 5);
+}
+
+#[test]
 fn the_broker_resumes_a_childs_stream_of_changes_no_sooner_than_it_asks() {
     let (report, visits) = mpsc::channel();
     let (url, _requests) = old_server(move |head, _| {
