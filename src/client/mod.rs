@@ -1,6 +1,7 @@
 //! An MCP client for servers of every revision.
 //!
-//! Invariant: a request is sent again only if the server's answer asks for that. If its answer is lost, the error says so and nothing is repeated.
+//! Invariant: a call is sent again only if the server's answer asks for that. If its answer is lost, the error says
+//! so and nothing is repeated.
 
 pub mod http;
 pub mod login;
@@ -27,6 +28,9 @@ const DISCOVERY_WAIT: Duration = Duration::from_secs(3);
 /// A server whose list has more pages than this is going in circles.
 const MAX_PAGES: usize = 1000;
 const MAX_ENTRIES: usize = 20_000;
+
+/// A subset of 2025-03-26, but for its HTTP transport and for completions, which need no capability.
+const REVISION_OF_2024: &str = "2024-11-05";
 
 /// How often a 2026 server may have one request sent again.
 pub const MAX_ROUNDS: usize = 32;
@@ -88,6 +92,16 @@ pub trait Transport: Send + Sync {
         Ok(false)
     }
 
+    /// Set when nobody waits any more for the answer to the server's request `id`, which `events` is handling.
+    fn withdrawal(&self, _id: &Id) -> Cancel {
+        Cancel::default()
+    }
+
+    /// Whether revision 2024-11-05 has this transport.
+    fn serves_2024(&self) -> bool {
+        false
+    }
+
     /// Whether the server is known to be gone.
     fn is_closed(&self) -> bool {
         false
@@ -127,12 +141,19 @@ impl Client {
         if revision.is_stateless() {
             return Ok(client);
         }
+        let may_be_dying = Instant::now() >= soon && !client.transport.is_closed();
         if client.transport.is_closed() {
             client.transport = open()?;
         }
         client.revision = revision;
         let hello = json!({"protocolVersion": client.revision.name(), "capabilities": client.capabilities, "clientInfo": identity()});
-        match client.exchange("initialize", hello, patience, &mut |_, _| {})? {
+        let mut welcome = client.exchange("initialize", hello.clone(), patience, &mut |_, _| {});
+        // Early Python servers crash on an unknown method, but end only when they have read another line.
+        if welcome.is_err() && may_be_dying && client.transport.is_closed() {
+            client.transport = open()?;
+            welcome = client.exchange("initialize", hello, patience, &mut |_, _| {});
+        }
+        match welcome? {
             Ok(result) => {
                 client.about = serde_json::from_str(result.get()).context(|| "invalid answer to initialize")?
             }
@@ -141,10 +162,16 @@ impl Client {
             Err(error) => bail!("the server refused the handshake: {}", escape::shortened(&error.to_string(), 400)),
         }
         let agreed = client.about["protocolVersion"].as_str().unwrap_or_default();
-        client.revision = Revision::parse(agreed)
+        client.revision = client
+            .revision_named(agreed)
             .ok_or_else(|| error!("the server speaks only revision \"{}\"", escape::shortened(agreed, 40)))?;
         client.send("notifications/initialized", &wire::notification("notifications/initialized", "{}"))?;
         Ok(client)
+    }
+
+    fn revision_named(&self, name: &str) -> Option<Revision> {
+        Revision::parse(name)
+            .or((name == REVISION_OF_2024 && self.transport.serves_2024()).then_some(Revision::V2025_03))
     }
 
     /// The best revision among those that the server names. One that names none needs a handshake.
@@ -164,15 +191,25 @@ impl Client {
             _ => return Ok(Revision::V2025_11),
         };
         let Some(names) = named.as_array().filter(|names| !names.is_empty()) else { return Ok(Revision::V2025_11) };
-        let shared = candidates.iter().copied().find(|ours| names.contains(&ours.name().into()));
-        shared.ok_or_else(|| {
+        let theirs = names.iter().filter_map(|name| self.revision_named(name.as_str()?));
+        theirs.filter(|theirs| candidates.contains(theirs)).max().ok_or_else(|| {
             error!("the server speaks only the revisions {}", escape::shortened(&named.to_string(), 200))
         })
     }
 
-    /// The revision in use.
+    /// The revision in use. That of 2024 counts as 2025-03-26.
     pub fn revision(&self) -> Revision {
         self.revision
+    }
+
+    /// Whether the server has agreed to revision 2024-11-05.
+    pub fn is_of_2024(&self) -> bool {
+        self.about["protocolVersion"] == REVISION_OF_2024
+    }
+
+    /// The name of the revision that was agreed.
+    pub fn revision_name(&self) -> &'static str {
+        if self.is_of_2024() { REVISION_OF_2024 } else { self.revision.name() }
     }
 
     /// For a caller that words its own requests.
@@ -275,8 +312,9 @@ impl Client {
         params["_meta"][meta::REVISION] = self.revision.name().into();
         params["_meta"][meta::CLIENT_CAPABILITIES] = self.capabilities.clone();
         params["_meta"][meta::CLIENT_INFO] = identity();
-        for _ in 0..MAX_ROUNDS {
-            let answer = self.exchange_once(method, &params, patience, notified)?;
+        for round in 0..MAX_ROUNDS {
+            let answer = self.exchange_once(method, &params, patience, notified);
+            let answer = answer.map_err(|cause| if round > 0 { between_rounds(cause) } else { cause })?;
             let kind = answer.as_ref().ok().and_then(|result| serde_json::from_str::<Kind>(result.get()).ok());
             let Some(kind) = kind.filter(|kind| kind.result_type != "complete") else { return Ok(answer) };
             if kind.result_type != "input_required" {
@@ -320,6 +358,14 @@ pub fn answer_unasked(request: &Request) -> String {
         "ping" => wire::result(&request.id, "{}"),
         _ => wire::error(Some(&request.id), &RpcError::new(code::METHOD_NOT_FOUND, "Method not found")),
     }
+}
+
+/// The fault of a request that was sent again. Even if this round never arrived, the earlier ones did.
+pub fn between_rounds(cause: Error) -> Error {
+    if cause.is_in_doubt() {
+        return cause;
+    }
+    error!("{cause}; the server had begun the request, so its outcome is unknown").in_doubt(true)
 }
 
 /// The fault of a result whose `resultType`, given as JSON, belongs to an extension that was not offered.

@@ -226,18 +226,19 @@ impl Call<'_> {
 
     /// Sends a request to a client of a 2025 revision and waits for its result.
     pub fn ask_client(&self, method: &str, params: &Value, timeout: Duration) -> Result<Box<RawValue>> {
-        let answer = self.exchange_with_client(method, params, timeout)?;
+        let answer = self.exchange_with_client(method, params, timeout, self.cancel)?;
         answer.map_err(|error| error!("the client answered {method} with: {error}"))
     }
 
-    /// As [`ask_client`](Self::ask_client), with the client's error as it was written.
+    /// As [`ask_client`](Self::ask_client), with the client's error as it was written. `cancel` takes the request back.
     pub fn exchange_with_client(
         &self,
         method: &str,
         params: &Value,
         timeout: Duration,
+        cancel: &Cancel,
     ) -> Result<Result<Box<RawValue>, RpcError>> {
-        self.session.ask_client(method, params, timeout, self.outlet, self.cancel)
+        self.session.ask_client(method, params, timeout, self.outlet, cancel)
     }
 
     /// Ends the call by asking a 2026 client for input. Return the error; the client then calls again with

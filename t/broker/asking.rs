@@ -271,6 +271,52 @@ fn cancelling_a_call_closes_its_dialog_and_a_child_cannot_ask_for_ever() {
     dialog.process.wait_until_gone();
     old.hears("notifications/cancelled", 1);
 
-    let again = json!([["result", r#"{"resultType":"input_required","requestState":"more"}"#]]);
-    session.call("new.do", steps(again)).assert_tool_error("asked for input 32 times");
+    let again = json!([["hoard", 1, {"q": {"method": "ping"}}]]);
+    session.call("new.do", steps(again)).assert_tool_error("asked for input 32 times").assert_in_doubt(true);
+}
+
+/// Steps that send a form, hold the call, and do `then` when another call releases it.
+fn asking_until(then: Value) -> Value {
+    let form = json!({"jsonrpc": "2.0", "id": "q", "method": "elicitation/create", "params": name_form()["params"]});
+    steps(json!([["print", format!("{form}\n")], ["hold", [then]]]))
+}
+
+fn taking_back() -> Value {
+    json!(["notify", "notifications/cancelled", {"requestId": "q"}])
+}
+
+#[test]
+fn a_dialog_closes_when_its_child_takes_the_form_back_or_ends() {
+    // A 2026 caller that samples has its call run on another thread.
+    for (caller, capabilities) in [(Revision::V2025_11, json!({})), (Revision::V2026_07, json!({"sampling": {}}))] {
+        let home = Home::create();
+        let mock = Mock::new(&home, "a");
+        let helper = home.script("helper", "#!/bin/sh\necho $$ >draft\nmv draft dialog\nexec sleep 600\n");
+        let mut broker = command(&home, &["--ask", "helper", "a", &mock.target]);
+        let mut session = Session::start(broker.env("PERL_ANYEVENT_MCP_ELICITATION_HELPER", helper), caller);
+        session.handshake(capabilities).result();
+        for (then, ends) in [(taking_back(), false), (json!(["exit", 1]), true)] {
+            let call = session.begin_call("a.do", asking_until(then));
+            wait_until("the dialog", || home.exists("dialog"));
+            let dialog = Process::with_id(home.read("dialog").trim().parse().unwrap()).unwrap();
+            std::fs::remove_file(home.path("dialog")).unwrap();
+            session.call("a.do", steps(json!([["release"]])));
+            dialog.wait_until_gone();
+            assert_contains(&session.reply(call).0.to_string(), if ends { "the server ended" } else { "released" });
+            assert_eq!(home.run("anyevent-mcp", &["pending", "--json"]).stdout, "");
+        }
+        assert_lacks(&home.read("mocks/a/heard"), r#""id":"q""#);
+    }
+}
+
+#[test]
+fn a_client_hears_that_the_child_took_its_form_back() {
+    let home = Home::create();
+    let args = ["--ask", "mcp", "a", &Mock::new(&home, "a").target];
+    let mut session = broker_for(&home, Revision::V2025_11, forms(), &args);
+    let call = session.begin_call("a.do", asking_until(taking_back()));
+    let form = session.message("elicitation/create");
+    session.call("a.do", steps(json!([["release"]]))).assert_ok();
+    assert_eq!(session.message("notifications/cancelled")["params"]["requestId"], form["id"]);
+    session.reply(call).assert_text("released");
 }

@@ -74,10 +74,12 @@ sub perform {
         elsif ($verb eq 'complain') { print STDERR $value x ($more // 1) }
         elsif ($verb eq 'flood')    { print $value while 1 }
         elsif ($verb eq 'exit')     { exit $value }
+        elsif ($verb eq 'linger')   { hear(); exit $value }
         elsif ($verb eq 'dawdle')   { sleep $value }
         elsif ($verb eq 'hoard')    { answer($request, resultType => 'input_required', requestState => 'x' x $value, inputRequests => $more); return }
         elsif ($verb eq 'defer')    { next if $request->{params}{requestState}; answer($request, resultType => 'input_required', requestState => $value); return }
-        elsif ($verb eq 'raw')      { print $value =~ s/\bID\b/$request->{id}/gr, "\n"; return }
+        elsif ($verb eq 'say')      { print $value =~ s/\bID\b/$request->{id}/gr, "\n" }
+        elsif ($verb eq 'raw')      { perform($request, [ [ say => $value ] ]); return }
         elsif ($verb eq 'freeze')   { sleep }
         elsif ($verb eq 'release')  { perform(@$_) and answer_text($_->[0], 'released') for splice @held }
         elsif ($verb eq 'hold')     { push @held, [ $request, $value // [] ]; return }

@@ -4,15 +4,18 @@ use super::rig::*;
 use crate::http::rig::{Listening, TOKEN};
 use crate::support::*;
 
-fn server(name: &str) -> Option<String> {
-    let script = cache_dir().join(format!("npm-servers/node_modules/.bin/mcp-server-{name}"));
+fn server(folder: &str, name: &str) -> Option<String> {
+    let script = cache_dir().join(folder).join(format!("node_modules/.bin/mcp-server-{name}"));
     script.exists().then(|| format!("'{}' '{}'", cache_dir().join("node/bin/node").display(), script.display()))
 }
 
 macro_rules! need_server {
-    ($name:expr) => {{
+    ($name:expr) => {
+        need_server!("npm-servers", $name)
+    };
+    ($folder:expr, $name:expr) => {{
         need_clients!();
-        let Some(command) = server($name) else {
+        let Some(command) = server($folder, $name) else {
             skip!("the reference servers are missing; run helpers/install-tools clients")
         };
         command
@@ -53,6 +56,27 @@ fn the_official_clients_use_the_reference_servers_through_it() {
         assert_contains(&report.contents[1].to_string(), "Resource 7");
         assert!(report.prompts.iter().any(|prompt| prompt["name"] == "all.args-prompt"), "{client:?}");
         assert_contains(&report.messages[0].to_string(), "Oslo");
+    }
+}
+
+#[test]
+fn the_official_clients_use_a_reference_server_of_2024_through_it() {
+    let old = format!("stdio:{}", need_server!("npm-old-server", "everything"));
+    for client in Client::ALL {
+        let home = Home::create();
+        let report = client
+            .stdio(&home, &command(&home, &["old", &old]))
+            .call("old.add", json!({"a": 2, "b": 3}))
+            .call("old.longRunningOperation", json!({"duration": 0.3, "steps": 3}))
+            .read("test://static/resource/99")
+            .prompt("old.complex_prompt", json!({"temperature": "17"}))
+            .with_progress()
+            .run();
+        assert_contains(&report.results[0].text(), "is 5");
+        assert!(report.progress.len() >= 2, "{client:?}: {:?}", report.progress);
+        assert_eq!(report.resources.len(), 100, "{client:?}");
+        assert_contains(&report.contents[0].to_string(), "Resource 99");
+        assert_contains(&report.messages[0].to_string(), "temperature=17");
     }
 }
 

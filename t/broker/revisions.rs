@@ -172,3 +172,42 @@ fn only_a_call_that_reached_its_child_is_marked_as_in_doubt() {
         session.call("b.do", json!({})).assert_in_doubt(false);
     }
 }
+
+#[test]
+fn a_call_is_not_sent_again_for_a_result_that_names_neither_state_nor_question() {
+    let home = Home::create();
+    let mock = Mock::of(&home, "a", NEW);
+    let mut session = broker(&home, &["a", &mock.target]);
+    for rest in ["", r#","requestState":null,"inputRequests":{}"#, r#","inputRequests":[1]"#] {
+        let empty = json!([["result", format!(r#"{{"resultType":"input_required"{rest}}}"#)]]);
+        session.call("a.do", steps(empty)).assert_tool_error("named none").assert_in_doubt(true);
+    }
+    assert_eq!(mock.heard("tools/call").len(), 3);
+}
+
+#[test]
+fn a_child_that_ends_between_two_rounds_leaves_the_call_in_doubt() {
+    let home = Home::create();
+    let mock = Mock::of(&home, "a", NEW);
+    let put_off = r#"{"jsonrpc":"2.0","id":ID,"result":{"resultType":"input_required","requestState":"s"}}"#;
+    let last_words = json!([["say", put_off], ["exit", 1]]);
+    broker(&home, &["a", &mock.target]).call("a.do", steps(last_words.clone())).assert_in_doubt(true);
+    call_directly(&home, &mock, last_words).assert_failure("is unknown");
+}
+
+#[test]
+fn a_server_of_2024_is_taken_and_asked_for_completions_that_it_cannot_declare() {
+    let home = Home::create();
+    let mock = Mock::new(&home, "a");
+    mock.set("revision", json!("2024-11-05")).set("prompts", json!([{"name": "p"}]));
+    call_directly(&home, mock.set("capabilities", json!({"tools": {}, "prompts": {}})), json!([])).assert_success();
+    let mut session = broker_for(&home, NEW, json!({}), &["a", &mock.target]);
+    session.call("a.do", json!({})).assert_ok();
+    let wish = json!({"ref": {"type": "ref/prompt", "name": "a.p"}, "argument": {"name": "x", "value": ""}});
+    let mut completions =
+        || session.request("completion/complete", wish.clone()).result()["completion"]["values"].clone();
+    assert_eq!(completions(), json!(["p"]));
+    mock.set("on", json!({"completion/complete": failing(r#"{"code":-32601,"message":"no"}"#)}));
+    assert_eq!(completions(), json!([]));
+    call_directly(&home, mock.set("revision", json!("2024-10-07")), json!([])).assert_failure("only revision");
+}

@@ -178,10 +178,15 @@ fn an_old_server_may_ignore_the_version_probe_or_die_of_it() {
     let (deaf, fragile) = (Mock::new(&home, "deaf"), Mock::new(&home, "fragile"));
     deaf.set("on", json!({"server/discover": [["hold"]]}));
     fragile.set("on", json!({"server/discover": [["exit", 1]]}));
-    let mut session = broker(&home, &["deaf", &deaf.target, "fragile", &fragile.target, "--required"]);
+    let slow = Mock::new(&home, "slow");
+    slow.set("on", json!({"server/discover": [["linger", 1]]}));
+    let mut session =
+        broker(&home, &["deaf", &deaf.target, "slow", &slow.target, "fragile", &fragile.target, "--required"]);
+    let dies_at_the_next_line = session.begin_call("slow.do", json!({}));
     session.call("deaf.do", json!({})).assert_ok();
     session.call("fragile.do", json!({})).assert_ok();
-    assert_eq!((deaf.starts(), fragile.starts()), (1, 2));
+    session.reply(dies_at_the_next_line).assert_ok();
+    assert_eq!((deaf.starts(), fragile.starts(), slow.starts()), (1, 2, 2));
     let capabilities = &deaf.heard("initialize")[0]["params"]["capabilities"];
     assert_eq!(capabilities["extensions"], json!({"anyevent-mcp/multibroker": {"version": 1}}));
 }

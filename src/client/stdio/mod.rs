@@ -24,6 +24,7 @@ use crate::net::stream::Stream;
 use crate::protocol::lines::Lines;
 use crate::protocol::{Id, Message};
 use crate::sandbox;
+use crate::sys::cancel::Cancel;
 
 /// How long a process gets to end after its input has.
 pub const GRACE: Duration = Duration::from_millis(500);
@@ -85,6 +86,14 @@ impl Transport for StdioTransport {
 
     fn send(&self, message: &Outgoing) -> Result<()> {
         self.0.wire.write(None, message.line)
+    }
+
+    fn withdrawal(&self, id: &Id) -> Cancel {
+        self.0.withdrawal(id)
+    }
+
+    fn serves_2024(&self) -> bool {
+        true
     }
 
     fn is_closed(&self) -> bool {

@@ -14,6 +14,7 @@ use crate::client::{Answer, LISTEN, Outgoing, Patience, answer_unasked};
 use crate::error::{Error, Result};
 use crate::protocol::lines::Lines;
 use crate::protocol::{Id, MAX_MESSAGE_BYTES, Message, Packet, wire};
+use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 use crate::text::escape;
 
@@ -66,6 +67,8 @@ struct State {
     /// The server's requests that callers are working on. Meanwhile its silence is no fault.
     questions: usize,
     last_question: Option<Instant>,
+    /// For each of its requests that was passed to a caller and is not done with.
+    withdrawals: HashMap<Id, Cancel>,
     junk_lines: u64,
     end: Option<Error>,
 }
@@ -208,13 +211,14 @@ impl Router {
         let (named, is_for_a_call) = match &event {
             Message::Notification { method, params } => match method.as_str() {
                 "notifications/message" => (None, true),
-                "notifications/cancelled" => return self.end_subscription(params),
+                "notifications/cancelled" => return self.take_cancellation(params),
                 other => (request_named_in(params), other == "notifications/progress"),
             },
             Message::Request(request) => (None, request.method != "ping"),
             Message::Response { .. } => return,
         };
-        let mut state = lock(&self.state);
+        let mut guard = lock(&self.state);
+        let state = &mut *guard;
         let open = match named.filter(|id| state.open.contains_key(id)) {
             Some(id) => state.open.get_mut(&id),
             None if is_for_a_call => {
@@ -226,11 +230,14 @@ impl Router {
         let has_room =
             |open: &&mut Open| open.events.len() < MAX_WAITING_EVENTS && open.event_bytes < MAX_MESSAGE_BYTES;
         if let Some(open) = open.filter(has_room) {
+            if let Message::Request(request) = &event {
+                state.withdrawals.insert(request.id.clone(), Cancel::default());
+            }
             open.event_bytes += size_of_event(&event);
             open.events.push_back(event);
             return open.wake.notify_one();
         }
-        drop(state);
+        drop(guard);
         match event {
             Message::Request(request) => drop(self.wire.write(None, &answer_unasked(&request))),
             Message::Notification { method, params } => self.observer.notified(&method, params.get()),
@@ -238,14 +245,21 @@ impl Router {
         }
     }
 
-    /// A 2026 server may end a subscription by cancelling it, with no answer.
-    fn end_subscription(&self, params: &RawValue) {
+    pub fn withdrawal(&self, id: &Id) -> Cancel {
+        lock(&self.state).withdrawals.get(id).cloned().unwrap_or_default()
+    }
+
+    /// A 2025 server takes back a request of its own by this, and a 2026 server ends a subscription.
+    fn take_cancellation(&self, params: &RawValue) {
         #[derive(Deserialize)]
-        struct Cancelled {
-            #[serde(rename = "requestId")]
-            id: u64,
+        struct Cancelled<'a> {
+            #[serde(borrow, rename = "requestId")]
+            id: &'a RawValue,
         }
-        let Ok(id) = serde_json::from_str(params.get()).map(|Cancelled { id }| Id::from(id)) else { return };
+        let Some(id) = serde_json::from_str(params.get()).ok().and_then(|Cancelled { id }| Id::parse(id)) else {
+            return;
+        };
+        self.withdrawal(&id).cancel();
         if lock(&self.state).open.get(&id).is_some_and(|open| open.is_subscription) {
             self.settle(Some(&id), Err(error!("the server ended the subscription")));
         }
@@ -264,6 +278,9 @@ impl Router {
         state.end = Some(cause);
         self.wire.interrupt();
         self.has_ended.notify_all();
+        let withdrawals: Vec<_> = state.withdrawals.values().cloned().collect();
+        drop(state);
+        withdrawals.iter().for_each(Cancel::cancel);
     }
 
     pub fn has_ended(&self) -> bool {
@@ -376,9 +393,14 @@ impl<'a> Entry<'a> {
             state.last_question = Some(Instant::now());
             state.open.get_mut(self.id).expect("open until dropped").is_handling_question = is_handling;
         };
+        let Message::Request(request) = &event else { return None };
+        let id = request.id.clone();
         mark(true);
-        events(event);
+        if !self.router.withdrawal(&id).is_cancelled() {
+            events(event);
+        }
         mark(false);
+        lock(&self.router.state).withdrawals.remove(&id);
         Some(Instant::now())
     }
 }
@@ -391,6 +413,7 @@ impl Drop for Entry<'_> {
         drop(state);
         for event in open.into_iter().flat_map(|open| open.events) {
             if let Message::Request(request) = event {
+                lock(&self.router.state).withdrawals.remove(&request.id);
                 self.router.wire.write(None, &answer_unasked(&request)).ok();
             }
         }

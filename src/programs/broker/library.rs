@@ -106,11 +106,16 @@ pub fn complete(broker: &Broker, call: &Call) -> Result<String, RpcError> {
         reference.set_text("name", &name);
         (child, lease)
     };
-    if !lease.declares("/completions") {
-        return Ok(r#"{"completion":{"values":[]}}"#.into());
+    // The revision of 2024 has completions, but no capability for them.
+    let (is_declared, nothing) = (lease.declares("/completions"), || Ok(r#"{"completion":{"values":[]}}"#.into()));
+    if !is_declared && !lease.client.is_of_2024() {
+        return nothing();
     }
     params.set("ref", reference.to_json());
-    relay::run(broker, call, Job::new(&child, "completion/complete", "", params), lease).map_err(failed)?
+    match relay::run(broker, call, Job::new(&child, "completion/complete", "", params), lease).map_err(failed)? {
+        Err(error) if error.code == code::METHOD_NOT_FOUND && !is_declared => nothing(),
+        answer => answer,
+    }
 }
 
 /// Has a child report on a resource.

@@ -25,6 +25,7 @@ use crate::config::options::Opt;
 use crate::error::Result;
 use crate::policy::Policy;
 use crate::protocol::meta;
+use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 use crate::text::escape;
 use continuation::Continuations;
@@ -88,6 +89,7 @@ impl Asking {
     fn consult(
         &self,
         call: &Call,
+        cancel: &Cancel,
         subject: Subject,
         key: Key,
         elicit: impl FnOnce() -> Result<Elicited<Outcome>>,
@@ -101,7 +103,7 @@ impl Asking {
             Some(Elicited::Unasked(cause)) => cause,
             None => "this client has no forms".into(),
         };
-        if call.cancel().is_cancelled() {
+        if cancel.is_cancelled() {
             bail!("the call was cancelled");
         }
         let started = Instant::now();
@@ -109,7 +111,7 @@ impl Asking {
             let waiting = format!("Waiting for the owner's answer to {id}");
             call.progress(started.elapsed().as_secs_f64(), None, &waiting);
         };
-        let (user, cancel, deadline) = (call.caller.user.as_deref(), call.cancel(), call.deadline());
+        let (user, deadline) = (call.caller.user.as_deref(), call.deadline());
         let inquiry = Inquiry { subject: subject.into(), key, user, cancel, deadline, report: &report };
         Ok(Some(match self.mode() {
             Mode::Mcp => self.asker.post(&inquiry, format!("MCP form elicitation is unavailable: {trouble}"))?,

@@ -75,7 +75,8 @@ impl Asking {
             request: tested.clone().into(),
             rule_file: policy.file().into(),
         };
-        let outcome = self.consult(call, subject(with_preview(prompt.clone(), preview)), key.clone(), || {
+        let shown = subject(with_preview(prompt.clone(), preview));
+        let outcome = self.consult(call, call.cancel(), shown, key.clone(), || {
             let client = CallClient::new(call, &key)?;
             let _turn = client.wait_for_turn()?;
             if call.ruling_of_rules(request).is_ok() {

@@ -13,6 +13,7 @@ use crate::ask::queue::{Conclusion, Settled, Subject};
 use crate::ask::{Mode, Outcome};
 use crate::error::Result;
 use crate::server::Call;
+use crate::sys::cancel::Cancel;
 
 impl Call<'_> {
     /// Asks for the form that `params` describe, and checks the answer against it. An answer permits nothing.
@@ -25,7 +26,7 @@ impl Call<'_> {
             return Ok(Response::Decline);
         }
         let subject = Subject::Question { params: params.clone() };
-        let outcome = asking.consult(self, subject.clone(), key.clone(), || {
+        let outcome = asking.consult(self, self.cancel(), subject.clone(), key.clone(), || {
             let client = CallClient::new(self, &key)?;
             if has_multiple_choice && !client.has_multiple_choice() {
                 return Ok(Elicited::Unasked("this client's forms have no multiple choice".into()));
@@ -42,8 +43,8 @@ impl Asking {
     /// permission prompt or an ordinary form. Where [`asks_client`](Self::asks_client), pass it upstream instead.
     ///
     /// Returns the result for the child, which is marked as unasked if there is no way to ask. If `call_wait` runs
-    /// out, the error is for the model, and the answer is kept for an identical call.
-    pub fn answer_for_child(&self, call: &Call, params: &Value) -> Result<Value> {
+    /// out, the error is for the model, and the answer is kept for an identical call. `cancel` closes the form.
+    pub fn answer_for_child(&self, call: &Call, params: &Value, cancel: &Cancel) -> Result<Value> {
         let relayed = Prompt::relayed(params);
         let is_permission = matches!(relayed, Ok(Some(_)));
         let result = |response| if is_permission { brokers_result(&response) } else { json!(response) };
@@ -62,7 +63,7 @@ impl Asking {
             }
         };
         let not_upstream = || Ok(Elicited::Unasked("the form is the child's".into()));
-        match self.consult(call, subject, key_of(call, matter)?, not_upstream)? {
+        match self.consult(call, cancel, subject, key_of(call, matter)?, not_upstream)? {
             // Our own children keep the request pending, and can save a rule for it.
             Some(Outcome::Pending { id, trouble: Some(_) }) => self.asker.withdraw(&id).map(|()| unasked_result()),
             outcome => response(call, outcome, command).map(result),

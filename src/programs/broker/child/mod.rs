@@ -161,7 +161,11 @@ impl Child {
         let client = self.shake_hands(serial, guest.take()).inspect_err(|cause| self.fail(cause, false))?;
         let connection = Arc::new(Connection::new(client, serial));
         lock(&self.state).connection = Some(connection.clone());
-        self.hub.log.activity(format_args!("{}: connected, revision {}", self.prefix(), connection.revision().name()));
+        self.hub.log.activity(format_args!(
+            "{}: connected, revision {}",
+            self.prefix(),
+            connection.client.revision_name()
+        ));
         if connection.client.transport().is_closed() {
             self.lose(serial, &error!("the server ended right after its start"));
         }

@@ -19,7 +19,7 @@ use crate::sys::cancel::{Cancel, HookGuard};
 pub enum Event {
     Notification(String, Box<RawValue>),
     /// The child waits for [`Flight::answer`].
-    Question(String, Value),
+    Question(Id, String, Value),
     Done(Result<Answer>),
 }
 
@@ -44,7 +44,7 @@ impl Flight {
                 Message::Notification { method, params } => drop(report.send(Event::Notification(method, params))),
                 Message::Request(request) => {
                     let params = serde_json::from_str(request.params.get()).unwrap_or_default();
-                    report.send(Event::Question(request.method.clone(), params)).ok();
+                    report.send(Event::Question(request.id.clone(), request.method.clone(), params)).ok();
                     match answered.recv_timeout(LIFETIME) {
                         Ok(answer) => questions::reply(&lease, &request.id, answer),
                         Err(_) => {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use flight::{Event, Flight};
 use questions::Fate;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 pub use suspended::Suspended;
 use suspended::Waiting;
 
@@ -23,7 +23,7 @@ use super::members::Members;
 use super::{Broker, library};
 use crate::ask::Mode;
 use crate::client::target::Place;
-use crate::client::{Answer, MAX_ROUNDS, Outgoing, Patience, ROUND_PAUSE};
+use crate::client::{Answer, MAX_ROUNDS, Outgoing, Patience, ROUND_PAUSE, between_rounds};
 use crate::error::{Context, Result};
 use crate::protocol::{Id, Message, RpcError, meta, wire};
 use crate::server::{Call, LogLevel};
@@ -190,7 +190,9 @@ impl Relay<'_> {
     /// For a 2026 child, which asks by its result.
     fn in_rounds(self, connection: &Connection, mut continuation: Continuation) -> Outcome {
         while continuation.rounds <= MAX_ROUNDS {
-            let result = match self.exchange(connection, &continuation)? {
+            let answer = self.exchange(connection, &continuation);
+            let has_begun = continuation.state.is_some();
+            let result = match answer.map_err(|cause| if has_begun { between_rounds(cause) } else { cause })? {
                 Ok(result) => result,
                 Err(error) => return Ok(Err(translate::error(error, connection.revision(), &self))),
             };
@@ -202,17 +204,17 @@ impl Relay<'_> {
                 }
                 return translate::members(members, connection.revision(), &self).map(Ok);
             }
-            let state = members.get("requestState").map(Into::into);
+            let state = members.get("requestState").filter(|state| *state != "null").map(Into::into);
+            let requests: Map<String, Value> = members.decode("inputRequests").unwrap_or_default();
+            if state.is_none() && requests.is_empty() {
+                // The child could not tell another round from a new call.
+                return Err(error!("the server asked for input, but named none; the outcome is unknown").in_doubt(true));
+            }
             continuation = Continuation { state, answers: Vec::new(), rounds: continuation.rounds + 1 };
-            let mut for_client = serde_json::Map::new();
-            for (key, request) in members.decode::<serde_json::Map<String, Value>>("inputRequests").unwrap_or_default()
-            {
-                match questions::put(
-                    &self,
-                    connection,
-                    request["method"].as_str().unwrap_or_default(),
-                    &request["params"],
-                )? {
+            let mut for_client = Map::new();
+            for (key, request) in requests {
+                let method = request["method"].as_str().unwrap_or_default();
+                match questions::put(&self, connection, method, &request["params"], self.call.cancel())? {
                     Fate::Answered(answer) => {
                         continuation.answers.push((key, answer.map_err(|it| error!("{}", it.message))?))
                     }
@@ -231,7 +233,7 @@ impl Relay<'_> {
                 Patience { deadline: None, cancel: self.call.cancel() }.pause(ROUND_PAUSE);
             }
         }
-        bail!("the server asked for input {MAX_ROUNDS} times in one call, and was given up on")
+        Err(error!("the server asked for input {MAX_ROUNDS} times in one call, and was given up on").in_doubt(true))
     }
 
     /// For a 2025 child whose questions can be answered while the caller's request is open.
@@ -248,19 +250,21 @@ impl Relay<'_> {
                 Event::Done(answer) => {
                     return self.finish(&flight.connection, self.checked(&flight.connection, answer)?);
                 }
-                Event::Question(method, params) => match questions::put(&self, &flight.connection, &method, &params)? {
-                    Fate::Answered(answer) => flight.answer(answer),
-                    Fate::ForClient => {
-                        let request = [("question".into(), json!({"method": method, "params": params}))];
-                        let requests = request.into_iter().collect();
-                        return Err(self.broker.suspended.add(
-                            self.call,
-                            self.job,
-                            Waiting::InFlight(flight),
-                            requests,
-                        ));
+                Event::Question(id, method, params) => {
+                    match questions::put_request(&self, &flight.connection, &id, &method, &params)? {
+                        Fate::Answered(answer) => flight.answer(answer),
+                        Fate::ForClient => {
+                            let request = [("question".into(), json!({"method": method, "params": params}))];
+                            let requests = request.into_iter().collect();
+                            return Err(self.broker.suspended.add(
+                                self.call,
+                                self.job,
+                                Waiting::InFlight(flight),
+                                requests,
+                            ));
+                        }
                     }
-                },
+                }
             }
         }
     }
@@ -281,7 +285,7 @@ impl Relay<'_> {
             Message::Notification { method, params } => self.notify(connection, &sending.id, &method, &params),
             Message::Request(request) => {
                 let params = serde_json::from_str(request.params.get()).unwrap_or_default();
-                let answer = match questions::put(self, connection, &request.method, &params) {
+                let answer = match questions::put_request(self, connection, &request.id, &request.method, &params) {
                     Ok(Fate::Answered(answer)) => answer,
                     Ok(Fate::ForClient) => Err(questions::unavailable(&request.method)),
                     Err(cause) => {

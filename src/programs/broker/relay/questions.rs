@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::programs::broker::child::Connection;
 use crate::protocol::{Id, Revision, RpcError, code, wire};
 use crate::server::Call;
+use crate::sys::cancel::Cancel;
 use crate::sys::random;
 use crate::text::{escape, hex};
 
@@ -34,8 +35,34 @@ pub fn takes_urls(call: &Call) -> bool {
     call.client.capabilities["elicitation"]["url"].is_object() && call.server.asking.mode() != Mode::None
 }
 
-/// Answers a child's request. The error ends the call.
-pub(super) fn put(relay: &Relay, connection: &Connection, method: &str, params: &Value) -> Result<Fate> {
+/// Answers the request `id` of a 2025 child, unless the child takes it back or ends. The error ends the call.
+pub(super) fn put_request(
+    relay: &Relay,
+    connection: &Connection,
+    id: &Id,
+    method: &str,
+    params: &Value,
+) -> Result<Fate> {
+    let (withdrawal, either) = (connection.client.transport().withdrawal(id), Cancel::default());
+    let _hooks = [&withdrawal, relay.call.cancel()].map(|cause| {
+        let either = either.clone();
+        cause.on_cancel(move || either.cancel())
+    });
+    match put(relay, connection, method, params, &either) {
+        // The call goes on, and `reply` drops this.
+        _ if withdrawal.is_cancelled() => Ok(Fate::Answered(Err(unavailable(method)))),
+        fate => fate,
+    }
+}
+
+/// Answers a child's question, until `cancel` is set. The error ends the call.
+pub(super) fn put(
+    relay: &Relay,
+    connection: &Connection,
+    method: &str,
+    params: &Value,
+    cancel: &Cancel,
+) -> Result<Fate> {
     let (call, from) = (relay.call, connection.revision());
     let is_this_clients = from.is_stateless() || relay.is_ours(connection);
     let is_form = method == ELICIT && params["mode"] != "url";
@@ -56,9 +83,10 @@ pub(super) fn put(relay: &Relay, connection: &Connection, method: &str, params: 
             Err(RpcError::new(code::INVALID_PARAMS, "Only the mode form is supported"))
         }
         _ if client_takes_it && is_this_clients && call.client.revision.is_stateless() => return Ok(Fate::ForClient),
-        _ if client_takes_it && is_this_clients => ask_client(call, method, params),
+        _ if client_takes_it && is_this_clients => ask_client(call, method, params, cancel),
         _ if is_form => {
-            Ok(call.server.asking.answer_for_child(call, &attributed(params, relay.job.child.prefix()))?.to_string())
+            let form = attributed(params, relay.job.child.prefix());
+            Ok(call.server.asking.answer_for_child(call, &form, cancel)?.to_string())
         }
         ELICIT => Ok(json!({"action": "decline"}).to_string()),
         _ => Err(unavailable(method)),
@@ -69,8 +97,11 @@ pub fn unavailable(method: &str) -> RpcError {
     RpcError::new(code::METHOD_NOT_FOUND, format!("Nobody here can answer {}", escape::shortened(method, 80)))
 }
 
-/// Sends a 2025 child the answer to its request.
+/// Sends a 2025 child the answer to its request, if it still wants one.
 pub fn reply(connection: &Connection, id: &Id, answer: Result<String, RpcError>) {
+    if connection.client.transport().withdrawal(id).is_cancelled() {
+        return;
+    }
     let line = answer.map_or_else(|error| wire::error(Some(id), &error), |result| wire::result(id, &result));
     connection.client.send("", &line).ok();
 }
@@ -85,7 +116,7 @@ fn attributed(params: &Value, prefix: &str) -> Value {
     params
 }
 
-fn ask_client(call: &Call, method: &str, params: &Value) -> Result<String, RpcError> {
+fn ask_client(call: &Call, method: &str, params: &Value, cancel: &Cancel) -> Result<String, RpcError> {
     let (mut params, mut lists) = (if params.is_object() { params.clone() } else { json!({}) }, Vec::new());
     if params["mode"] == "url" && params.get("elicitationId").is_none() {
         params["elicitationId"] = hex(&random::bytes::<16>()).into();
@@ -94,7 +125,7 @@ fn ask_client(call: &Call, method: &str, params: &Value) -> Result<String, RpcEr
         lists = for_first_forms(&mut params);
     }
     let asked = std::time::Instant::now();
-    let answer = call.exchange_with_client(method, &params, LIFETIME);
+    let answer = call.exchange_with_client(method, &params, LIFETIME, cancel);
     call.extend_deadline(asked.elapsed());
     match answer {
         Ok(Ok(result)) if lists.is_empty() => Ok(result.get().into()),
