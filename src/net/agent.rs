@@ -2,7 +2,7 @@
 //!
 //! Invariant: no redirect is followed, so a credential goes only where its owner sent it.
 
-use super::address::HostPort;
+use super::address::{HostPort, is_local_host};
 use super::tls;
 use crate::error::Result;
 use crate::sys::cancel::Cancel;
@@ -95,7 +95,7 @@ pub fn for_one_request(uri: &Uri) -> Result<Agent> {
 ///
 /// Left to itself, `ureq` would use one variable for both schemes, and go round a proxy that is misspelt.
 pub fn proxy_for(uri: &Uri) -> Result<Option<Proxy>> {
-    let is_local = HostPort::parse(uri.host().unwrap_or_default()).is_ok_and(|place| place.is_loopback());
+    let is_local = is_local_host(uri.host().unwrap_or_default());
     let exemptions = variable("no_proxy").map(|(list, _)| list).unwrap_or_default();
     if is_local || exemptions.split([',', ' ']).any(|entry| exempts(entry, uri)) {
         return Ok(None);
