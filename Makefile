@@ -32,7 +32,7 @@ generated := man:man/man1/$$p.1 bash:bash-completion/completions/$$p zsh:zsh/sit
 plugin_folders := $(addsuffix /pack/anyevent-mcp/start/mcp-vim,vim/vimfiles nvim/site)
 plugin_files   := $(shell cd vim && find . -type f)
 
-.PHONY: all deps demo test bench reference install uninstall dist deb
+.PHONY: all deps demo test bench reference hot-functions install uninstall dist deb
 # "make -j deps test" must install before it builds.
 .NOTPARALLEL:
 
@@ -68,8 +68,14 @@ reference:
 		"$(CARGO_TARGET_DIR)/debug/$$p" --generate markdown >"docs/reference/$$p.md"; \
 	done
 
+# Rewrites the list of functions that build.rs keeps together. It needs root.
+hot-functions:
+	CARGO_PROFILE_RELEASE_STRIP=false "$(CARGO)" build --locked --release --bin mcp-fs
+	helpers/list-hot-functions "$(CARGO_TARGET_DIR)/release/mcp-fs" >"$(CARGO_TARGET_DIR)/hot-functions.txt"
+	mv "$(CARGO_TARGET_DIR)/hot-functions.txt" helpers/
+
 # After "make", "sudo make install" needs no Cargo. The programs also embed pages and scripts.
-$(built)/.built: Cargo.toml Cargo.lock build.rs $(wildcard helpers/*.rs) \
+$(built)/.built: Cargo.toml Cargo.lock build.rs $(wildcard helpers/*.rs helpers/*.txt) \
 	$(shell find src bin webbrowser -type f -name '[a-z]*' ! -name '*~')
 	$(MAKE) all
 

@@ -5,7 +5,7 @@
 
 use std::env;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Set to anything but nothing, it leaves the options out.
@@ -20,8 +20,11 @@ const OPTIONS: [&str; 3] = [
     "-Wl,--push-state,--whole-archive,-l:libgcc_eh.a,--pop-state",
 ];
 
+/// The starts of the names of the functions that everyday calls run. `make hot-functions` writes it.
+const HOT_FUNCTIONS: &str = include_str!("helpers/hot-functions.txt");
+
 /// Needs relocations, and the unwinder.
-const TRIAL: &str = r#"fn main() { assert!(std::panic::catch_unwind(|| panic!("trial")).is_err()) }"#;
+const TRIAL: &str = r#"fn main() { assert!(cfg!(panic = "abort") || std::panic::catch_unwind(|| panic!()).is_err()) }"#;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
@@ -29,11 +32,23 @@ fn main() {
     if variable("PROFILE") != "release" || variable("HOST") != variable("TARGET") || !variable(PLAIN_LINK).is_empty() {
         return;
     }
-    let source = Path::new(&variable("OUT_DIR")).join("trial.rs");
-    fs::write(&source, TRIAL).expect("Cargo provides the directory");
-    for option in OPTIONS.into_iter().filter(|option| works(option, &source)) {
+    let source = save("trial.rs", TRIAL);
+    let layout = format!("-T{}", save("layout.ld", &layout()).display());
+    for option in OPTIONS.into_iter().chain([&*layout]).filter(|option| works(option, &source)) {
         println!("cargo::rustc-link-arg-bins={option}");
     }
+}
+
+/// Keeps the hot functions together. The kernel maps a program in pieces of 64 KiB, and would otherwise map nearly all.
+fn layout() -> String {
+    let sections = HOT_FUNCTIONS.lines().map(|name| format!(".text.{name}* .text.unlikely.{name}*\n"));
+    format!("SECTIONS {{ .text.hot : {{ *(\n{}) }} }} INSERT BEFORE .text;\n", String::from_iter(sections))
+}
+
+fn save(name: &str, text: &str) -> PathBuf {
+    let file = Path::new(&variable("OUT_DIR")).join(name);
+    fs::write(&file, text).expect("Cargo provides the directory");
+    file
 }
 
 fn works(option: &str, source: &Path) -> bool {
@@ -42,7 +57,8 @@ fn works(option: &str, source: &Path) -> bool {
     rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()));
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     // An old linker only warns of an option that it does not know.
-    rustc.arg(format!("-Clink-args={option} -Wl,--fatal-warnings")).arg(source).arg("-o").arg(&program);
+    rustc.args([&format!("-Clink-arg={option}"), "-Clink-arg=-Wl,--fatal-warnings"]);
+    rustc.arg(source).arg("-o").arg(&program);
     let mut trial = Command::new(program);
     // With some RUSTFLAGS it leaves a profile or a core dump, which must not land among the sources.
     trial.current_dir(variable("OUT_DIR"));

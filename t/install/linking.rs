@@ -21,7 +21,8 @@ const NEEDS_PACKING: &str = "GLIBC_ABI_DT_RELR";
 /// Its program prints src/page.js.
 fn stand_in() -> Home {
     let home = Home::create();
-    for file in ["Makefile", "build.rs", "README.md", "CHANGELOG.md", "LICENSE-MIT", "helpers/make-deb"] {
+    let helpers = ["helpers/make-deb", "helpers/hot-functions.txt"];
+    for file in ["Makefile", "build.rs", "README.md", "CHANGELOG.md", "LICENSE-MIT"].into_iter().chain(helpers) {
         home.script(file, &home.read(repository().join(file)));
     }
     home.write("Cargo.toml", MANIFEST);
@@ -73,4 +74,17 @@ fn a_package_states_the_c_library_that_it_needs_and_a_plain_link_needs_an_older_
     assert_contains(&home.sh("dpkg-deb --field ../target/dist/*.deb Depends"), "libc6 (>= 2.36)");
     make(&home, &["all", "ANYEVENT_MCP_PLAIN_LINK=1"]).assert_success();
     assert!(!is_packed(&home));
+}
+
+#[test]
+fn the_listed_functions_and_no_others_are_linked_together() {
+    need_level_1!();
+    need_programs!("make", "objdump");
+    let home = stand_in();
+    let function = |name| format!("#[unsafe(no_mangle)] #[inline(never)] fn {name}() {{ println!(\"{name}\") }}");
+    home.write("bin/mcp-fs.rs", function("daily") + &function("rare") + "fn main() { daily(); rare() }");
+    home.write("helpers/hot-functions.txt", "daily\ngone\n");
+    make(&home, &["all"]).assert_success();
+    assert_eq!(home.sh("../target/release/mcp-fs"), "daily\nrare\n");
+    assert_eq!(home.sh("objdump -t ../target/release/mcp-fs | awk '/\\.text\\.hot/ { print $NF }'"), "daily\n");
 }
