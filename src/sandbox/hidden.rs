@@ -158,8 +158,12 @@ impl Hidden {
 
     /// The credential stores; and what the user names outright, with what hidden links have led to.
     pub fn places(&self, resolver: &mut Resolver) -> (Vec<Place>, Vec<Place>) {
-        let [stores, mut named] = [&self.credentials, &self.literals]
+        let [mut stores, mut named] = [&self.credentials, &self.literals]
             .map(|paths| paths.iter().map(|path| self.follow(path, resolver)).collect::<Vec<_>>());
+        let files = self.credentials.iter().zip(&stores).filter(|(_, store)| store.kind == Kind::File);
+        let copies: BTreeSet<_> =
+            files.flat_map(|(path, store)| [path, &store.path]).flat_map(|it| copies_of(it)).collect();
+        stores.extend(copies.iter().map(|copy| resolver.resolve(copy)));
         let targets = lock(&self.link_targets);
         let others = targets.iter().filter(|path| stores.iter().all(|store| store.path != **path));
         named.extend(others.map(|path| resolver.resolve(path)));
@@ -226,6 +230,15 @@ impl Search {
         };
         Ok(tree.search(base, &judge))
     }
+}
+
+/// The names under which editors and programs keep the content of `file` beside it.
+fn copies_of(file: &Path) -> impl Iterator<Item = PathBuf> {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let dot = if name.starts_with('.') { "" } else { "." };
+    let endings = ["~", ".bak", ".backup", ".old", ".orig", ".save", ".tmp"].map(|ending| format!("{name}{ending}"));
+    let others = [format!("{dot}{name}.swp"), format!("{dot}{name}.swo"), format!(".{name}.un~"), format!("#{name}#")];
+    endings.into_iter().chain(others).map(|copy| file.with_file_name(copy))
 }
 
 /// Where the server's variables put the [`MOVABLE`] paths. `KUBECONFIG` holds a list.

@@ -21,6 +21,20 @@ fn credential_stores_are_hidden_under_every_grant() {
 }
 
 #[test]
+fn backups_and_swap_files_of_a_credential_file_are_hidden_with_it() {
+    let home = Home::create();
+    let copies = [".netrc~", ".netrc.swp", "#.netrc#", ".claude.json.backup", ".docker/.config.json.swp", "dots/npm~"];
+    let stores = [".netrc", ".claude.json", ".docker/config.json", "dots/npm", ".viminfo"];
+    stores.iter().chain(&copies).chain(&["notes~"]).for_each(|file| home.write(file, "SECRET"));
+    home.sh("ln -s dots/npm ../.npmrc");
+    let mut fs = home.fs();
+    assert_eq!(fs.sh(&["homedir-read"], "cd; grep -rl SECRET . 2>/dev/null || true").output(), "./notes~\n");
+    for copy in copies {
+        fs.call("file-read", json!({"path": home.absolute(copy)})).assert_tool_error("is hidden");
+    }
+}
+
+#[test]
 fn an_empty_value_cancels_one_default_and_a_mount_opens_one_file() {
     let home = Home::create();
     [".ssh/id", ".aws/config", ".aws/credentials", ".npmrc"]
