@@ -196,7 +196,7 @@ fn an_empty_choice_a_named_class_and_a_backslash_above_the_workdir_hide_no_less(
 fn a_pattern_hides_all_that_a_shell_would_give_for_it() {
     let names = ["k1", "k]", "k-", "kü", "a/key", "d/e/key", "[id]/s", "{{n}}/s", "a,b"];
     let home = Home::create();
-    names.iter().for_each(|name| _ = home.write(format!("project/{name}"), "text"));
+    names.iter().for_each(|name| home.write(format!("project/{name}"), "text"));
     for (pattern, hidden) in [
         ("k[[:punct:]]", &["k]", "k-"][..]),
         (r"k[\]1]", &["k1", "k]"]),

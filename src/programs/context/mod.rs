@@ -4,6 +4,7 @@
 //! folder of its own, so no query can reach another's data.
 
 mod embeddings;
+mod folder;
 mod github;
 mod index;
 mod logs;
@@ -59,7 +60,7 @@ struct Memory {
     places: Places,
     changes: files::Store,
     /// By resolved workdir.
-    folders: BTreeMap<PathBuf, workspace::Folder>,
+    folders: BTreeMap<PathBuf, folder::Folder>,
     /// Where the to-do file may be, the default first.
     todo_paths: Vec<String>,
     latest_todos: todo::Latest,
@@ -85,7 +86,7 @@ pub fn main() -> ExitCode {
 impl Memory {
     fn new(startup: &Startup) -> Result<Self> {
         let places = Places::new(startup)?;
-        let folder = |workdir: &sandbox::Workdir| (workdir.resolved.clone(), workspace::Folder::new(startup, workdir));
+        let folder = |workdir: &sandbox::Workdir| (workdir.resolved.clone(), folder::Folder::new(startup, workdir));
         let folders: BTreeMap<_, _> = places.workdirs.available().map(folder).collect();
         let repository = match startup.settings.get("github_repo") {
             Some(setting) if folders.len() > 1 => {

@@ -12,7 +12,7 @@ use nix::sys::statvfs::statvfs;
 use nix::unistd::{AccessFlags, access};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::workspace::Folder;
+use super::folder::Folder;
 use crate::config::create_private_dir;
 use crate::error::{Context, Error, Result};
 use crate::sys::random;

@@ -132,7 +132,7 @@ fn from_json(value: &Value) -> toml_edit::Value {
     match value {
         Value::Array(items) => items.iter().map(from_json).collect(),
         Value::Object(members) => members.iter().map(|(key, member)| (key, from_json(member))).collect(),
-        other => other.as_str().map_or_else(|| other.to_string(), String::from).into(),
+        other => crate::config::json::plain(other).into(),
     }
 }
 

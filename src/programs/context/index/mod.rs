@@ -22,8 +22,9 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, ToSql, params};
 use sha2::{Digest, Sha256};
 
+use super::folder::{Folder, Turn};
 use super::store::{explain, is_damage};
-use super::workspace::{Folder, Turn, Workspace};
+use super::workspace::Workspace;
 use crate::error::{Error, Result};
 use crate::server::choice;
 

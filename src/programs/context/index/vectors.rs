@@ -14,7 +14,8 @@ use super::{Fault, Files, GONE, Index};
 use crate::config::store::Stamp;
 use crate::error::{Error, Result};
 use crate::programs::context::embeddings::{Endpoint, Vector};
-use crate::programs::context::workspace::{Turn, Workspace};
+use crate::programs::context::folder::Turn;
+use crate::programs::context::workspace::Workspace;
 use crate::sys::cancel::Cancel;
 use crate::sys::{lock, threads};
 

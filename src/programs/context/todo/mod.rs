@@ -15,7 +15,8 @@ pub use list::{Fields, Item, List, Priority, as_lines, folded};
 use std::path::{Component, Path};
 use std::sync::{Arc, Mutex};
 
-use super::workspace::{Draft, Turn, Workspace};
+use super::folder::Turn;
+use super::workspace::{Draft, Workspace};
 use crate::config::Settings;
 use crate::error::{Context, Result};
 use crate::files::Location;
