@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::signal::Signal;
 
-use super::{change, listing, need_overlays, operate, sample, stage, state, write};
+use super::{change, listing, operate, sample, stage, state, write};
 use crate::support::{Home, Process, Session, Value, assert_contains, json, wait_until};
 
 /// Every system call by which we change a file.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{listing, need_overlays, operate, sample, stage, state, write};
+use super::{listing, operate, sample, stage, state, write};
 use crate::support::{Home, Revision, Session, json};
 
 /// A server for which `directory` is a disk of 256 KiB, and the way to its workdir from outside.

@@ -81,18 +81,3 @@ fn assert_refused(home: &Home, fs: &mut Session, operation: &str, id: &str, part
     operate(fs, operation, id).assert_tool_error(part);
     assert_eq!(home.snapshot("project"), before);
 }
-
-/// Whether bubblewrap has overlays.
-fn can_stage() -> bool {
-    let help = std::process::Command::new("bwrap").arg("--help").output();
-    help.is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains("--overlay-src"))
-}
-
-macro_rules! need_overlays {
-    () => {
-        if !super::can_stage() {
-            skip!("bubblewrap is older than 0.11");
-        }
-    };
-}
-use need_overlays;

@@ -1,6 +1,6 @@
 //! `anyevent-mcp changes`, `undo` and `discard`, and the examples of the manual.
 
-use super::{id_of, need_overlays, sample, stage, state, write};
+use super::{id_of, sample, stage, state, write};
 use crate::support::{Example, Home, Value, assert_contains, assert_lacks, json};
 
 #[track_caller]

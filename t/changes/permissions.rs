@@ -1,8 +1,8 @@
 //! Which actions undoing and applying need, and what their prompts show.
 
-use super::{assert_refused, change, diff, id_of, listing, need_overlays, operate, sample, stage, write};
+use super::{assert_refused, change, diff, id_of, listing, operate, sample, stage, write};
 use crate::http::rig::Listening;
-use crate::support::{Home, Reply, Session, Value, assert_contains, assert_lacks, json, wait_for};
+use crate::support::{Home, Reply, Session, Value, assert_contains, assert_lacks, can_stage, json, wait_for};
 
 fn allowing(home: &Home, actions: &[&str], more_rules: &str) -> Session {
     let allow = |action| format!("[rule]\ndecision=allow\naction={action}\nsandbox-grants=workdir-write\n");
@@ -52,7 +52,7 @@ fn what_has_been_hidden_since_is_neither_listed_nor_shown_nor_changed() {
     let mut first = home.fs();
     let mut ids = vec![write(&mut first, "src/deep/leaf", "secret")];
     ids.push(change(&mut first, "path-op", json!({"path": "run", "rename": "src/deep/secret"})));
-    ids.extend(super::can_stage().then(|| stage(&mut first, "echo secret >>src/deep/leaf")));
+    ids.extend(can_stage().then(|| stage(&mut first, "echo secret >>src/deep/leaf")));
     home.settings("[instance default]\nhide.deep = **/deep\n");
     let mut fs = home.fs();
     assert_lacks(&listing(&mut fs), "M src/deep");
@@ -70,7 +70,7 @@ fn a_change_is_known_only_to_its_user() {
     server.path = alice.clone();
     let mut made = vec![(id_of(&server.call("file-write", json!({"path": "a", "text": "new"})).object()), "undo")];
     let staging = json!({"argv": ["touch", "b"], "stage": true});
-    made.extend(super::can_stage().then(|| (id_of(&server.call("exec", staging).object()), "discard")));
+    made.extend(can_stage().then(|| (id_of(&server.call("exec", staging).object()), "discard")));
 
     server.path = other;
     assert_eq!(server.call("changes", json!({})).text(), "There are no changes.");
@@ -146,7 +146,7 @@ fn a_prompt_says_when_a_change_is_too_large_to_keep() {
         ("file-write", json!({"path": "a", "text": "x".repeat(400)})),
         ("path-op", json!({"path": "src", "rmdir": true, "recursive": true})),
     ];
-    if super::can_stage() {
+    if can_stage() {
         requests.push(("change-op", json!({"id": stage(&mut home.fs(), "seq 999 >b"), "operation": "apply"})));
     }
     for (tool, arguments) in requests {

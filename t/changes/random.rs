@@ -3,7 +3,7 @@
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::staging::assert_like_a_direct_run;
-use super::{need_overlays, operate, sample};
+use super::{operate, sample};
 use crate::support::{json, level};
 
 const PATHS: [&str; 12] =

@@ -1,6 +1,6 @@
 //! Staged commands: their lists of files, and applying, discarding and undoing them.
 
-use super::{SAMPLE, assert_refused, diff, id_of, need_overlays, operate, sample, stage, stage_in, state};
+use super::{SAMPLE, assert_refused, diff, id_of, operate, sample, stage, stage_in, state};
 use crate::support::{Home, Snapshot, assert_contains, json, wait_until};
 
 const GIT: &str = "export GIT_AUTHOR_DATE='2020-01-01T00:00Z' GIT_COMMITTER_DATE='2020-01-01T00:00Z'; \

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use super::{assert_refused, listing, need_overlays, operate, sample, stage, state, write};
+use super::{assert_refused, listing, operate, sample, stage, state, write};
 use crate::support::{Home, assert_contains, json};
 
 fn segments(home: &Home) -> Vec<PathBuf> {

@@ -1,7 +1,7 @@
 //! Undoing what the file tools did.
 
 use super::{SAMPLE, assert_refused, change, diff, listing, operate, sample, state, write};
-use crate::support::{Home, Value, assert_contains, json};
+use crate::support::{Home, Value, assert_contains, can_stage, json};
 
 fn every_kind() -> Vec<(&'static str, Value)> {
     let on_path = [
@@ -220,7 +220,7 @@ fn what_was_deleted_comes_back_with_its_extended_attributes() {
     let id = change(&mut fs, "path-op", json!({"path": "top", "rmdir": true, "recursive": true}));
     operate(&mut fs, "undo", &id).assert_ok();
     assert_eq!((attributes(), home.snapshot("project")), before);
-    if super::can_stage() {
+    if can_stage() {
         let id = super::stage(&mut fs, "rm -rf top");
         ["apply", "undo"].iter().for_each(|operation| _ = operate(&mut fs, operation, &id).assert_ok());
         assert_eq!((attributes(), home.snapshot("project")), before);

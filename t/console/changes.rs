@@ -5,6 +5,7 @@ use crate::support::*;
 
 #[test]
 fn an_unprivileged_owner_pages_through_changes_undoes_one_and_discards_another() {
+    need_overlays!();
     let home = Home::unprivileged();
     home.write("project/a.txt", "alpha\n");
     let mut console = Console::start(&home);
@@ -26,6 +27,7 @@ fn an_unprivileged_owner_pages_through_changes_undoes_one_and_discards_another()
 
 #[test]
 fn the_parts_of_a_long_diff_hold_every_line_once() {
+    need_overlays!();
     let home = Home::create();
     let mut console = Console::start(&home);
     let (owner, mut fs) = (console.sign_in(), home.fs());

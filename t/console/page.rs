@@ -88,6 +88,7 @@ fn a_request_appears_with_its_diff_and_allow_and_deny_reach_the_call() {
 
 #[test]
 fn a_staged_change_is_applied_and_undone() {
+    need_overlays!();
     on_page(|home, page, _, _| {
         let script = format!("echo '{MARKUP}' >a.txt; echo new >b.txt");
         home.fs().call("exec", json!({"argv": ["sh", "-c", script], "stage": true})).assert_ok();
@@ -113,6 +114,7 @@ fn a_staged_change_is_applied_and_undone() {
 
 #[test]
 fn what_is_left_out_is_said_beside_the_buttons_and_arguments_keep_their_order() {
+    need_overlays!();
     on_page(|home, page, _, _| {
         let mut fs = asking_fs(home);
         let call = fs.begin_call("file-write", json!({"path": "a.txt", "text": "harmless\n".repeat(20_000)}));

@@ -58,7 +58,10 @@ fn running_calls_finish_after_the_input_has_ended() {
 
 #[test]
 fn a_signal_ends_the_server_its_calls_and_all_its_processes() {
-    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGKILL] {
+    // Under nohup, the server inherits that hang-ups are ignored.
+    let ends_on_hang_up = !Home::create().run("sh", &["-c", "kill -HUP $$; echo ignored"]).stdout.contains("ignored");
+    let hang_up = ends_on_hang_up.then_some(Signal::SIGHUP);
+    for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGKILL].into_iter().chain(hang_up) {
         let home = Home::create();
         let (mut fs, gate) = (warmed_up(&home), Gate::new(&home, "gate"));
         gate.enter(&mut fs);

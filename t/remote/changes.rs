@@ -23,6 +23,7 @@ fn a_change_can_be_undone_over_a_new_link() {
 #[test]
 fn a_slow_apply_that_loses_its_link_is_settled_without_a_new_one() {
     need_ssh!();
+    need_overlays!();
     let machines = Machines::new();
     let mut fs = machines.serve(ALLOW_ALL);
     let staged = fs.call("exec", json!({"argv": ["sh", "-c", "touch $(seq 500)"], "stage": true})).object();
@@ -49,6 +50,7 @@ fn a_slow_apply_that_loses_its_link_is_settled_without_a_new_one() {
 #[test]
 fn a_staged_command_is_applied_after_one_prompt_with_its_diff() {
     need_ssh!();
+    need_overlays!();
     let machines = Machines::new();
     let mut script = Script::new(&machines.near);
     let mut command = machines.command(&["--auto-allow", "exec"]);

@@ -9,14 +9,6 @@ fn staged(fs: &mut Session, stage: impl Into<Value>, grants: &[&str], script: &s
 }
 
 /// Ends the test as skipped if bubblewrap has no overlays.
-macro_rules! need_overlays {
-    () => {
-        if !Home::create().run("bwrap", &["--help"]).stdout.contains("--overlay-src") {
-            skip!("bubblewrap is older than 0.11");
-        }
-    };
-}
-
 #[test]
 fn no_write_reaches_the_tree_whatever_is_mounted_in_it() {
     need_overlays!();

@@ -25,6 +25,22 @@ macro_rules! need_level_1 {
     };
 }
 
+/// Skips the test unless commands can be staged.
+#[macro_export]
+macro_rules! need_overlays {
+    () => {
+        if !$crate::support::can_stage() {
+            skip!("bubblewrap is older than 0.11");
+        }
+    };
+}
+
+/// Whether bubblewrap has overlays.
+pub fn can_stage() -> bool {
+    let help = std::process::Command::new("bwrap").arg("--help").output();
+    help.is_ok_and(|help| String::from_utf8_lossy(&help.stdout).contains("--overlay-src"))
+}
+
 /// Skips the test unless all these programs are installed.
 #[macro_export]
 macro_rules! need_programs {
