@@ -1,91 +1,37 @@
 //! A server that is reached by Streamable HTTP.
 //!
-//! Invariant: a request is sent again only after the server refused it for its headers, unrun. No error shows
-//! the URL's path, the bearer token or a header's value.
+//! Invariant: a request is sent again only after the server refused it for its headers, unrun.
+
+mod failures;
+mod marks;
+mod streams;
+mod target;
 
 use std::collections::HashMap;
-use std::fmt::Display;
-use std::io::{BufRead, BufReader, ErrorKind, Read};
+use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use serde_json::value::{RawValue, to_raw_value};
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use streams::{Bookmark, events_of, is_event_stream};
+pub use target::Target;
 use ureq::http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use ureq::{Agent, Body};
 
 use super::login::Login;
-use super::{Answer, MAX_PAGES, Outgoing, Patience, Transport};
-use crate::config::{Dirs, Layer, Settings};
-use crate::error::{Context, Error, Result};
+use super::{Answer, Outgoing, Patience, Transport};
+use crate::error::{Context, Result};
 use crate::net::agent::{self, Agents};
-use crate::net::events;
-use crate::net::http::is_media_type;
 use crate::protocol::headers::{self, Subject};
 use crate::protocol::{Id, MAX_MESSAGE_BYTES, Message, Packet, Revision, code, wire};
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 use crate::text::escape;
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
-
 /// How long a cancellation or a goodbye may take, since nobody waits for its outcome.
 const COURTESY_LIMIT: Duration = Duration::from_secs(2);
-
-/// The pause before a broken stream is resumed, unless the server names one.
-const DEFAULT_RETRY: Duration = Duration::from_secs(1);
-
-/// How often in a row a stream may end without a new event.
-const MAX_EMPTY_RESUMPTIONS: usize = 5;
-const SHORTEST_RETRY: Duration = Duration::from_millis(50);
-
-/// How much of a refusal's text is shown.
-const MAX_QUOTED_CHARS: usize = 400;
-
-/// Where a server is, and how to talk to it.
-#[derive(Clone)]
-pub struct Target {
-    /// May hold a token.
-    pub url: String,
-    /// A token for the `Authorization` header.
-    pub bearer: Option<String>,
-    /// Further headers for every request. Their values may be secret.
-    pub headers: Vec<(String, String)>,
-    /// Supplies the token from `anyevent-mcp login`, unless `bearer` or `headers` has one.
-    pub login: Option<Arc<Login>>,
-    /// How long the server may stay silent.
-    pub timeout: Duration,
-}
-
-impl Target {
-    /// A URL as it is, or else the name of a `[client NAME]` section.
-    pub fn named(word: &str) -> Result<Self> {
-        if word.contains([':', '/']) {
-            return Ok(Self {
-                url: word.into(),
-                bearer: None,
-                headers: Vec::new(),
-                login: None,
-                timeout: DEFAULT_TIMEOUT,
-            });
-        }
-        Self::configured(&Dirs::from_env()?, word, None)
-    }
-
-    /// What `[client name]` says. A `url` given here wins.
-    pub fn configured(dirs: &Dirs, name: &str, url: Option<&str>) -> Result<Self> {
-        let file = dirs.global_ini();
-        let settings = Settings::load(&file, &[(Layer::Client, name)], &[])?;
-        let Some(url) = url.or(settings.text("url")) else {
-            let (name, file) = (escape::shortened(name, 32), file.display());
-            bail!("give a URL that starts with http:// or https://, or set url in [client {name}] of {file}");
-        };
-        let timeout = settings.number("timeout", 1..=86400)?.map_or(DEFAULT_TIMEOUT, Duration::from_secs);
-        let (bearer, login) = (settings.text("bearer").map(String::from), Some(Arc::new(Login::new(dirs, name, url))));
-        Ok(Self { url: url.into(), bearer, headers: Vec::new(), login, timeout })
-    }
-}
 
 /// The connections to one server.
 pub struct HttpTransport {
@@ -190,47 +136,6 @@ impl HttpTransport {
         })
     }
 
-    /// Reads an event stream. A 2025 server may end it early, and expect the client to ask for the rest.
-    fn read_stream(
-        &self,
-        agent: &Agent,
-        mut response: Response<Body>,
-        id: &Id,
-        revision: Revision,
-        patience: Patience,
-        events: &mut dyn FnMut(Message),
-    ) -> Result<Answer> {
-        let (mut bookmark, mut empty_streams) = (Bookmark::default(), 0);
-        loop {
-            let mut stream = events_of(response);
-            let lost = loop {
-                match stream.next_message() {
-                    Ok(Some(data)) => match sort_out(&data, id, true, events) {
-                        Some(answer) => return Ok(answer),
-                        None => continue,
-                    },
-                    Ok(None) => {
-                        break error!("{} ended its answer early; the outcome is unknown", agent::origin(&self.uri));
-                    }
-                    Err(cause) if is_break(&cause) => break self.failure(cause.into()),
-                    Err(cause) => return Err(self.failure(cause.into())),
-                }
-            };
-            let has_moved_on = stream.last_id.is_some() && stream.last_id != bookmark.last_id;
-            empty_streams = if has_moved_on { 0 } else { empty_streams + 1 };
-            bookmark.advance(stream);
-            let retry = bookmark.retry.unwrap_or(DEFAULT_RETRY).max(SHORTEST_RETRY);
-            let may_resume = !revision.is_stateless() && empty_streams < MAX_EMPTY_RESUMPTIONS && retry <= self.timeout;
-            if bookmark.last_id.is_none() || !may_resume || patience.cancel.is_cancelled() {
-                return Err(lost);
-            }
-            patience.pause(retry);
-            response = Some(self.call(agent, &bookmark.plan(revision), patience.deadline)?)
-                .filter(is_event_stream)
-                .ok_or(lost)?;
-        }
-    }
-
     fn read_body(&self, response: Response<Body>) -> Result<Vec<u8>> {
         let (mut body, reader) = (Vec::new(), response.into_body().into_reader());
         reader.take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut body).map_err(|cause| self.failure(cause.into()))?;
@@ -254,40 +159,6 @@ impl HttpTransport {
         plan
     }
 
-    /// Notes which arguments the listed tools want in headers, and leaves out the tools that ask for it wrongly.
-    fn learn_tools(&self, list: Box<RawValue>) -> Box<RawValue> {
-        let mut schemas = lock(&self.schemas);
-        if schemas.is_empty() && !list.get().contains(headers::MARK) {
-            return list;
-        }
-        let mut parsed: Value = serde_json::from_str(list.get()).unwrap_or_default();
-        let Some(Value::Array(tools)) = parsed.get_mut("tools") else { return list };
-        let listed = tools.len();
-        tools.retain(|tool| {
-            let (name, schema) = (tool["name"].as_str().unwrap_or_default(), &tool["inputSchema"]);
-            let marked = headers::marked_arguments(schema);
-            match &marked {
-                Ok(marked) if marked.is_empty() => drop(schemas.remove(name)),
-                Ok(_) => drop(schemas.insert(name.into(), schema.clone())),
-                Err(why) => remark!("left out the tool {}: {why}", escape::shortened(name, 80)),
-            }
-            marked.is_ok()
-        });
-        if tools.len() == listed { list } else { to_raw_value(&parsed).expect("plain data") }
-    }
-
-    /// Reads the list of tools for [`learn_tools`](Self::learn_tools), with the `_meta` of a refused call.
-    fn relearn_tools(&self, id: &Id, call: &Outgoing, patience: Patience) -> Option<()> {
-        let called: Value = serde_json::from_str(params_of(call.line)?.get()).ok()?;
-        let mut params = json!({"_meta": called["_meta"]});
-        for _ in 0..MAX_PAGES {
-            let request = Outgoing { line: &wire::request(id, "tools/list", &params), method: "tools/list", ..*call };
-            let page = self.learn_tools(self.round_trip(id, &request, patience, &mut drop).ok()?.ok()?);
-            params["cursor"] = serde_json::from_str::<Value>(page.get()).ok()?.get("nextCursor")?.as_str()?.into();
-        }
-        None
-    }
-
     fn deliver(&self, plan: &Plan, deadline: Option<Instant>) -> Result<()> {
         self.agents.lend(&Cancel::default(), |agent| match self.call(agent, plan, deadline)? {
             response if response.status().is_success() => Ok(()),
@@ -297,51 +168,6 @@ impl HttpTransport {
 
     fn ends_session(&self, status: StatusCode) -> bool {
         status == StatusCode::NOT_FOUND && lock(&self.session).is_some()
-    }
-
-    fn refusal(&self, status: StatusCode, body: &[u8]) -> Error {
-        self.session_has_ended.fetch_or(self.ends_session(status), Ordering::Relaxed);
-        let parsed: Value = serde_json::from_slice(body).unwrap_or_default();
-        let text = parsed["error"]["message"].as_str().map_or_else(|| String::from_utf8_lossy(body), Into::into);
-        let hint = match status.as_u16() {
-            200..300 => ", but with no answer to the request; is this an MCP endpoint?",
-            300..400 => ", a redirect, which is not followed; give the final URL",
-            _ => "",
-        };
-        let text = if text.trim().is_empty() { String::new() } else { format!(": {}", self.quoted(text.trim())) };
-        // A gateway may have passed the request on.
-        let may_have_run =
-            status.is_success() || (status.is_server_error() && status != StatusCode::SERVICE_UNAVAILABLE);
-        error!("{} answered {status}{hint}{text}", agent::origin(&self.uri)).in_doubt(may_have_run)
-    }
-
-    fn failure(&self, cause: ureq::Error) -> Error {
-        use ureq::Timeout::{Connect, Resolve};
-        let (server, text) = (agent::origin(&self.uri), self.quoted(&cause));
-        match cause {
-            ureq::Error::Io(cause) if cause.kind() == std::io::ErrorKind::ConnectionRefused => {
-                error!("cannot connect to {server}: {cause}; is the server running?")
-            }
-            _ if text.contains("certificate") => {
-                error!("cannot trust {server}: {text}; {}", agent::trust_advice(&text))
-            }
-            ureq::Error::HostNotFound | ureq::Error::Timeout(Connect | Resolve) => {
-                error!("cannot connect to {server}: {text}")
-            }
-            ureq::Error::Timeout(_) => error!("{server} did not answer in time; the outcome is unknown").in_doubt(true),
-            _ => error!("the exchange with {server} failed: {text}; the outcome is unknown").in_doubt(true),
-        }
-    }
-
-    /// Someone else's text, without our credentials: error pages like to repeat the path.
-    fn quoted(&self, text: impl Display) -> String {
-        let path = self.uri.path_and_query().map(|path| path.as_str().trim_matches('/'));
-        // Of a value such as `Bearer TOKEN`, the last word is the secret.
-        let values = self.headers.iter().filter_map(|(_, value)| value.split_whitespace().next_back());
-        let token = self.bearer.clone().or_else(|| self.login.as_ref()?.saved_token());
-        let secrets = path.into_iter().chain(token.as_deref()).chain(values);
-        let secrets = secrets.filter(|secret| secret.len() > "mcp".len());
-        escape::shortened(&secrets.fold(text.to_string(), |text, secret| text.replace(secret, "...")), MAX_QUOTED_CHARS)
     }
 }
 
@@ -430,48 +256,12 @@ impl Plan<'_> {
     }
 }
 
-/// Where and when a 2025 server's stream may be resumed.
-#[derive(Clone, Default)]
-struct Bookmark {
-    last_id: Option<String>,
-    retry: Option<Duration>,
-}
-
-impl Bookmark {
-    fn advance(&mut self, ended: events::Reader<impl BufRead>) {
-        // An empty ID takes back the earlier one.
-        self.last_id =
-            ended.last_id.or(self.last_id.take()).filter(|id| !id.is_empty() && HeaderValue::try_from(id).is_ok());
-        self.retry = ended.retry.or(self.retry);
-    }
-
-    fn plan(&self, revision: Revision) -> Plan<'static> {
-        let mut plan = Plan::new(Method::GET, revision);
-        plan.headers.extend(self.last_id.clone().map(|id| ("last-event-id".into(), id)));
-        plan
-    }
-}
-
-/// Whether the connection broke, as against a silence or an event that is too large.
-fn is_break(cause: &std::io::Error) -> bool {
-    matches!(cause.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted)
-}
-
 fn params_of(line: &str) -> Option<Box<RawValue>> {
     if let Packet::One(Ok(Message::Request(request))) = Packet::parse(line.as_bytes()) {
         Some(request.params)
     } else {
         None
     }
-}
-
-fn is_event_stream(response: &Response<Body>) -> bool {
-    let declared = response.headers().get("content-type").and_then(|value| value.to_str().ok());
-    response.status().is_success() && declared.is_some_and(|declared| is_media_type(declared, events::MEDIA_TYPE))
-}
-
-fn events_of(response: Response<Body>) -> events::Reader<impl BufRead> {
-    events::Reader::new(BufReader::new(response.into_body().into_reader()), MAX_MESSAGE_BYTES)
 }
 
 /// Whatever is not a message is skipped.
