@@ -41,8 +41,8 @@ fn main() {
 
 /// Keeps the hot functions together. The kernel maps a program in pieces of 64 KiB, and would otherwise map nearly all.
 fn layout() -> String {
-    let sections = HOT_FUNCTIONS.lines().map(|name| format!(".text.{name}* .text.unlikely.{name}*\n"));
-    format!("SECTIONS {{ .text.hot : {{ *(\n{}) }} }} INSERT BEFORE .text;\n", String::from_iter(sections))
+    let sections = HOT_FUNCTIONS.lines().map(|name| format!("*(.text.{name}* .text.unlikely.{name}*)\n"));
+    format!("SECTIONS {{ .text.hot : {{\n{}}} }} INSERT BEFORE .text;\n", String::from_iter(sections))
 }
 
 fn save(name: &str, text: &str) -> PathBuf {
