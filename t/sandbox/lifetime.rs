@@ -112,3 +112,18 @@ fn a_command_outlives_other_calls_and_their_threads() {
     let count = || home.sh(&format!("cat {children}/*/children 2>/dev/null | wc -w")).trim().parse::<u32>().unwrap();
     wait_until("all but the file worker to be reaped", || count() <= 1);
 }
+
+#[test]
+fn a_sandbox_that_cannot_be_watched_is_ended_with_what_it_has_forked() {
+    need_level_1!();
+    need_programs!("strace");
+    let home = Home::create();
+    // The real one has a child that waits for it only for a moment.
+    let bwrap = home.script("bwrap", "#!/bin/sh\nsh -c 'sleep 100; :' \"$0\" &\nwait\n");
+    let mut command =
+        home.command("strace", &["-o", "../trace", "--inject=pidfd_open:error=EMFILE:delay_enter=500000"]);
+    command.current_dir(home.path("project")).arg(built_program("mcp-fs"));
+    command.args(["--bwrap", &bwrap, "--exec-cmd", "workdir-read", "--", "true"]);
+    command.run().assert_failure("cannot watch the process");
+    wait_until("the end of its child", || Process::mentioning(&bwrap).is_empty());
+}

@@ -121,7 +121,7 @@ impl Child {
     fn adopt(pid: Pid) -> io::Result<Self> {
         // SAFETY: pidfd_open takes no pointers.
         let exit = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0) }).map_err(|errno| {
-            let _ = (kill(pid, Signal::SIGKILL), waitpid(pid, None));
+            destroy(pid);
             io::Error::other(format!("cannot watch the process ({errno}); pidfd_open needs Linux 5.3 or later"))
         })?;
         // SAFETY: the descriptor is new and nothing else owns it.
@@ -171,7 +171,7 @@ impl Child {
 
     /// Signals its process group if it leads one, or else the child alone.
     pub fn signal(&self, signal: Signal) {
-        let _ = killpg(self.pid, signal).or_else(|_| kill(self.pid, signal));
+        signal_group(self.pid, signal);
     }
 
     /// Asks it to end, and kills it after `grace`.
@@ -190,9 +190,18 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.signal(Signal::SIGKILL);
-        while waitpid(self.pid, None) == Err(Errno::EINTR) {}
+        destroy(self.pid);
     }
+}
+
+/// Kills and reaps a child. Its group goes too: what bubblewrap has forked would otherwise wait for it for ever.
+fn destroy(pid: Pid) {
+    signal_group(pid, Signal::SIGKILL);
+    while waitpid(pid, None) == Err(Errno::EINTR) {}
+}
+
+fn signal_group(pid: Pid, signal: Signal) {
+    let _ = killpg(pid, signal).or_else(|_| kill(pid, signal));
 }
 
 type Job = Box<dyn FnOnce() + Send>;
