@@ -138,6 +138,28 @@ pub enum Message {
     },
 }
 
+/// The parameters of `notifications/cancelled`.
+pub struct Cancellation<'a> {
+    /// The request that is no longer wanted.
+    pub id: Id,
+    /// Why, as it was written.
+    pub reason: Option<&'a RawValue>,
+}
+
+impl<'a> Cancellation<'a> {
+    /// Nothing if `params` names no request.
+    pub fn parse(params: &'a RawValue) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Members<'a> {
+            #[serde(borrow, rename = "requestId")]
+            id: &'a RawValue,
+            reason: Option<&'a RawValue>,
+        }
+        let Members { id, reason } = serde_json::from_str(params.get()).ok()?;
+        Some(Self { id: Id::parse(id)?, reason })
+    }
+}
+
 /// Why something is not a message, and whom to tell.
 #[derive(Debug, Clone)]
 pub struct Invalid {
@@ -241,6 +263,7 @@ impl Message {
 /// Spells messages. Each is one line that ends in a line feed.
 pub mod wire {
     use super::{Cow, Display, Id, RpcError};
+    pub use crate::text::json::string;
 
     /// A request. `params` is a JSON object.
     pub fn request(id: &Id, method: &str, params: impl Display) -> String {
@@ -263,11 +286,6 @@ pub mod wire {
         let encoded = || serde_json::to_string(error).expect("plain data").into();
         let error = error.written.as_deref().map_or_else(encoded, Cow::from);
         line(format!("{{\"jsonrpc\":\"2.0\",{id}\"error\":{error}}}\n"))
-    }
-
-    /// `text` as a JSON string.
-    pub fn string(text: &str) -> String {
-        serde_json::to_string(text).expect("plain data")
     }
 
     /// Relayed JSON may have line breaks between its values, and clients split at three more characters.

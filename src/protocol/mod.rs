@@ -9,7 +9,7 @@ mod output;
 mod params;
 mod revision;
 
-pub use message::{Id, Invalid, Message, Packet, Request, RpcError, code, wire};
+pub use message::{Cancellation, Id, Invalid, Message, Packet, Request, RpcError, code, wire};
 pub use output::Output;
 pub use params::{ClientFacts, Params, meta};
 pub use revision::Revision;

@@ -8,7 +8,6 @@ use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -17,7 +16,8 @@ use super::changes::Following;
 use super::{Call, Caller, LogLevel, Outlet, Server, reverse};
 use crate::error::Result;
 use crate::protocol::{
-    ClientFacts, Id, Invalid, MAX_MESSAGE_BYTES, Message, Packet, Params, Request, Revision, RpcError, code, wire,
+    Cancellation, ClientFacts, Id, Invalid, MAX_MESSAGE_BYTES, Message, Packet, Params, Request, Revision, RpcError,
+    code, wire,
 };
 use crate::sys::cancel::Cancel;
 use crate::sys::{lock, random};
@@ -149,16 +149,9 @@ impl Session {
                 return Admitted::Job(Job { request, number, cancel });
             }
             Ok(Message::Notification { method, params }) if method == "notifications/cancelled" => {
-                #[derive(Deserialize)]
-                struct Cancelled<'a> {
-                    #[serde(borrow, rename = "requestId")]
-                    id: &'a RawValue,
-                    reason: Option<&'a RawValue>,
-                }
-                let Ok(Cancelled { id, reason }) = serde_json::from_str(params.get()) else { return Admitted::Nothing };
-                let id = Id::parse(id);
+                let Some(Cancellation { id, reason }) = Cancellation::parse(&params) else { return Admitted::Nothing };
                 let mut open = lock(&self.open);
-                let named: Vec<_> = open.keys().filter(|(open, _)| Some(open) == id.as_ref()).cloned().collect();
+                let named: Vec<_> = open.keys().filter(|(open, _)| *open == id).cloned().collect();
                 let cancels: Vec<_> = named.iter().filter_map(|key| open.remove(key)).collect();
                 drop(open);
                 cancels.iter().for_each(Cancel::cancel);

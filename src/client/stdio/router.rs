@@ -13,7 +13,7 @@ use super::Observer;
 use crate::client::{Answer, LISTEN, Outgoing, Patience, answer_unasked};
 use crate::error::{Error, Result};
 use crate::protocol::lines::Lines;
-use crate::protocol::{Id, MAX_MESSAGE_BYTES, Message, Packet, wire};
+use crate::protocol::{Cancellation, Id, MAX_MESSAGE_BYTES, Message, Packet, wire};
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 use crate::text::escape;
@@ -251,14 +251,7 @@ impl Router {
 
     /// A 2025 server takes back a request of its own by this, and a 2026 server ends a subscription.
     fn take_cancellation(&self, params: &RawValue) {
-        #[derive(Deserialize)]
-        struct Cancelled<'a> {
-            #[serde(borrow, rename = "requestId")]
-            id: &'a RawValue,
-        }
-        let Some(id) = serde_json::from_str(params.get()).ok().and_then(|Cancelled { id }| Id::parse(id)) else {
-            return;
-        };
+        let Some(Cancellation { id, .. }) = Cancellation::parse(params) else { return };
         self.withdrawal(&id).cancel();
         if lock(&self.state).open.get(&id).is_some_and(|open| open.is_subscription) {
             self.settle(Some(&id), Err(error!("the server ended the subscription")));

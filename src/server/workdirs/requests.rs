@@ -140,7 +140,7 @@ pub fn frame(request: &mut Request, call: &Call, workdir: &Workdir, host: &str, 
         request.grants = request.grants.iter().chain(UNSANDBOXED).collect();
     }
     let mut dimensions = Vec::with_capacity(request.dimensions.len() + 3);
-    if request.grants.contains("workdir-read") || request.grants.contains("workdir-write") {
+    if names_workdir(&request.grants) {
         let path = workdir.typed.to_string_lossy();
         dimensions.push(Dimension::this_or_any("workdir", "Workdir", &path, "this workdir", "any workdir"));
     }
@@ -154,6 +154,11 @@ pub fn frame(request: &mut Request, call: &Call, workdir: &Workdir, host: &str, 
     if let Some(reason) = call.shared("reason") {
         request.reason = format!("{reason}\n{}", request.reason).trim_end().into();
     }
+}
+
+/// Whether a request with these grants has the dimension `workdir`.
+pub fn names_workdir(grants: &Grants) -> bool {
+    grants.contains("workdir-read") || grants.contains("workdir-write")
 }
 
 /// `host` is `local` or `remote HOST`.

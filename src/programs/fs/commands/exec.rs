@@ -14,6 +14,7 @@ use crate::programs::fs::requests::is_write;
 use crate::protocol::Output;
 use crate::sandbox::{Invocation, Overlay};
 use crate::server::tool::{Argument, Shape, Value};
+use crate::server::workdirs::requests::names_workdir;
 use crate::server::{Between, Call, Hints, List, Run, choice, tool};
 use crate::text::escape;
 use crate::text::pattern::Pattern;
@@ -124,7 +125,7 @@ impl Run<Fs> for Exec {
         let directory = self.cwd.iter().map(|cwd| ("Directory".into(), workdir.typed.join(cwd).display().to_string()));
         let variables = environment.iter().map(|(name, value)| ("Environment".into(), format!("{name}={value}")));
         // Rules see a workdir only with its own grant, but every command starts there.
-        let is_named = ["workdir-read", "workdir-write"].iter().any(|grant| request.grants.contains(grant));
+        let is_named = names_workdir(&request.grants);
         let start = (!is_named).then(|| ("Workdir".into(), workdir.typed.display().to_string()));
         request.facts = start.into_iter().chain(directory).chain(variables).collect();
         request.facts.extend(staged.map(|_| ("Staged".into(), "changes wait until they are applied".into())));
