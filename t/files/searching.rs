@@ -142,3 +142,16 @@ fn a_line_over_the_limit_is_named_as_the_cause() {
     let home = project(&[("a", &"a".repeat(65 << 20))]);
     home.fs().call("grep", json!({"pattern": "b", "path": "a"})).assert_tool_error("is over 64 MiB");
 }
+
+#[test]
+fn a_pattern_with_countless_states_takes_bounded_memory() {
+    need_level_1!();
+    let bits = |line: u128| format!("{:0128b}\n", line.pow(3).wrapping_mul(0x2360_ED05_1FC6_5DA4_4385_DF64_9FCC_F645));
+    let home = project(&[("bits", &String::from_iter((1..5000).map(bits)))]);
+    let mut fs = home.fs();
+    assert_eq!(grep(&mut fs, json!({"pattern": r"[01]*[13][01]{30}[^01\n]"})), "");
+    for process in fs.process().descendants() {
+        let peak = process.figure("status", "VmHWM");
+        assert!(peak.is_none_or(|kib| kib < 64 << 10), "{process:?}: {peak:?} KiB");
+    }
+}

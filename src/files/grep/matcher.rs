@@ -13,6 +13,8 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 const POSSESSIVE: [&str; 4] = ["++", "*+", "?+", "}+"];
 const CARRIAGE_RETURN: [&str; 6] = ["\r", r"\r", r"\x0d", r"\x0D", r"\x{0d}", r"\x{0D}"];
 const LARGEST_PROGRAM: usize = 20 << 20;
+/// What each thread may remember of the states that it has met. The crate's own limit is 1,000 MiB.
+const LARGEST_CACHE: usize = 16 << 20;
 
 #[derive(Clone)]
 pub enum Engine {
@@ -29,7 +31,7 @@ impl Engine {
             builder.case_insensitive(grep.ignore_case).fixed_strings(grep.syntax == Syntax::Fixed);
             // In this order, `$` also matches before a CRLF while lines still end at LF.
             builder.multi_line(true).crlf(skips_cr).line_terminator(Some(b'\n'));
-            builder.size_limit(LARGEST_PROGRAM).build(pattern).map(Self::Linear)
+            builder.size_limit(LARGEST_PROGRAM).dfa_size_limit(LARGEST_CACHE).build(pattern).map(Self::Linear)
         };
         if grep.pattern.contains('\n') {
             bail!("the pattern has a line break, but each line is searched alone; search for one line, with `context`");
