@@ -1,9 +1,10 @@
-//! What mcp-fs hides, for a program that reaches files without a sandbox and has no workdirs.
+//! What mcp-fs hides and protects, for a program that reaches files without a sandbox and has no workdirs.
 //!
 //! Invariant: our own configuration and state are hidden whatever the settings say.
 
 use super::hidden::Hidden;
 use super::place::Resolver;
+use super::protected::Protector;
 use super::survey::links_in;
 use super::tree::{Tree, Verdict};
 use super::{Guard, GuardSpec};
@@ -11,6 +12,7 @@ use crate::config::{Dirs, Settings};
 use crate::error::Result;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::env;
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -23,6 +25,7 @@ const MOST_NAMES: usize = 500_000;
 pub struct OffLimits {
     hidden: Hidden,
     own: Vec<Dirs>,
+    protector: OnceLock<Protector>,
 }
 
 /// Tells for one call which files are off limits.
@@ -40,7 +43,16 @@ impl OffLimits {
         // A server that a client starts without the XDG variables uses the usual directories.
         let mut own = vec![dirs.clone(), Dirs::below(&dirs.home)];
         own.dedup();
-        Ok(Self { hidden: Hidden::new(settings, &dirs.home, &[])?, own })
+        Ok(Self { hidden: Hidden::new(settings, &dirs.home, &[])?, own, protector: OnceLock::new() })
+    }
+
+    /// Whether changing the normalised `path` needs the grant `protected-write`. Each of its names counts.
+    pub fn protects(&self, path: &Path) -> bool {
+        let protector = self.protector.get_or_init(|| {
+            let searched = env::var_os("PATH").unwrap_or_default();
+            Protector::new(&self.own[0].home, &[], env::split_paths(&searched)).resolved(&mut Resolver::default())
+        });
+        protector.protects(path)
     }
 
     /// A screen that hides all this, wherever links lead now, and the resolved paths in `more`.

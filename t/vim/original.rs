@@ -108,6 +108,8 @@ fn gnu_patch_takes_the_diff_that_the_original_plugin_gets() {
     let mut editor = Original::connect(&mut server, "ed", "1");
     let diff = "@@ -0 @@\n+0\n@@ -2 @@\n 2\n 3\n+x\n@@ -5 @@\n-5\n 6\n";
     begin(&mut server, "apply-diff", json!({"buffer": 1, "diff": diff, "expected_changedtick": 1}));
+    // The first answer names the buffer's file, for which leave is then asked.
+    editor.answer(state(&home));
     editor.answer(state(&home));
     home.write("project/diff", editor.answer(json!({}))[2].as_str().unwrap());
     assert_eq!(home.sh("seq 7 >a; patch -s -F0 a diff; cat a"), "0\n1\n2\n3\nx\n4\n6\n7\n");

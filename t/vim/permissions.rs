@@ -102,7 +102,43 @@ fn the_rules_in_the_manual_keep_open_and_save_within_a_project() {
     assert!(is_denied(&mut rig, "open", json!({"path": "b.txt"})));
 }
 
-in_both_editors!(hidden_files_stay_hidden_although_the_user_has_them_open,);
+in_both_editors!(
+    hidden_files_stay_hidden_although_the_user_has_them_open,
+    what_mcp_fs_protects_changes_only_with_the_grant,
+);
+
+fn what_mcp_fs_protects_changes_only_with_the_grant(program: &str) {
+    need_programs!("git");
+    let home = Home::create();
+    home.sh("git init -q; git config core.hooksPath checks; ln -s .git/hooks/pre-push link");
+    let plain = rule("allow", "^", "");
+    home.rules("vim-default", &plain);
+    let mut rig = Rig::with(home, program, &[]);
+    // As under 'autochdir', the editor's own directory makes nothing below it ordinary.
+    rig.editor.run("cd .git");
+    for path in [".git/hooks/post-merge", "link", "checks/pre-commit", ".mcp.json", "../.gitconfig"] {
+        let path = format!("project/{path}");
+        rig.home.write(&path, "# old\n");
+        let buffer = rig.call("open", json!({"path": rig.home.absolute(&path)})).object()["buffer"].as_u64().unwrap();
+        rig.editor.run(&format!("call setbufline({buffer}, 1, '# mine')"));
+        for (tool, arguments) in [
+            ("apply-diff", json!({"diff": "@@ -0 @@\n+run\n"})),
+            ("substitute", json!({"range": "%", "pattern": "#", "replacement": ""})),
+            ("undo", json!({})),
+            ("save", json!({})),
+        ] {
+            rig.edit(tool, buffer, arguments).assert_tool_error("Permission denied");
+        }
+        assert_eq!((rig.lines(buffer), rig.home.read(&path)), (json!("# mine"), "# old\n".into()));
+        rig.home.rules("vim-default", &plain.replace("sandbox-grants =", "sandbox-grants = protected-write"));
+        rig.patch(buffer, "@@ -0 @@\n+# new\n").assert_ok();
+        rig.edit("save", buffer, json!({})).assert_ok();
+        assert_eq!(rig.home.read(&path), "# new\n# mine\n");
+        rig.home.rules("vim-default", &plain);
+    }
+    rig.patch(1, "@@ -0 @@\n+top\n").assert_ok();
+    rig.edit("save", 1, json!({})).assert_ok();
+}
 
 fn hidden_files_stay_hidden_although_the_user_has_them_open(program: &str) {
     let home = Home::create();

@@ -52,6 +52,8 @@ fn every_form_of_range_is_read(program: &str) {
         read(range).assert_tool_error(cause);
     }
     rig.call("read-lines", json!({"buffer": 9, "ranges": ["%"]})).assert_tool_error("rpc/no_such_buffer");
+    // The editor would take it for buffer 1.
+    rig.call("read-lines", json!({"buffer": (1u64 << 32) + 1, "ranges": ["%"]})).assert_tool_error("2147483647");
     assert_eq!(rig.focus(), focus);
 }
 
@@ -97,6 +99,7 @@ fn grep_finds_patterns_and_words(program: &str) {
         found["matches"],
         json!([{"buffer": 1, "changedtick": rig.tick(1), "line": 2, "column": 1, "text": "two"}])
     );
+    assert_contains(&rig.call("grep", json!({"pattern": "o", "max_results": 1})).text(), "raise max_results");
     rig.call("grep", json!({"pattern": r"\("})).assert_tool_error("E54");
 }
 

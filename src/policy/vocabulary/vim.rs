@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{OPEN, Vocabulary, literal};
+use super::{OPEN, Vocabulary, grant, literal};
 use crate::config::paths::normalise;
 use crate::error::Result;
 
@@ -15,6 +15,7 @@ pub const VIM: Vocabulary = Vocabulary {
         ("save", "Write a buffer to its file"),
         ("exec", "Run Ex commands, which can do whatever the editor's user can"),
     ],
+    grants: &[grant("protected-write", &[], "Change hooks and settings that make programs run")],
     dimensions: &["subject", "directory"],
     normal_form,
     ..OPEN

@@ -1,11 +1,10 @@
 //! Gets leave for a call to an editor, and keeps hidden files out of it.
 //!
-//! Invariant: work needs a [`Leave`], which holds for one editor process, and for no file that is hidden under
-//! any of its names.
+//! Invariant: work needs leave, which holds for one editor process, and for no file that is hidden under
+//! any of its names. A file that mcp-fs protects, and its buffer, change only under the grant `protected-write`.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use serde_json::Value;
 
@@ -22,6 +21,22 @@ pub struct Leave<'a> {
     pub editor: Editor<'a>,
     request: Request,
     screen: Screen<'a>,
+}
+
+/// An approved request for one file, which stays where `view` shows it.
+pub struct FileLeave<'a> {
+    pub editor: Editor<'a>,
+    pub view: View,
+    about: About<'a>,
+}
+
+/// What a call does with one file.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FileUse {
+    Open,
+    /// Changes its buffer, which the user's next `:wall` writes, seen or not.
+    Edit,
+    Save,
 }
 
 impl<'a> Editor<'a> {
@@ -50,44 +65,55 @@ impl<'a> Editor<'a> {
         Ok(Leave { editor: Self { peer, ..self }, request, screen })
     }
 
-    /// Gets leave for `action` on one file, with a scope for its directory, and returns where that file is now.
-    pub fn allow_file(mut self, action: &str, what: &str, about: About) -> Result<(Leave<'a>, View)> {
+    /// Gets leave to change the text of `buffer`.
+    pub fn allow_edit(self, buffer: &'a u64, what: &str, details: &[(String, String)]) -> Result<FileLeave<'a>> {
+        self.allow_file(FileUse::Edit, what, details, About::Buffers(slice::from_ref(buffer)))
+    }
+
+    /// Gets leave for the one file of `about`. `what` and `details` go into the prompt.
+    pub fn allow_file(
+        mut self,
+        usage: FileUse,
+        what: &str,
+        details: &[(String, String)],
+        about: About<'a>,
+    ) -> Result<FileLeave<'a>> {
         let mut known = if self.is_ours() { Some(self.look(about)?) } else { self.recall(about) };
         for _ in 0..2 {
-            let request = self.file_request(action, what, known.as_ref());
+            let request = Request { details: details.into(), ..self.file_request(usage, what, known.as_ref()) };
             // Nobody is to be asked about a file that no answer would open.
             known.iter().try_for_each(|view| self.refuse_hidden(&self.screen(None)?, &request, view))?;
             let leave = self.authorize(request)?;
             let view = leave.look(about)?;
-            if leave.editor.file_request(action, what, Some(&view)).paths == leave.request.paths {
-                return Ok((leave, view));
+            let Request { paths, grants, .. } = leave.editor.file_request(usage, what, Some(&view));
+            if paths == leave.request.paths && grants == leave.request.grants {
+                return Ok(FileLeave { editor: leave.editor, view, about });
             }
             (self, known) = (leave.editor, Some(view));
         }
         bail!("the file's place changed while leave was asked for, so nothing was done; call again")
     }
 
-    fn file_request(&self, action: &str, what: &str, view: Option<&View>) -> Request {
+    fn file_request(&self, usage: FileUse, what: &str, view: Option<&View>) -> Request {
+        let action = match usage {
+            FileUse::Open => "open",
+            FileUse::Edit => "write",
+            FileUse::Save => "save",
+        };
         let mut request = self.request(action, what);
         let file = view.and_then(|view| view.files.first()).filter(|file| file.name.starts_with('/'));
         let (Some(view), Some(file)) = (view, file) else { return request };
         let spelt = normalise(Path::new(&file.name));
         let real = file.resolved.as_ref().map_or_else(|| resolve(file.name.as_ref()), |path| normalise(path.as_ref()));
-        let directory_of = |path: &Path| text(&path.parent().unwrap_or(path).join(""));
-        let (directory, cwd) = (directory_of(&real), text(&Path::new(&view.cwd).join("")));
-        let mut scopes = vec![
-            Scope::new("this directory", Matcher::exactly(&directory)),
-            Scope::new("this directory and all below it", Matcher::starting(&directory)),
-        ];
-        if cwd.starts_with('/') && cwd != directory && directory.starts_with(&cwd) {
-            scopes.push(Scope::new(format!("{cwd} and all below it"), Matcher::starting(&cwd)));
-        }
-        scopes.push(Scope::new("any directory", Matcher::ANY));
-        let (name, label) = ("directory".into(), "Directory".into());
-        request.dimensions.push(Dimension { name, label, value: directory, scopes });
-        request.denied_as.push(("directory".into(), directory_of(&spelt)));
         request.paths = vec![text(&real), text(&spelt)];
         request.paths.dedup();
+        if usage != FileUse::Open && self.paths_of(file).iter().any(|path| self.vim.off_limits.protects(path)) {
+            request.grants.insert("protected-write");
+        }
+        if usage != FileUse::Edit {
+            request.dimensions.push(directory_dimension(directory_of(&real), &view.cwd));
+            request.denied_as.push(("directory".into(), directory_of(&spelt)));
+        }
         request
     }
 
@@ -95,17 +121,24 @@ impl<'a> Editor<'a> {
         self.vim.off_limits.screen(permit.into_iter().flat_map(|it| it.hidden_paths().iter().chain(it.denied_paths())))
     }
 
-    fn is_hidden(&self, screen: &Screen, file: &File, cwd: &str) -> bool {
-        // What is hidden below our home is hidden below that of an editor on another machine too.
+    /// Each path here that `file` may stand for.
+    fn paths_of(&self, file: &File) -> Vec<PathBuf> {
+        // What holds below our home holds below that of an editor on another machine too.
         let at_home = |path: &Path| {
             let home = self.peer.state.home.as_ref().filter(|home| **home != self.vim.home)?;
             Some(self.vim.home.join(path.strip_prefix(home).ok()?))
         };
         let names = [Some(&file.name), file.resolved.as_ref().filter(|resolved| **resolved != file.name)];
         let paths = names.into_iter().flatten().map(|name| PathBuf::from(name.trim_start_matches("file://")));
-        let mut paths = paths.filter(|path| path.is_absolute()).flat_map(|path| [at_home(&path), Some(path)]).flatten();
+        let paths = paths.filter(|path| path.is_absolute()).flat_map(|path| [at_home(&path), Some(path)]).flatten();
+        let mut paths: Vec<_> = paths.flat_map(|path| [normalise(&path), resolve(&path)]).collect();
+        paths.dedup();
+        paths
+    }
+
+    fn is_hidden(&self, screen: &Screen, file: &File, cwd: &str) -> bool {
         let is_hidden = |path: &Path| screen.hides(path, cwd.as_ref()) || is_copy(path, &self.peer.state.copy_endings);
-        paths.any(|path| is_hidden(&normalise(&path)) || is_hidden(&resolve(&path)))
+        self.paths_of(file).iter().any(|path| is_hidden(path))
     }
 
     fn refuse_hidden(&self, screen: &Screen, request: &Request, view: &View) -> Result<()> {
@@ -116,6 +149,13 @@ impl<'a> Editor<'a> {
         };
         let request = Request { paths: vec![file.name.clone()], ..request.clone() };
         Err(self.call.refuse(request, "the list of hidden files, or a path rule", &why))
+    }
+}
+
+impl FileLeave<'_> {
+    /// Calls `method`, unless the file has moved.
+    pub fn work(&self, method: &str, arguments: Value) -> Result<Value> {
+        self.editor.work(self.about, &self.view, method, arguments)
     }
 }
 
@@ -141,17 +181,22 @@ impl Leave<'_> {
     }
 }
 
-/// An editor writes through hard links, and so to files that the prompt did not show.
-pub fn refuse_hard_links(view: &View) -> Result<()> {
-    let files = view.files.iter().filter(|file| file.name.starts_with('/'));
-    match files.filter_map(|file| fs::metadata(&file.name).ok()).find(|found| found.is_file() && found.nlink() > 1) {
-        Some(found) => bail!(
-            "rpc/not_saved: the file is multiply-linked ({} hard links), and saving would change it under every \
-             name; ask the user to save it",
-            found.nlink()
-        ),
-        None => Ok(()),
+fn directory_dimension(directory: String, cwd: &str) -> Dimension {
+    let cwd = text(&Path::new(cwd).join(""));
+    let mut scopes = vec![
+        Scope::new("this directory", Matcher::exactly(&directory)),
+        Scope::new("this directory and all below it", Matcher::starting(&directory)),
+    ];
+    if cwd.starts_with('/') && cwd != directory && directory.starts_with(&cwd) {
+        scopes.push(Scope::new(format!("{cwd} and all below it"), Matcher::starting(&cwd)));
     }
+    scopes.push(Scope::new("any directory", Matcher::ANY));
+    Dimension { name: "directory".into(), label: "Directory".into(), value: directory, scopes }
+}
+
+/// With a final slash.
+fn directory_of(file: &Path) -> String {
+    text(&file.parent().unwrap_or(file).join(""))
 }
 
 fn text(path: &Path) -> String {

@@ -1,8 +1,11 @@
 //! mcp-vim: the live buffers of Vim and Neovim, which dial in.
 
+mod arguments;
 mod copies;
 mod editing;
 mod editor;
+mod ex;
+mod files;
 #[cfg(test)]
 mod fuzz;
 mod leave;
@@ -10,6 +13,7 @@ mod link;
 mod patching;
 mod range;
 mod reading;
+mod results;
 mod state;
 mod stream;
 
@@ -24,7 +28,7 @@ use crate::peers::{Kind, Peers};
 use crate::policy::vocabulary::VIM;
 use crate::sandbox::OffLimits;
 use crate::server::listener::Guests;
-use crate::server::{App, Server, Service, Start};
+use crate::server::{App, Hints, Server, Service, Start};
 
 const HIDE: Key = Key::new("hide.LABEL", "A glob for files that only ex can reach. An empty value cancels a default.");
 
@@ -43,6 +47,9 @@ const EDITOR: Kind = Kind {
     how_to_connect: "targets lists those that are. The user connects one with :Mcp URL",
     newcomer_wins: false,
 };
+
+/// Changes the editor, and loses nothing.
+const ADDS: Hints = Hints { destructive: false, ..Hints::CHANGES };
 
 const SHORT_INSTRUCTIONS: &str = "The user's live Vim and Neovim buffers, with unsaved text. Call targets, then state. \
     An edit needs the buffer's current changedtick, and writes no file until save.";
@@ -79,10 +86,10 @@ pub fn main() -> ExitCode {
         full_instructions: FULL_INSTRUCTIONS,
         ..App::new(PROGRAM)
     };
-    app.tools.add::<state::Targets>().add::<state::State>().add::<editing::Open>();
+    app.tools.add::<state::Targets>().add::<state::State>().add::<files::Open>();
     app.tools.add::<reading::ReadLines>().add::<reading::Grep>().add::<state::Diagnostics>();
     app.tools.add::<patching::ApplyDiff>().add::<editing::Substitute>().add::<editing::Undo>().add::<editing::Redo>();
-    app.tools.add::<editing::Save>().add::<editing::SetCursor>().add::<editing::Ex>();
+    app.tools.add::<files::Save>().add::<editing::SetCursor>().add::<ex::Ex>();
     app.main(|startup| {
         startup.args.exactly::<0>()?;
         Ok(Start::Serve(Vim {

@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use similar::{Algorithm, DiffTag};
 
 use super::Vim;
-use super::editor::{About, Editor};
-use super::leave::Leave;
-use super::reading::{as_in_file, refuse_nul};
+use super::arguments::{Number, refuse_nul};
+use super::editor::Editor;
+use super::leave::FileLeave;
+use super::results::as_in_file;
 use crate::error::{Context, Result};
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, Run, tool};
@@ -29,7 +30,7 @@ tool! {
         /// The editor.
         target: String,
         /// The buffer's number.
-        buffer: Between<1>,
+        buffer: Number,
         /// Hunks for this one buffer. A header needs only the old start line, as in @@ -42 @@. Context must match
         /// exactly, and a hunk that only adds lines needs some, except at @@ -0 @@.
         diff: String,
@@ -58,19 +59,16 @@ impl Run<Vim> for ApplyDiff {
         let editor = Editor::named(&self.target, vim, call)?;
         let (buffer, tick) = (self.buffer.0, self.expected_changedtick.0);
         let standard = (!editor.is_ours()).then(|| patch.standard()).transpose().context(|| "rpc/patch_failed")?;
-        let mut request = editor.request("write", &format!("apply a diff to buffer {buffer}"));
-        let shown = format!("Editor: {}\nBuffer: {buffer}\n\n{}", self.target, self.diff);
-        request.details.push(("View patch".into(), shown));
-        let (leave, buffers) = (editor.authorize(request)?, [buffer]);
-        let about = About::Buffers(&buffers);
+        let shown = [("View patch".into(), format!("Editor: {}\nBuffer: {buffer}\n\n{}", self.target, self.diff))];
+        let leave = editor.allow_edit(&self.buffer.0, &format!("apply a diff to buffer {buffer}"), &shown)?;
         if let Some((diff, offsets)) = standard {
-            return Ok(Output::object(&leave.work(about, "apply_patch", json!([buffer, diff, offsets, tick]))?));
+            return Ok(Output::object(&leave.work("apply_patch", json!([buffer, diff, offsets, tick]))?));
         }
         let edits = self.edits(&patch, &leave)?;
         if edits.is_empty() {
             return Ok(Output::object(&json!({"changedtick": tick, "hunks": 0, "noop": true})));
         }
-        let mut result = leave.work(about, "replace_lines", json!([buffer, edits, tick]))?;
+        let mut result = leave.work("replace_lines", json!([buffer, edits, tick]))?;
         result["hunks"] = edits.len().into();
         Ok(Output::object(&result))
     }
@@ -78,7 +76,7 @@ impl Run<Vim> for ApplyDiff {
 
 impl ApplyDiff {
     /// Fetches the whole buffer only if a hunk is not where it says.
-    fn edits(&self, patch: &Patch, leave: &Leave) -> Result<Vec<Edit>> {
+    fn edits(&self, patch: &Patch, leave: &FileLeave) -> Result<Vec<Edit>> {
         if let Some(spans) = patch.spans() {
             let fetched = self.fetch(&spans, leave)?;
             let texts: Vec<_> = fetched.excerpts.iter().map(|lines| joined(lines)).collect();
@@ -100,10 +98,10 @@ impl ApplyDiff {
         Ok(narrowed(&placed?, &[WHOLE_BUFFER], &whole.excerpts))
     }
 
-    fn fetch(&self, spans: &[Range<usize>], leave: &Leave) -> Result<Excerpts> {
+    fn fetch(&self, spans: &[Range<usize>], leave: &FileLeave) -> Result<Excerpts> {
         let spans: Value = spans.iter().map(|span| json!([span.start + 1, span.end])).collect();
         let arguments = json!([self.buffer.0, spans, self.expected_changedtick.0]);
-        leave.editor.decode(leave.work(About::Buffers(&[self.buffer.0]), "excerpts", arguments)?)
+        leave.editor.decode(leave.work("excerpts", arguments)?)
     }
 }
 

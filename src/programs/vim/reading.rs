@@ -6,43 +6,19 @@ use std::collections::HashSet;
 use std::fmt::Write;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Vim;
+use super::arguments::{MaxBytes, Number, refuse_nul};
 use super::editor::{About, Editor};
 use super::range::Range;
+use super::results::{FRAME_BYTES, as_in_file, keep_within, mark_cut};
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, List, Run, choice, tool};
-use crate::text::budget::{Budget, MAX_BYTES_LIMIT, encoded_len};
+use crate::text::budget::{Budget, encoded_len};
 
 const MAX_RANGES: usize = 100;
-
-/// Room for the fixed members of a result, and its note.
-pub const FRAME_BYTES: usize = 300;
-
-/// The argument `max_bytes`.
-pub type MaxBytes = Option<Between<1, MAX_BYTES_LIMIT>>;
-
-/// Drops the entries that do not fit, and returns their number.
-pub fn keep_within(entries: &mut Vec<Value>, budget: Budget) -> usize {
-    let mut budget = budget.reserve(FRAME_BYTES);
-    let fitting = entries.iter().take_while(|entry| budget.take(&format!("{entry},"))).count();
-    entries.drain(fitting..).count()
-}
-
-/// Refuses text that Vim's strings cannot hold.
-pub fn refuse_nul(name: &str, text: &str) -> Result<()> {
-    if text.contains('\0') {
-        bail!("{name} holds a NUL character, which Vim cannot take; leave it out");
-    }
-    Ok(())
-}
-
-/// A line as its file has it: Vim shows a NUL as a line feed.
-pub fn as_in_file(line: &str) -> String {
-    line.replace('\n', "\0") + "\n"
-}
 
 tool! {
     /// Read lines of a buffer, unsaved text included. The first block has the changedtick that edits need.
@@ -50,7 +26,7 @@ tool! {
         /// The editor.
         target: String,
         /// The buffer's number.
-        buffer: Between<1>,
+        buffer: Number,
         /// Vim ranges without marks, such as %, 10,20 or /^fn main/;+30. A numeric end may lie past the last line.
         ranges: Vec<String>,
         /// Start each line with its number and a colon.
@@ -126,7 +102,7 @@ impl ReadLines {
         }
         let mut head = json!({"changedtick": reply.changedtick, "ranges": listed});
         if let Some(note) = note {
-            (head["truncated"], head["note"]) = (1.into(), note.into());
+            mark_cut(&mut head, &note);
         }
         blocks.insert(0, head.to_string());
         Output::Text(blocks)
@@ -143,7 +119,7 @@ tool! {
         /// The editor.
         target: String,
         /// The buffers' numbers. Default: all loaded ones.
-        buffers: Option<List<Between<1>>>,
+        buffers: Option<List<Number>>,
         /// What to find within a line.
         pattern: String,
         /// regex is Vim's syntax; word is literal text, as a whole word.
@@ -174,8 +150,9 @@ impl Run<Vim> for Grep {
         let most = self.max_results.0.min(budget.raw as u64 / 50 + 1);
         let arguments = json!([buffers, self.pattern, if self.mode == Mode::Word { "word" } else { "regex" }, most]);
         let mut result = leave.editor.work(About::Buffers(&named), &view, "grep", arguments)?;
-        if result["matches"].as_array_mut().is_some_and(|matches| keep_within(matches, budget) > 0) {
-            (result["truncated"], result["note"]) = (1.into(), "Narrow the search, or raise max_bytes.".into());
+        let omitted = result["matches"].as_array_mut().map_or(0, |matches| keep_within(matches, budget));
+        if omitted > 0 || result["truncated"] == 1 {
+            mark_cut(&mut result, "Narrow the search, or raise max_results and max_bytes.");
         }
         Ok(Output::object(&result))
     }

@@ -8,13 +8,14 @@ use std::thread;
 use serde_json::{Map, Value, json};
 
 use super::Vim;
+use super::arguments::{MaxBytes, Number};
 use super::editor::{About, Editor};
 use super::leave::Leave;
-use super::reading::{MaxBytes, keep_within};
+use super::results::{keep_within, mark_cut};
 use crate::error::{Context, Result};
 use crate::policy::{Dimension, Request};
 use crate::protocol::Output;
-use crate::server::{Between, Call, Hints, Run, tool};
+use crate::server::{Call, Hints, Run, tool};
 use crate::text::budget::Budget;
 
 tool! {
@@ -60,7 +61,8 @@ impl Run<Vim> for State {
             return Ok(Output::object(&json!({target: describe(leave, share)?})));
         }
         let states: Map<_, _> = thread::scope(|scope| {
-            let start = |leave| thread::Builder::new().spawn_scoped(scope, move || describe(leave, share));
+            let named = || thread::Builder::new().name("state".into());
+            let start = |leave| named().spawn_scoped(scope, move || describe(leave, share));
             let threads: Vec<_> = leaves.iter().map(start).collect();
             let states = threads.into_iter().map(|thread| {
                 let state = thread.context(|| "no thread is left").and_then(|it| it.join().expect("it does not panic"));
@@ -116,7 +118,7 @@ tool! {
         /// The editor.
         target: String,
         /// Only those of this buffer.
-        buffer: Option<Between<1>>,
+        buffer: Option<Number>,
         /// The most bytes to return.
         max_bytes: MaxBytes,
     }
@@ -136,7 +138,7 @@ impl Run<Vim> for Diagnostics {
         let omitted = keep_within(&mut diagnostics, call.budget(self.max_bytes.map(|it| it.0)));
         let mut result = json!({"diagnostics": diagnostics, "truncated": 0});
         if omitted > 0 || reply["truncated"] == 1 {
-            (result["truncated"], result["note"]) = (1.into(), "Name a buffer, or raise max_bytes.".into());
+            mark_cut(&mut result, "Name a buffer, or raise max_bytes.");
         }
         Ok(Output::object(&result))
     }
