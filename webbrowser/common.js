@@ -8,7 +8,8 @@ const instance = randomId();
 // Without the Navigation API, an element with this ID could stand in its place.
 const navigationApi = typeof Navigation === "function" ? window.navigation : undefined;
 const encoder = new TextEncoder();
-const isConsole = () => document.querySelector('meta[name="anyevent-mcp-console"]') !== null;
+// Each call asks this, so it must not search the whole page.
+const isConsole = () => Boolean(document.head?.querySelector('meta[name="anyevent-mcp-console"]'));
 /** @type {(text: string, most: number) => string} */
 const shortened = (text, most) => (text.length > most ? `${text.slice(0, most)}…` : text);
 /** @type {(text: string | null | undefined) => string} */

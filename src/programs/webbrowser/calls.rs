@@ -47,8 +47,8 @@ pub(super) use tab_tool;
 /// Seconds to wait for a tab.
 pub type Timeout = Option<Between<1, 600>>;
 
-/// What a tab says about an open call.
-#[derive(Deserialize)]
+/// What a tab says about an open call. The registry of peers carries it as JSON.
+#[derive(Serialize, Deserialize)]
 pub enum Answer {
     /// It waits for `proceed`.
     Ready,
@@ -66,18 +66,6 @@ pub struct Cut {
     pub is_json: bool,
     /// The size of the whole.
     pub bytes: usize,
-}
-
-impl Answer {
-    /// As the registry of peers carries it.
-    pub fn packed(self) -> Value {
-        match self {
-            Self::Ready => "Ready".into(),
-            Self::Leaving { origin } => json!({"Leaving": {"origin": origin}}),
-            Self::Navigated => "Navigated".into(),
-            Self::Value(value, cut) => Value::from_iter([("Value", Value::Array(vec![value, json!(cut)]))]),
-        }
-    }
 }
 
 /// A call that has found its document, and has no permit yet.
@@ -247,7 +235,7 @@ impl Exchange<'_> {
         if let Err(Failure::TimedOut | Failure::Cancelled) = answer {
             let _ = self.aim.tab.send(&json!(["cancel", self.pending.id]));
         }
-        answer.map(|packed| serde_json::from_value(packed).expect("it was packed here"))
+        answer.map(|packed| serde_json::from_value(packed).expect("the connection made it from an Answer"))
     }
 
     fn explain(&self, failure: Failure) -> Error {

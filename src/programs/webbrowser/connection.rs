@@ -168,7 +168,7 @@ fn hear(browser: &Browser, tab: &Tab, text: &str) -> Result<(), End> {
             return Ok(());
         }
     };
-    tab.deliver(message.get::<std::num::NonZeroU64>(1)?.get(), answer.map(Answer::packed));
+    tab.deliver(message.get::<std::num::NonZeroU64>(1)?.get(), answer.map(|answer| json!(answer)));
     Ok(())
 }
 
