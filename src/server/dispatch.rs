@@ -47,6 +47,9 @@ pub trait Service: Send + Sync + 'static {
     /// Runs once, when the server has stopped serving.
     fn stopping(&self) {}
 
+    /// Adds to each successful result of a declared tool.
+    fn amend(&self, _output: &mut Output) {}
+
     /// The capabilities object for this client.
     fn capabilities(&self, _call: &Call) -> Value {
         json!({"tools": {}})
@@ -250,7 +253,9 @@ impl Server {
             }
         }
         call.shared = self.shared_arguments.iter().filter_map(|name| arguments.swap_remove_entry(*name)).collect();
-        Ok(match run(arguments.into(), call)? {
+        let mut output = run(arguments.into(), call)?;
+        self.service.amend(&mut output);
+        Ok(match output {
             output if lock(&call.state).tool_keeps_budget => output,
             Output::Text(texts) => Output::Text(self.fit(texts)),
             Output::Object(json) if json.len() > self.max_result_bytes => Output::Text(self.fit(vec![json])),

@@ -3,6 +3,7 @@
 //! Invariant: text is charged at its size inside a JSON string, so escapes cannot burst a result.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub use super::json::encoded_len;
 
@@ -66,6 +67,16 @@ impl Budget {
         &text[end - self.take_pieces(end, &|from, to| text.get(end - to..end - from))..]
     }
 
+    /// The next page of a text, of which `rest` is left. However small the budget, paging gets on.
+    pub fn page_of(mut self, rest: &str) -> &str {
+        &rest[..self.take_start(rest).len().max(rest.chars().next().map_or(0, char::len_utf8))]
+    }
+
+    /// How many bytes a page in Base64 takes. However small the budget, paging gets on.
+    pub fn base64_page(self) -> usize {
+        self.raw.min(self.encoded / 4 * 3).max(1)
+    }
+
     /// Charges as many of `length` bytes as fit, in ever smaller pieces. There is no `piece` that cuts a character.
     fn take_pieces<'a>(&mut self, length: usize, piece: &dyn Fn(usize, usize) -> Option<&'a str>) -> usize {
         let mut taken = 0;
@@ -78,6 +89,27 @@ impl Budget {
             }
         }
         taken
+    }
+}
+
+/// The bytes of JSON that the lists in a result may still take.
+#[derive(Clone, Copy)]
+pub struct Room(pub usize);
+
+impl Room {
+    /// All that is left of `budget`.
+    pub fn of(budget: Budget) -> Self {
+        Self(budget.raw.min(budget.encoded))
+    }
+
+    /// Charges `item` and its comma, if they fit.
+    pub fn take(&mut self, item: &Value) -> bool {
+        self.0.checked_sub(item.to_string().len() + 1).map(|left| self.0 = left).is_some()
+    }
+
+    /// The first of `items`, as many as fit.
+    pub fn fill(&mut self, items: impl IntoIterator<Item = Value>) -> Vec<Value> {
+        items.into_iter().take_while(|item| self.take(item)).collect()
     }
 }
 

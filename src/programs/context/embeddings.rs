@@ -6,16 +6,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::json;
-use ureq::http::Uri;
 
 use crate::config::Settings;
 use crate::error::{Context, Error, Result};
-use crate::net::agent::{self, Agents};
-use crate::net::model_api;
+use crate::net::model_api::Api;
 use crate::sys::cancel::Cancel;
-use crate::text::escape;
 
-const LARGEST_ANSWER: u64 = 32 << 20;
 const MOST_DIMENSIONS: usize = 16_384;
 
 /// A direction, with one signed byte for each dimension: a quarter of the size, at no loss that a ranking shows.
@@ -30,9 +26,7 @@ pub struct Failure {
 
 pub struct Endpoint {
     pub model: String,
-    uri: Uri,
-    key: Option<String>,
-    agents: Agents,
+    api: Api,
 }
 
 #[derive(Deserialize)]
@@ -57,41 +51,26 @@ impl Endpoint {
                 return Err(alone.invalid("set both embeddings_url and embeddings_model, or neither"));
             }
         };
-        let uri = model_api::url(&url.value, "/embeddings").map_err(|why| url.invalid(why))?;
-        let key = settings.get("embeddings_key");
-        if let Some(key) = key.filter(|_| model_api::exposes_key(&uri)) {
-            return Err(key.invalid("it would cross the network in clear; use an https URL"));
+        let mut api = Api::new(&url.value, "/embeddings").map_err(|why| url.invalid(why))?;
+        if let Some(key) = settings.get("embeddings_key") {
+            api = api.with_key(&key.value).map_err(|why| key.invalid(why))?;
         }
-        let agents = Agents::new(agent::config_for(&uri)?);
-        Ok(Some(Self { model, uri, key: key.map(|key| key.value.clone()), agents }))
+        Ok(Some(Self { model, api }))
     }
 
     /// One vector for each of `texts`.
     pub fn embed(&self, texts: &[&str], limit: Duration, cancel: &Cancel) -> Result<Vec<Vector>, Failure> {
-        let fail = |cause: Error, is_refusal| {
-            let cause = self.key.as_ref().map_or(cause.to_string(), |key| cause.message().replace(key, "[key]"));
-            let cause = escape::shortened(&cause, 300);
-            Failure {
-                cause: error!("the embeddings endpoint {} failed: {cause}", agent::origin(&self.uri)),
-                is_refusal,
-            }
+        let fail = |why: &str, is_refusal| {
+            let cause = error!("the embeddings endpoint {} failed: {}", self.api.origin(), self.api.quote(why));
+            Failure { cause, is_refusal }
         };
-        match self.post(texts, limit, cancel).map_err(|cause| fail(error!("{cause}"), false))? {
-            (200, body) => vectors(&body, texts.len()).map_err(|cause| fail(cause, false)),
-            (status, body) => Err(fail(error!("status {status}: {body}"), matches!(status, 400 | 413 | 422 | 500))),
+        let request = json!({"model": self.model, "input": texts}).to_string();
+        let answer = self.api.post(&request, Some(limit), cancel).map_err(|cause| fail(&cause.to_string(), false))?;
+        let body = String::from_utf8_lossy(&answer.body);
+        match answer.status {
+            200 => vectors(&body, texts.len()).map_err(|cause| fail(cause.message(), false)),
+            status => Err(fail(&format!("status {status}: {body}"), matches!(status, 400 | 413 | 422 | 500))),
         }
-    }
-
-    fn post(&self, texts: &[&str], limit: Duration, cancel: &Cancel) -> Result<(u16, String), ureq::Error> {
-        self.agents.lend(cancel, |agent| {
-            let mut request = agent.post(self.uri.clone()).config().timeout_global(Some(limit)).build();
-            if let Some(key) = &self.key {
-                request = request.header("Authorization", format!("Bearer {key}"));
-            }
-            let body = json!({"model": self.model, "input": texts}).to_string();
-            let mut response = request.content_type("application/json").send(body)?;
-            Ok((response.status().as_u16(), response.body_mut().with_config().limit(LARGEST_ANSWER).read_to_string()?))
-        })
     }
 }
 

@@ -109,22 +109,19 @@ impl Kept {
         page.extend(fields);
         notes.extend(self.shortfall.clone());
         page.extend((!notes.is_empty()).then(|| ("note".into(), notes.join(" ").into())));
-        let mut budget = budget.reserve(json!(page).to_string().len() + TRAILER_BYTES);
+        let budget = budget.reserve(json!(page).to_string().len() + TRAILER_BYTES);
         let outside = || error!("the cursor points outside its response, or into a character; pass it unchanged");
-        // However small the budget, a page has something, so that paging ends.
         let length = match &self.content {
             Content::Text(text) => {
-                let rest = text.get(offset..).ok_or_else(outside)?;
-                let length = budget.take_start(rest).len();
-                let length = length.max(rest.chars().next().map_or(0, char::len_utf8));
-                page.insert("body".into(), rest[..length].into());
-                length
+                let shown = budget.page_of(text.get(offset..).ok_or_else(outside)?);
+                page.insert("body".into(), shown.into());
+                shown.len()
             }
             Content::Binary(bytes) => {
                 let rest = bytes.get(offset..).ok_or_else(outside)?;
-                let length = budget.raw.min(budget.encoded / 4 * 3).max(1).min(rest.len());
-                page.insert("body_base64".into(), STANDARD.encode(&rest[..length]).into());
-                length
+                let shown = &rest[..budget.base64_page().min(rest.len())];
+                page.insert("body_base64".into(), STANDARD.encode(shown).into());
+                shown.len()
             }
         };
         let has_more = offset + length < self.content.len();

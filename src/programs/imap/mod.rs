@@ -31,6 +31,7 @@ use crate::config::options::{Args, Command, Opt, Program};
 use crate::error::{Context, Result};
 use crate::policy::Permit;
 use crate::policy::vocabulary::IMAP;
+use crate::protocol::Output;
 use crate::server::tool::Definition;
 use crate::server::{App, Call, Service, Start, Startup};
 use crate::sys::lock;
@@ -174,6 +175,10 @@ impl Mail {
 impl Service for Mail {
     fn offers(&self, tool: &Definition) -> bool {
         !self.read_only || tool.hints.read_only
+    }
+
+    fn amend(&self, output: &mut Output) {
+        self.memory.alerts.show_in(output);
     }
 
     fn stopping(&self) {

@@ -194,6 +194,14 @@ macro_rules! choice {
             $($(#[$about])* $variant),+
         }
 
+        impl $name {
+            /// How a call spells it.
+            #[allow(dead_code, reason = "many choices are only matched")]
+            pub fn word(self) -> &'static str {
+                [$($word),+][self as usize]
+            }
+        }
+
         impl $crate::server::tool::Argument for $name {
             fn shape() -> $crate::server::tool::Shape {
                 $crate::server::tool::Shape::Choice(&[$($word),+])

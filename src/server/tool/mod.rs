@@ -71,6 +71,8 @@ pub struct Hints {
 impl Hints {
     /// Changes nothing.
     pub const READS: Self = Self { read_only: true, destructive: false, open_world: false };
+    /// Changes something, and loses nothing.
+    pub const ADDS: Self = Self { read_only: false, destructive: false, open_world: false };
     /// May overwrite or delete.
     pub const CHANGES: Self = Self { read_only: false, destructive: true, open_world: false };
 

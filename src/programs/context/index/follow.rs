@@ -149,12 +149,12 @@ impl Index {
         let row = |row: &rusqlite::Row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?)));
         for top in subtrees {
             let rows: Result<Vec<_>, _> = if top.is_empty() {
-                self.db.prepare_cached(select)?.query_map([source.name()], row)?.collect()
+                self.db.prepare_cached(select)?.query_map([source.word()], row)?.collect()
             } else {
                 // `0` is the character after the slash.
                 let sql =
                     format!("{select} AND path = ?2 UNION ALL {select} AND path > ?2 || '/' AND path < ?2 || '0'");
-                self.db.prepare_cached(&sql)?.query_map([source.name(), top], row)?.collect()
+                self.db.prepare_cached(&sql)?.query_map([source.word(), top], row)?.collect()
             };
             known.extend(rows?);
         }
@@ -163,7 +163,7 @@ impl Index {
             if known.remove(&path).is_none_or(|(_, known)| known != stamp) {
                 let sql = "INSERT INTO documents VALUES (NULL, ?1, ?2, ?3, ?4)
                            ON CONFLICT (source, path) DO UPDATE SET stamp = ?3, pending = ?4";
-                self.db.prepare_cached(sql)?.execute(params![source.name(), path, stamp, CHANGED])?;
+                self.db.prepare_cached(sql)?.execute(params![source.word(), path, stamp, CHANGED])?;
             }
         }
         for (id, _) in known.into_values() {
@@ -177,7 +177,7 @@ impl Index {
         let sql = "SELECT id, path, stamp FROM documents INDEXED BY pending_documents
                    WHERE pending AND pending = ? AND source = ? LIMIT ?";
         let row = |row: &rusqlite::Row| Ok(Pending { id: row.get(0)?, path: row.get(1)?, stamp: row.get(2)? });
-        self.db.prepare_cached(sql)?.query_map(params![state, source.name(), BATCH_DOCUMENTS], row)?.collect()
+        self.db.prepare_cached(sql)?.query_map(params![state, source.word(), BATCH_DOCUMENTS], row)?.collect()
     }
 }
 

@@ -58,10 +58,6 @@ choice! {
 
 impl Source {
     const ALL: [Self; 4] = [Self::File, Self::Log, Self::Issue, Self::Pull];
-
-    pub fn name(self) -> &'static str {
-        ["file", "log", "issue", "pull"][self as usize]
-    }
 }
 
 /// Why work on the index failed.

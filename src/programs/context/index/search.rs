@@ -108,7 +108,7 @@ impl Index {
             let mut placed: Vec<(String, String, u64, i64)> = Vec::new();
             for &(id, _) in equals {
                 let row = |row: &rusqlite::Row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, id));
-                placed.extend(place.query_row(params![id, source.map(Source::name)], row).optional()?);
+                placed.extend(place.query_row(params![id, source.map(Source::word)], row).optional()?);
             }
             placed.sort_unstable();
             best.extend(placed.into_iter().map(|(.., id)| id).take(limit - best.len()));

@@ -35,12 +35,8 @@ choice! {
 impl Priority {
     const ALL: [Self; 3] = [Self::High, Self::Medium, Self::Low];
 
-    pub fn name(self) -> &'static str {
-        ["high", "medium", "low"][self as usize]
-    }
-
     fn key(self) -> String {
-        format!("{}-priority", self.name())
+        format!("{}-priority", self.word())
     }
 
     fn of_key(key: &str) -> Option<Self> {
@@ -81,7 +77,7 @@ impl Item {
             ("id".into(), self.id().into()),
             ("title".into(), self.text("title").into()),
             ("section".into(), self.section.clone().into()),
-            ("priority".into(), self.priority.name().into()),
+            ("priority".into(), self.priority.word().into()),
             ("done".into(), self.is_done().into()),
         ]);
         for (key, value) in self.fields.iter().filter(|(_, value)| !value.is_null()) {

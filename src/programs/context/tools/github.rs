@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::{ADDS, Memory, Room};
+use super::squeeze::{page, squeeze};
+use super::{MaxBytes, Memory, room};
 use crate::error::Result;
 use crate::programs::context::github::{Comment, Gh, Issue, PAGE_ITEMS, Repository, login};
 use crate::programs::context::workspace::Workspace;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, Run, choice, tool};
-use crate::text::budget::MAX_BYTES_LIMIT;
 
 /// GitHub's limits, in characters.
 const LONGEST_TITLE: usize = 256;
@@ -50,8 +50,8 @@ impl Run<Memory> for ListPulls {
 
 /// An offset counts all that GitHub lists, and it lists pull requests among issues.
 fn list(workspace: &Workspace, kind: &str, state: State, limit: usize, mut offset: usize) -> Result<Output> {
-    let (gh, state) = (Gh::to_read(workspace)?, ["open", "closed", "all"][state as usize]);
-    let (mut room, mut rows) = (Room::of(workspace.call, None), Vec::new());
+    let (gh, state) = (Gh::to_read(workspace)?, state.word());
+    let (mut room, mut rows) = (room(workspace.call, None), Vec::new());
     let has_more = 'pages: loop {
         let page = offset / PAGE_ITEMS + 1;
         let items: Vec<Issue> = gh.get(&format!("{kind}?state={state}&per_page={PAGE_ITEMS}&page={page}"))?;
@@ -87,7 +87,7 @@ tool! {
         issueId: Between<1>,
         /// Leave out the body and this many comments.
         firstComment: Option<Between<0, 100_000>>,
-        max_bytes: Option<Between<1, MAX_BYTES_LIMIT>>,
+        max_bytes: MaxBytes,
     }
 }
 
@@ -105,14 +105,14 @@ impl Run<Memory> for GetIssue {
         if self.firstComment.is_none() {
             result["body"] = issue.body.as_deref().unwrap_or_default().into();
         }
-        let mut room = Room::of(call, self.max_bytes.map(|bytes| bytes.0));
-        let mut result = room.squeeze(result);
-        let page = format!("issues/{number}/comments?per_page={PAGE_ITEMS}&page={}", first / PAGE_ITEMS + 1);
-        let comments: Vec<Comment> = if first < issue.comments { gh.get(&page)? } else { Vec::new() };
+        let mut room = room(call, self.max_bytes);
+        let mut result = squeeze(&mut room, result);
+        let path = format!("issues/{number}/comments?per_page={PAGE_ITEMS}&page={}", first / PAGE_ITEMS + 1);
+        let comments: Vec<Comment> = if first < issue.comments { gh.get(&path)? } else { Vec::new() };
         let comments = comments.iter().skip(first % PAGE_ITEMS).map(|comment| {
             json!({"author": login(comment.user.as_ref()), "createdAt": comment.created_at, "body": comment.body})
         });
-        let comments = if self.firstComment.is_some() { room.page(comments) } else { room.fill(comments) };
+        let comments = if self.firstComment.is_some() { page(&mut room, comments) } else { room.fill(comments) };
         if first + comments.len() < issue.comments && !(self.firstComment.is_some() && comments.is_empty()) {
             result["nextComment"] = (first + comments.len()).into();
         }
@@ -123,7 +123,7 @@ impl Run<Memory> for GetIssue {
 
 tool! {
     /// Open an issue on GitHub, in the owner's name.
-    "gh_create_issue" (ADDS.open_world()) => pub struct CreateIssue {
+    "gh_create_issue" (Hints::ADDS.open_world()) => pub struct CreateIssue {
         title: String,
         body: Option<String>,
     }
@@ -143,7 +143,7 @@ impl Run<Memory> for CreateIssue {
 
 tool! {
     /// Comment on an issue on GitHub, in the owner's name.
-    "gh_comment_issue" (ADDS.open_world()) => pub struct CommentIssue {
+    "gh_comment_issue" (Hints::ADDS.open_world()) => pub struct CommentIssue {
         /// Its number.
         issueId: Between<1>,
         body: String,
@@ -158,7 +158,7 @@ impl Run<Memory> for CommentIssue {
 
 tool! {
     /// Comment on a pull request on GitHub, in the owner's name.
-    "gh_comment_pull" (ADDS.open_world()) => pub struct CommentPull {
+    "gh_comment_pull" (Hints::ADDS.open_world()) => pub struct CommentPull {
         /// Its number.
         prId: Between<1>,
         body: String,

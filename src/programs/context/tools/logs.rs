@@ -2,14 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Memory, Room, with_next_offset};
+use super::squeeze::{page, squeeze};
+use super::{MaxBytes, Memory, Room, room, with_next_offset};
 use crate::error::Result;
 use crate::programs::context::logs::{self, Filter, Log};
 use crate::programs::context::store::Store;
 use crate::programs::context::workspace::Workspace;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, Run, tool};
-use crate::text::budget::MAX_BYTES_LIMIT;
 use crate::text::escape;
 
 const DATE: &str = "2026-03-01";
@@ -55,7 +55,7 @@ tool! {
         offset: Between<0> = 0,
         /// How many entries of each log to pass over.
         firstEntry: Between<0> = 0,
-        max_bytes: Option<Between<1, MAX_BYTES_LIMIT>>,
+        max_bytes: MaxBytes,
     }
 }
 
@@ -68,7 +68,7 @@ impl Run<Memory> for Query {
             Filter { agent: self.agent, session: self.sessionId, model: self.model, text: self.text, from, to };
         let workspace = Workspace::of(memory, call)?;
         let _permit = workspace.permit_to_read(&[])?;
-        let (mut room, offset) = (Room::of(call, self.max_bytes.map(|bytes| bytes.0)), self.offset.0 as usize);
+        let (mut room, offset) = (room(call, self.max_bytes), self.offset.0 as usize);
         let (mut items, mut total) = (Vec::new(), 0);
         if let Some(store) = Store::existing(workspace.folder)? {
             let ids = filter.ids(&store)?;
@@ -94,9 +94,9 @@ impl Run<Memory> for Query {
 
 /// As much as fits of a log whose entries start at `first`.
 fn start_of(mut log: Value, first: usize, room: &mut Room) -> Value {
-    let Some(Value::Array(entries)) = log.get_mut("entries").map(Value::take) else { return room.squeeze(log) };
-    let (mut log, count) = (room.squeeze(log), entries.len());
-    let entries = room.page(entries);
+    let Some(Value::Array(entries)) = log.get_mut("entries").map(Value::take) else { return squeeze(room, log) };
+    let (mut log, count) = (squeeze(room, log), entries.len());
+    let entries = page(room, entries);
     if entries.len() < count {
         log["nextEntry"] = (first + entries.len()).into();
     }

@@ -7,19 +7,20 @@ mod github;
 mod logs;
 mod repo;
 mod search;
+mod squeeze;
 mod sync;
 mod todos;
 
 use serde_json::Value;
 
 use super::Memory;
-use crate::server::{Call, Hints, Tools};
-use crate::text::budget::Budget;
+use crate::server::{Between, Call, Tools};
+use crate::text::budget::{MAX_BYTES_LIMIT, Room};
 
-/// Adds something, and overwrites nothing.
-const ADDS: Hints = Hints { destructive: false, ..Hints::CHANGES };
 /// Room for the members around a list, and for notes.
 const FRAME_BYTES: usize = 1000;
+
+type MaxBytes = Option<Between<1, MAX_BYTES_LIMIT>>;
 
 pub fn add(tools: &mut Tools<Memory>) {
     tools.add::<todos::TodoList>().add::<todos::TodoGet>();
@@ -32,48 +33,9 @@ pub fn add(tools: &mut Tools<Memory>) {
     tools.add::<logs::Submit>().add::<logs::Query>();
 }
 
-/// How many bytes of JSON a result may still take.
-struct Room(usize);
-
-impl Room {
-    fn of(call: &Call, max_bytes: Option<u64>) -> Self {
-        let Budget { raw, encoded } = call.budget(max_bytes).reserve(FRAME_BYTES);
-        Self(raw.min(encoded))
-    }
-
-    /// Charges `value` if it fits.
-    fn take(&mut self, value: &Value) -> bool {
-        self.0.checked_sub(value.to_string().len() + 1).map(|left| self.0 = left).is_some()
-    }
-
-    /// The first of `values`, as many as fit.
-    fn fill(&mut self, values: impl IntoIterator<Item = Value>) -> Vec<Value> {
-        values.into_iter().take_while(|value| self.take(value)).collect()
-    }
-
-    /// Charges `value`, which must be shown, after cutting its longest parts until it fits. A cut one has `truncated`.
-    fn squeeze(&mut self, mut value: Value) -> Value {
-        while !self.take(&value) {
-            value["truncated"] = true.into();
-            let members = value.as_object_mut().into_iter().flat_map(|members| members.values_mut());
-            match members.max_by_key(|member| member.to_string().len()) {
-                Some(Value::Array(items)) if !items.is_empty() => items.truncate(items.len() * 3 / 4),
-                Some(Value::String(text)) if text.len() > 80 => {
-                    *text = text.chars().take(text.chars().count() * 3 / 4).collect()
-                }
-                Some(Value::Object(members)) if !members.is_empty() => members.clear(),
-                _ => break,
-            }
-        }
-        value
-    }
-
-    /// As [`fill`](Self::fill), but with at least the first, so that paging gets on.
-    fn page(&mut self, values: impl IntoIterator<Item = Value>) -> Vec<Value> {
-        let mut values = values.into_iter();
-        let first = values.next().map(|first| self.squeeze(first));
-        first.into_iter().chain(self.fill(values)).collect()
-    }
+/// What the content of a result may take.
+fn room(call: &Call, max_bytes: MaxBytes) -> Room {
+    Room::of(call.budget(max_bytes.map(|bytes| bytes.0)).reserve(FRAME_BYTES))
 }
 
 /// Adds `nextOffset` if the `items` of `result`, which start at `offset`, are not the last of `total`.

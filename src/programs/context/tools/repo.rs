@@ -4,13 +4,13 @@ use std::slice;
 
 use serde_json::{Value, json};
 
-use super::Memory;
+use super::{MaxBytes, Memory};
 use crate::error::{Context, Result};
 use crate::files::{self, Encoding, Operation, Paging};
 use crate::programs::context::workspace::Workspace;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, Run, Text, tool};
-use crate::text::budget::{Budget, MAX_BYTES_LIMIT};
+use crate::text::budget::Budget;
 
 /// A line of a listing, with a name of one letter, is at most this many times shorter than its entry.
 const ENTRY_GROWTH: usize = 3;
@@ -22,7 +22,7 @@ tool! {
         path: String,
         /// In bytes.
         offset: Between<0> = 0,
-        max_bytes: Option<Between<1, MAX_BYTES_LIMIT>>,
+        max_bytes: MaxBytes,
     }
 }
 

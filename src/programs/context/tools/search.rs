@@ -8,14 +8,13 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{Memory, Room};
+use super::{MaxBytes, Memory, Room, room};
 use crate::error::Result;
 use crate::programs::context::embeddings::Vector;
 use crate::programs::context::index::{Depth, Hit, Index, Search, Source};
 use crate::programs::context::workspace::Workspace;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, Run, tool};
-use crate::text::budget::MAX_BYTES_LIMIT;
 use crate::text::hex;
 
 const LONGEST_QUERY: usize = 4000;
@@ -34,14 +33,14 @@ tool! {
         query: String,
         limit: Between<1, 100> = 20,
         sourceType: Option<Source>,
-        max_bytes: Option<Between<1, MAX_BYTES_LIMIT>>,
+        max_bytes: MaxBytes,
     }
 }
 
 impl Run<Memory> for ContextSearch {
     fn run(self, memory: &Memory, call: &Call) -> Result<Output> {
         let mut found = find(&Workspace::of(memory, call)?, &self.query, self.sourceType, self.limit.0 as usize)?;
-        let mut room = Room::of(call, self.max_bytes.map(|bytes| bytes.0));
+        let mut room = room(call, self.max_bytes);
         room.take(&self.query.as_str().into());
         let chunks: Vec<_> = found.chunks.iter().take_while(|chunk| fits(&mut room, chunk)).cloned().collect();
         if let left_out @ 1.. = found.chunks.len() - chunks.len() {
@@ -61,7 +60,7 @@ tool! {
         sourceType: Option<Source>,
         /// Comes back in the result. Default: made from the query.
         queryId: Option<String>,
-        max_bytes: Option<Between<1, MAX_BYTES_LIMIT>>,
+        max_bytes: MaxBytes,
     }
 }
 
@@ -72,7 +71,7 @@ impl Run<Memory> for ContextPack {
             bail!("queryId may have 200 bytes");
         }
         let mut found = find(&Workspace::of(memory, call)?, &self.query, self.sourceType, PACK_DEPTH)?;
-        let mut room = Room::of(call, self.max_bytes.map(|bytes| bytes.0));
+        let mut room = room(call, self.max_bytes);
         let (mut chunks, mut tokens, mut contents) = (Vec::new(), 0, BTreeSet::new());
         for chunk in &found.chunks {
             let size = chunk["tokenCount"].as_u64().unwrap_or(0);

@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::{Memory, Room};
+use super::squeeze::squeeze;
+use super::{Memory, room};
 use crate::config::store::{self, Durability};
 use crate::error::Result;
 use crate::policy::Permit;
@@ -94,7 +95,7 @@ fn work(
                 .push("To end a conflict, make both sides alike, or ask the user and call with issue and keep.".into());
         }
         is_complete = report.complete && report.failed.is_empty();
-        details["github"] = Room::of(workspace.call, None).squeeze(json!(report));
+        details["github"] = squeeze(&mut room(workspace.call, None), json!(report));
     }
     let done = Index::with(workspace, &mut notes, |index| index.catch_up(workspace, permit, Depth::Everything))?;
     (run["documentsIngested"], run["chunksWritten"]) = (done.documents.into(), done.chunks.into());

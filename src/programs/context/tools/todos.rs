@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{ADDS, Memory, Room, with_next_offset};
+use super::squeeze::{page, squeeze};
+use super::{MaxBytes, Memory, room, with_next_offset};
 use crate::error::Result;
 use crate::programs::context::todo::{self, Fields, Item, List, Priority, as_lines, folded};
 use crate::programs::context::workspace::Workspace;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, Run, choice, record, tool};
-use crate::text::budget::MAX_BYTES_LIMIT;
 
 tool! {
     /// List to-dos in the order of TODO.yaml. If cut, go on at nextOffset.
@@ -31,7 +31,7 @@ impl Run<Memory> for TodoList {
                 && self.done.is_none_or(|done| done == item.is_done())
         };
         let (wanted, offset) = (list.items.iter().filter(is_wanted).collect::<Vec<_>>(), self.offset.0 as usize);
-        let items = Room::of(call, None).page(wanted.iter().skip(offset).map(|item| item.shown()));
+        let items = page(&mut room(call, None), wanted.iter().skip(offset).map(|item| item.shown()));
         let (mut result, doubts) = (json!({"items": items, "totalCount": wanted.len()}), list.doubts());
         if !doubts.is_empty() {
             result["notes"] = doubts.into();
@@ -44,14 +44,14 @@ tool! {
     /// Get one to-do. If it is truncated, raise max_bytes.
     "todo_get" (Hints::READS) => pub struct TodoGet {
         id: String,
-        max_bytes: Option<Between<1, MAX_BYTES_LIMIT>>,
+        max_bytes: MaxBytes,
     }
 }
 
 impl Run<Memory> for TodoGet {
     fn run(self, memory: &Memory, call: &Call) -> Result<Output> {
         let item = read(memory, call)?.get(&self.id)?.shown();
-        Ok(Output::object(&Room::of(call, self.max_bytes.map(|bytes| bytes.0)).squeeze(item)))
+        Ok(Output::object(&squeeze(&mut room(call, self.max_bytes), item)))
     }
 }
 
@@ -64,7 +64,7 @@ record! {
 
 tool! {
     /// Add a to-do to TODO.yaml.
-    "todo_create" (ADDS) => pub struct TodoCreate {
+    "todo_create" (Hints::ADDS) => pub struct TodoCreate {
         /// Default: the section's next, such as APP-001. ISSUE-N is tied to GitHub's issue N.
         id: Option<String>,
         title: String,
@@ -92,7 +92,7 @@ impl Run<Memory> for TodoCreate {
             ("depends-on", self.dependsOn.map(Value::from)),
             ("implementation-tasks", self.implementationTasks.map(tasks)),
         ]);
-        let sent = format!("Add to {}, at {} priority:\n{:#}", self.section, self.priority.name(), json!(fields));
+        let sent = format!("Add to {}, at {} priority:\n{:#}", self.section, self.priority.word(), json!(fields));
         let made = std::cell::Cell::new(String::new());
         let list = todo::change(&Workspace::of(memory, call)?, &sent, &|list| {
             let (mut fields, id) = (fields.clone(), id.map_or_else(|| list.next_id(&self.section), String::from));
@@ -153,7 +153,7 @@ impl Run<Memory> for TodoUpdate {
         ]);
         let place = given([
             ("section", self.section.clone().map(Value::from)),
-            ("priority", self.priority.map(|priority| priority.name().into())),
+            ("priority", self.priority.map(|priority| priority.word().into())),
         ]);
         if fields.is_empty() && place.is_empty() {
             bail!("give at least one value to change, such as done");
@@ -188,7 +188,7 @@ fn read(memory: &Memory, call: &Call) -> Result<Arc<List>> {
 }
 
 fn changed(call: &Call, list: &List, id: &str) -> Result<Output> {
-    Ok(Output::object(&json!({"success": true, "item": Room::of(call, None).squeeze(list.get(id)?.shown())})))
+    Ok(Output::object(&json!({"success": true, "item": squeeze(&mut room(call, None), list.get(id)?.shown())})))
 }
 
 fn given<const N: usize>(values: [(&str, Option<Value>); N]) -> Fields {

@@ -55,7 +55,7 @@ fn read_files(path: &Path) -> Result<Vec<Provider>> {
 }
 
 fn download(url: &str) -> Result<String> {
-    let request = agent::config_for(&agent::parse_url(url)?)?.new_agent().get(url);
+    let request = agent::for_one_request(&agent::parse_url(url)?)?.get(url);
     let mut response = request.config().timeout_global(Some(DOWNLOAD_LIMIT)).build().call().context(|| "no answer")?;
     if response.status() != 200 {
         bail!("HTTP status {}", response.status().as_u16());

@@ -4,13 +4,10 @@
 
 use std::sync::Mutex;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::error::Result;
-use crate::programs::imap::{Mail, PROGRAM};
+use crate::programs::imap::PROGRAM;
 use crate::protocol::Output;
-use crate::server::tool::{Argument, Declared, Shape};
-use crate::server::{Call, Hints, Run};
 use crate::sys::lock;
 use crate::text::escape;
 
@@ -33,34 +30,13 @@ impl Alerts {
             }
         }
     }
-}
 
-/// A tool whose result also has the waiting alerts.
-pub struct Alerting<T>(T);
-
-impl<T: Argument> Argument for Alerting<T> {
-    fn shape() -> Shape {
-        T::shape()
-    }
-
-    fn from_conformed(value: Value) -> Self {
-        Self(T::from_conformed(value))
-    }
-}
-
-impl<T: Declared> Declared for Alerting<T> {
-    const NAME: &'static str = T::NAME;
-    const DOC: &'static [&'static str] = T::DOC;
-    const HINTS: Hints = T::HINTS;
-}
-
-impl<T: Run<Mail>> Run<Mail> for Alerting<T> {
-    fn run(self, mail: &Mail, call: &Call) -> Result<Output> {
-        let mut output = self.0.run(mail, call)?;
-        let alerts = std::mem::take(&mut *lock(&mail.memory.alerts.0));
-        if let (Output::Object(object), false) = (&mut output, alerts.is_empty()) {
-            object.insert_str(1, &format!(r#""server_alerts_for_the_user":{},"#, json!(alerts)));
+    /// Moves the waiting ones into a result.
+    pub fn show_in(&self, output: &mut Output) {
+        let Output::Object(object) = output else { return };
+        let waiting = std::mem::take(&mut *lock(&self.0));
+        if !waiting.is_empty() {
+            object.insert_str(1, &format!(r#""server_alerts_for_the_user":{},"#, json!(waiting)));
         }
-        Ok(output)
     }
 }

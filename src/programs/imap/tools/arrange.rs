@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use serde_json::{Map, Value, json};
 
-use super::{READS, Room, request};
+use super::{READS, request, room};
 use crate::error::Result;
 use crate::programs::imap::filter::Filter;
 use crate::programs::imap::mailbox::Name;
@@ -45,7 +45,7 @@ impl Run<Mail> for Threads {
             mailbox.connection.need("THREAD=ORDEREDSUBJECT", INSTEAD)?;
             let reply = search::arrange(mailbox, "UID THREAD ORDEREDSUBJECT", &filter)?;
             let threads: Vec<_> = reply.named("THREAD").flatten().collect();
-            let shown = Room::of(call).fill(threads.iter().copied().skip(offset).map(tree));
+            let shown = room(call).fill(threads.iter().copied().skip(offset).map(tree));
             let end = offset + shown.len();
             if shown.is_empty() && end < threads.len() {
                 bail!(
@@ -157,7 +157,7 @@ impl Sort {
 
     fn page(&self, Snapshot { id, uidvalidity, uids, .. }: &Snapshot, call: &Call) -> Output {
         let offset = self.offset.0 as usize;
-        let shown = Room::of(call).fill(uids.iter().skip(offset).take(self.limit.0 as usize).map(|uid| json!(uid)));
+        let shown = room(call).fill(uids.iter().skip(offset).take(self.limit.0 as usize).map(|uid| json!(uid)));
         let end = offset + shown.len();
         Output::object(&json!({
             "snapshot_id": id,

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{ADDS, CHANGES, MAX_UIDS, Room, Uid, distinct, request, with_destination};
+use super::{ADDS, CHANGES, MAX_UIDS, Room, Uid, distinct, request, room, with_destination};
 use crate::error::{Error, Result};
 use crate::policy::{Permit, Request, Verdict};
 use crate::programs::imap::Mail;
@@ -282,7 +282,7 @@ impl Expunge {
             let mut kept = mailbox.search("DELETED").map_err(unverified)?;
             kept.sort_unstable();
             removed.retain(|uid| kept.binary_search(uid).is_err());
-            let listed = Room(Room::of(call).0 / 2).fill(removed.iter().take(MAX_UIDS).map(|uid| json!(uid)));
+            let listed = Room(room(call).0 / 2).fill(removed.iter().take(MAX_UIDS).map(|uid| json!(uid)));
             let uidvalidity = mailbox.uidvalidity;
             let mut result = json!({"ok": true, "uidvalidity": uidvalidity, "count": removed.len(), "uids": listed});
             report_kept(&mut result, &kept[..kept.len().min(MAX_UIDS)]);

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::{CHANGES, READS, Room, request, with_destination};
+use super::{CHANGES, READS, request, room, with_destination};
 use crate::ask::queue::LIFETIME;
 use crate::error::Result;
 use crate::policy::{Permit, Request};
@@ -51,7 +51,7 @@ fn list(mail: &Mail, call: &Call, verb: &str, offset: usize) -> Result<Output> {
     request.dimensions[0].scopes[0].label = "only the list of mailboxes".into();
     let listed = mail.connected(call.authorize(request)?, call, |connection| mailbox::list(connection, verb))?;
     let row = |each: &Listed| json!([each.attributes, each.delimiter, each.name.as_str()]);
-    let rows = Room::of(call).fill(listed.iter().skip(offset).map(row));
+    let rows = room(call).fill(listed.iter().skip(offset).map(row));
     let end = offset + rows.len().max(1);
     let mut result = json!({"mailboxes": rows});
     if end < listed.len() {
@@ -89,9 +89,9 @@ impl Run<Mail> for Mailbox {
         if (*operation == Operation::Rename) != destination.is_some() {
             bail!("rename needs a destination, and no other operation takes one");
         }
-        let verb = format!("{operation:?}").to_uppercase();
+        let verb = operation.word().to_uppercase();
         let ask_for = |name: &Name| {
-            let request = request(call, "mailbox", name, &[("Operation", &verb.to_lowercase())]);
+            let request = request(call, "mailbox", name, &[("Operation", operation.word())]);
             destination.iter().fold(request, with_destination)
         };
         let permit = match *operation == Operation::Delete && *force {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
-use super::{MAX_UIDS, READS, Room, UNTRUSTED, Uid, distinct};
+use super::{MAX_UIDS, READS, Room, UNTRUSTED, Uid, distinct, room};
 use crate::error::Result;
 use crate::programs::imap::filter::{Filter, MAX_HEADERS, header_name};
 use crate::programs::imap::mailbox::{Fetched, Name, Open, words};
@@ -79,7 +79,7 @@ impl Run<Mail> for Messages {
             let uidvalidity = self.cursor.map(|cursor| cursor.uidvalidity).or(self.uidvalidity);
             return mail.read(call, &self.mailbox, uidvalidity.as_deref(), |mailbox| {
                 let found = search::newest(mailbox, &filter, before, limit + 1)?;
-                page(mailbox, found, limit, &columns, Room::of(call))
+                page(mailbox, found, limit, &columns, room(call))
             });
         };
         if self.uidvalidity.is_none() || !filter.is_empty() || self.cursor.is_some() || self.limit.is_some() {
@@ -88,7 +88,7 @@ impl Run<Mail> for Messages {
         let uids = distinct(&uids, MAX_UIDS)?;
         mail.read(call, &self.mailbox, self.uidvalidity.as_deref(), |mailbox| {
             // Each UID is named once more at most, as missing or as remaining.
-            let room = Room(Room::of(call).0.saturating_sub(json!(uids).to_string().len()));
+            let room = Room(room(call).0.saturating_sub(json!(uids).to_string().len()));
             let Rows { rows, missing, done } = columns.rows(mailbox, &uids, room)?;
             let mut result = frame(mailbox, rows, None, false);
             result["missing_uids"] = missing.into();
@@ -119,20 +119,14 @@ fn frame(mailbox: &Open, rows: Vec<Value>, before: Option<u32>, incomplete: bool
 }
 
 impl Field {
-    /// Its key in a row, and the attribute that holds it. Without one, it is the header of that name.
-    fn source(self) -> (&'static str, Option<&'static str>) {
+    /// The attribute that holds it. Without one, it is the header of its name.
+    fn attribute(self) -> Option<&'static str> {
         match self {
-            Self::Uid => ("uid", Some("UID")),
-            Self::Flags => ("flags", Some("FLAGS")),
-            Self::Size => ("size", Some("RFC822.SIZE")),
-            Self::Internaldate => ("internaldate", Some("INTERNALDATE")),
-            Self::From => ("from", None),
-            Self::To => ("to", None),
-            Self::Cc => ("cc", None),
-            Self::ReplyTo => ("reply-to", None),
-            Self::Subject => ("subject", None),
-            Self::Date => ("date", None),
-            Self::MessageId => ("message-id", None),
+            Self::Uid => Some("UID"),
+            Self::Flags => Some("FLAGS"),
+            Self::Size => Some("RFC822.SIZE"),
+            Self::Internaldate => Some("INTERNALDATE"),
+            _ => None,
         }
     }
 }
@@ -157,15 +151,14 @@ impl Columns {
         }
         let headers = headers.iter().map(|name| header_name(name)).collect::<Result<_>>()?;
         let (mut fields, mut seen) = (fields.unwrap_or(DEFAULT_FIELDS.into()), HashSet::new());
-        fields.retain(|field| seen.insert(field.source()));
+        fields.retain(|field| seen.insert(field.word()));
         Ok(Self { fields, headers })
     }
 
     fn attributes(&self) -> String {
-        let sources = || self.fields.iter().map(|field| field.source());
-        let mut attributes: Vec<_> = sources().filter_map(|(_, attribute)| attribute).collect();
+        let mut attributes: Vec<_> = self.fields.iter().filter_map(|field| field.attribute()).collect();
         attributes.retain(|attribute| *attribute != "UID");
-        let headers = sources().filter(|(_, attribute)| attribute.is_none()).map(|(name, _)| name);
+        let headers = self.fields.iter().filter(|field| field.attribute().is_none()).map(|field| field.word());
         let headers: Vec<_> = headers.chain(self.headers.iter().map(String::as_str)).collect();
         let section = format!("BODY.PEEK[HEADER.FIELDS ({})]", headers.join(" ").to_uppercase());
         attributes.extend((!headers.is_empty()).then_some(&*section));
@@ -194,8 +187,7 @@ impl Columns {
     fn row(&self, uid: u32, fetched: &Fetched) -> Value {
         let (headers, mut row) = (Headers::parse(fetched.section()), json!({"uid": uid}));
         for field in &self.fields {
-            let (key, attribute) = field.source();
-            let item = attribute.and_then(|attribute| fetched.get(attribute));
+            let (key, item) = (field.word(), field.attribute().and_then(|attribute| fetched.get(attribute)));
             row[key] = match field {
                 Field::Uid | Field::Size => item.and_then(Item::number::<u64>).into(),
                 Field::Flags => item.map(words).into(),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{READS, Room, UNTRUSTED, Uid, distinct};
+use super::{READS, Room, UNTRUSTED, Uid, distinct, room};
 use crate::error::Result;
 use crate::programs::imap::Mail;
 use crate::programs::imap::mailbox::{Fetched, Name, Open, words};
@@ -60,7 +60,7 @@ impl Run<Mail> for Previews {
             let fetched = mailbox.fetch(&uids, "BODYSTRUCTURE")?;
             let structures = fetched.iter().filter_map(|(uid, each)| Some((*uid, structure(each).ok()?))).collect();
             let mut bodies = bodies(mailbox, &structures, length)?;
-            let mut room = Room::of(call).0 + self.max_bytes.map_or(0, |_| uids.len() * length);
+            let mut room = room(call).0 + self.max_bytes.map_or(0, |_| uids.len() * length);
             let mut previews = Vec::new();
             for (index, uid) in uids.iter().enumerate() {
                 let mut preview = json!({"uid": uid});
@@ -83,7 +83,7 @@ impl Run<Mail> for Message {
         mail.read(call, &self.mailbox, Some(&self.uidvalidity), |mailbox| {
             let fetched = mailbox.fetch_one(uid, "ENVELOPE FLAGS INTERNALDATE RFC822.SIZE BODYSTRUCTURE")?;
             let structures = BTreeMap::from([(uid, structure(&fetched)?)]);
-            let room = Room::of(call).0;
+            let room = room(call).0;
             let within = |share: usize, value: Value| match value.to_string().len() <= room / share {
                 true => value,
                 false => json!({"error": "too large for this result; read the message with raw"}),
