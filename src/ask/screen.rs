@@ -4,6 +4,7 @@
 
 use super::form::{Content, Field, Form, Response};
 use crate::error::Result;
+pub use crate::text::count;
 use crate::text::escape;
 use std::fmt::Write;
 
@@ -116,11 +117,6 @@ pub fn bounded(detail: &str) -> String {
 /// The size of a detail in words.
 pub(super) fn size(detail: &str) -> String {
     format!("{}, {}", count(detail.lines().count(), "line"), count(detail.len(), "byte"))
-}
-
-/// `number` and a regular noun that agrees with it.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 impl Form {

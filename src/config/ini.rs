@@ -5,7 +5,7 @@
 use std::path::Path;
 
 use crate::error::Result;
-use crate::text::escape;
+use crate::text::{escape, line_end};
 
 /// A `[name]` line and the entries below it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -84,7 +84,7 @@ pub fn check_bare(value: &str) -> Result<()> {
 
 /// Appends `lines` to `text` after a blank line, with the line ends that `text` uses.
 pub fn append(text: &str, lines: &str) -> String {
-    let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let end = line_end(text);
     let gap = match text.lines().next_back() {
         None => 0,
         Some(last) => usize::from(!text.ends_with('\n')) + usize::from(!last.trim().is_empty()),

@@ -12,10 +12,6 @@ use super::{ini, store};
 use crate::error::{Context, Error, Result};
 use crate::text::{escape, names};
 
-/// Settings whose value nothing else checks at start-up, so that quotes or a comment in it would go unnoticed.
-const UNCHECKED: &str = "hide mount-try cache prepend-path executable hosts origins url_host url bearer todo_path \
-    github_repo embeddings_url embeddings_model embeddings_key";
-
 /// A kind of section. A later one overrides an earlier one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Layer {
@@ -132,11 +128,9 @@ impl Settings {
             };
             for entry in &section.entries {
                 let origin = format!("{}:{}", file.display(), entry.line);
-                let family = entry.key.split('.').next().unwrap_or_default();
-                if UNCHECKED.split(' ').any(|name| name.eq_ignore_ascii_case(family)) {
+                if settings.insert(entry.key, entry.value, origin.clone(), layer)?.is_bare {
                     ini::check_bare(entry.value).context(|| format!("{origin}: {}", escape::line(entry.key)))?;
                 }
-                settings.insert(entry.key, entry.value, origin, layer)?;
             }
         }
         Ok(settings)
@@ -144,10 +138,11 @@ impl Settings {
 
     /// Overrides an instance key for this process. `origin` names the option.
     pub fn set(&mut self, key: &str, value: &str, origin: &str) -> Result<()> {
-        self.insert(key.trim(), value.trim(), origin.into(), Layer::Instance)
+        self.insert(key.trim(), value.trim(), origin.into(), Layer::Instance).map(drop)
     }
 
-    fn insert(&mut self, typed: &str, value: &str, origin: String, layer: Layer) -> Result<()> {
+    /// Returns the key's row in the table.
+    fn insert(&mut self, typed: &str, value: &str, origin: String, layer: Layer) -> Result<&'static Key> {
         let known = || keys::ALL.iter().chain(self.own_keys).copied().flatten();
         let Some((row, key)) = known().find_map(|row| Some((row, row.canonical(typed)?))) else {
             let family = |name: &'static str| name.split('.').next().unwrap_or(name);
@@ -166,7 +161,7 @@ impl Settings {
         if self.values.get(&key).is_none_or(|earlier| earlier.layer <= layer) {
             self.values.insert(key, setting);
         }
-        Ok(())
+        Ok(row)
     }
 
     /// The setting `key`, unless it is missing or empty.

@@ -60,6 +60,13 @@ pub fn is_local_host(host: &str) -> bool {
     HostPort::parse(host).is_ok_and(|place| place.is_loopback())
 }
 
+/// The addresses of `localhost` and the names below it (RFC 6761). They are trusted with credentials in clear,
+/// and many systems would ask the DNS for them.
+pub fn localhost(name: &str) -> Option<[IpAddr; 2]> {
+    let is_local = name.parse::<IpAddr>().is_err() && HostPort { host: name, port: None }.is_loopback();
+    is_local.then_some([Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()])
+}
+
 /// Whether `address` is loopback, also in the IPv4-mapped form that a dual-stack socket reports.
 pub fn is_loopback(address: IpAddr) -> bool {
     address.to_canonical().is_loopback()

@@ -8,6 +8,7 @@ mod fuzz;
 pub mod http;
 pub mod model_api;
 pub mod oauth;
+pub mod proxy;
 pub mod stream;
 
 #[cfg_attr(not(feature = "tls"), path = "no_tls.rs")]

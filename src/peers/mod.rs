@@ -2,18 +2,20 @@
 //!
 //! Invariant: a peer is listed exactly while its connection is served, and a name has one peer at a time.
 
+mod monitor;
 mod peer;
 mod pending;
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
-use std::sync::{Arc, Condvar, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 pub use peer::{Framing, Peer};
 pub use pending::{Failure, Pending};
 
+use self::monitor::Monitor;
 use crate::config::Settings;
 use crate::error::{Context, Result};
 use crate::server::Server;
@@ -48,7 +50,7 @@ pub struct Peers<S> {
     pub timeout: Duration,
     heartbeat: Duration,
     kind: Kind,
-    listed: Arc<Watched<BTreeMap<String, Arc<Peer<S>>>>>,
+    listed: Arc<Monitor<BTreeMap<String, Arc<Peer<S>>>>>,
     server: OnceLock<Weak<Server>>,
 }
 
@@ -171,40 +173,5 @@ impl<S> Write for Incoming<S> {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// A value whose changes threads can wait for.
-#[derive(Default)]
-struct Watched<T> {
-    value: Mutex<T>,
-    changed: Condvar,
-}
-
-impl<T: Send + 'static> Watched<T> {
-    fn change<R>(&self, change: impl FnOnce(&mut T) -> R) -> R {
-        let outcome = change(&mut lock(&self.value));
-        self.changed.notify_all();
-        outcome
-    }
-
-    /// Waits until `found` gives something. What is there already counts, even past the deadline.
-    fn wait<R>(
-        self: &Arc<Self>,
-        deadline: Instant,
-        cancel: &Cancel,
-        mut found: impl FnMut(&mut T) -> Option<R>,
-    ) -> Result<R, Failure> {
-        let watched = self.clone();
-        let _hook = cancel.on_cancel(move || watched.change(|_| ()));
-        let mut value = lock(&self.value);
-        loop {
-            match (found(&mut value), deadline.saturating_duration_since(Instant::now())) {
-                (Some(outcome), _) => return Ok(outcome),
-                _ if cancel.is_cancelled() => return Err(Failure::Cancelled),
-                (None, Duration::ZERO) => return Err(Failure::TimedOut),
-                (None, left) => value = self.changed.wait_timeout(value, left).unwrap_or_else(|it| it.into_inner()).0,
-            }
-        }
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{Failure, MAX_NAME_BYTES, Pending, Watched};
+use super::{Failure, MAX_NAME_BYTES, Monitor, Pending};
 use crate::error::Result;
 use crate::net::stream::Stream;
 use crate::server::listener::Guest;
@@ -45,7 +45,7 @@ pub struct Peer<S> {
 /// The part of a peer that calls use.
 pub(super) struct Line {
     framing: Framing,
-    pub traffic: Arc<Watched<Traffic>>,
+    pub traffic: Arc<Monitor<Traffic>>,
 }
 
 #[derive(Default)]

@@ -1,7 +1,6 @@
 //! Automatic rules, from `--auto-allow`, `--auto-deny` and `auto-rule.*`.
 
-use super::vocabulary::Hosts;
-use super::{Decision, Grants, Request, Vocabulary};
+use super::{Decision, Grants, Hosts, Request, Vocabulary};
 use crate::config::Settings;
 use crate::config::options::Args;
 use crate::error::{Context, Result};

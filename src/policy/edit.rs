@@ -9,6 +9,7 @@ use super::{Decider, Decision, Policy, Request, Rule, RuleText};
 use crate::config::{ini, store};
 use crate::error::Result;
 use crate::sys::clock;
+use crate::text::line_end;
 
 impl Policy {
     /// Appends `rule` and drops expired rules. Saves nothing, and returns false, if a rule decides `request` by now.
@@ -82,17 +83,7 @@ fn changed(text: &str, file: &Path, change: Change) -> Result<String> {
         Change::SwapWithNext(index) => index,
     };
     let (mark, text) = text.split_at(text.len() - text.trim_start_matches('\u{FEFF}').len());
-    let ended = [
-        text,
-        if text.ends_with('\n') {
-            ""
-        } else if text.contains("\r\n") {
-            "\r\n"
-        } else {
-            "\n"
-        },
-    ]
-    .concat();
+    let ended = [text, if text.ends_with('\n') { "" } else { line_end(text) }].concat();
     let lines: Vec<_> = ended.split_inclusive('\n').collect();
     let with_comment = |span: Range<usize>| {
         span.start - lines[..span.start].iter().rev().take_while(|line| is_comment(line)).count()..span.end

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use super::vocabulary::Hosts;
-use super::{Decision, Matcher, Rule, RuleText, Vocabulary};
+use super::{Decision, Hosts, Matcher, Rule, RuleText, Vocabulary};
 use crate::fuzz::{fuzz_text, fuzz_times};
 
 const FILES: [&str; 5] = [

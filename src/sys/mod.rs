@@ -3,7 +3,9 @@
 
 pub mod cancel;
 pub mod clock;
+pub mod descriptors;
 pub mod fs;
+pub mod memory;
 pub mod random;
 pub mod signals;
 pub mod spawn;

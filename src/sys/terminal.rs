@@ -5,7 +5,6 @@
 
 use crate::error::{Context, Result};
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::sys::termios::{FlushArg, LocalFlags, tcflush, tcgetattr};
@@ -63,10 +62,6 @@ fn ensure_free(terminal: &File) -> Result<()> {
 
 /// `/dev/tty` is one file for all terminals, so each session locks a byte of its own.
 fn wait_for_turn(terminal: &File) -> Result<()> {
-    // SAFETY: `flock` is a plain C structure, for which all zeros are valid.
-    let mut byte: libc::flock = unsafe { std::mem::zeroed() };
-    byte.l_type = libc::F_WRLCK as libc::c_short;
-    byte.l_start = getsid(None).context(|| "cannot use the terminal")?.as_raw().into();
-    byte.l_len = 1;
-    fcntl(terminal, FcntlArg::F_OFD_SETLKW(&byte)).map(drop).context(|| "cannot lock the terminal")
+    let session = getsid(None).context(|| "cannot use the terminal")?.as_raw().unsigned_abs();
+    super::fs::wait_for_byte(terminal.as_fd(), session.into()).context(|| "cannot lock the terminal")
 }

@@ -5,6 +5,8 @@
 
 use std::fmt::Write;
 
+use serde_json::Value;
+
 /// The size of `text` inside a JSON string.
 pub fn encoded_len(text: &str) -> usize {
     let mut length = text.len();
@@ -17,6 +19,11 @@ pub fn string(text: &str) -> String {
     let mut json = String::new();
     push_string(&mut json, text);
     json
+}
+
+/// A string as it is, and any other value as JSON.
+pub fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
 /// Appends `text` as a JSON string.

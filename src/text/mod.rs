@@ -22,3 +22,13 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().for_each(|byte| digits.extend([digit(byte >> 4), digit(byte & 15)]));
     digits
 }
+
+/// `number` and a regular noun that agrees with it.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// What a line that is added to `text` should end in.
+pub fn line_end(text: &str) -> &'static str {
+    if text.contains("\r\n") { "\r\n" } else { "\n" }
+}

@@ -5,10 +5,11 @@
 mod check;
 mod formats;
 mod schema;
+mod visible;
 
 pub(super) use check::are_numbered;
 pub use formats::Format;
-pub use schema::make_visible;
+pub use visible::make_visible;
 
 use crate::error::Result;
 use serde::{Deserialize, Serialize};

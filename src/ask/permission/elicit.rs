@@ -2,15 +2,15 @@
 //!
 //! Invariant: only an explicit, offered `decision` allows anything. No default is filled in for it or for a scope.
 
-use super::dialog::Step;
+use super::conversation::Step;
 use super::reply::invalid;
 use super::{Prompt, Reply, Ruling, Stage, VERSION};
 use crate::ask::client::{Client, Elicited};
 use crate::ask::form::{Bounds, Choice, Content, Field, Form, Kind, Response, check_all};
 use crate::ask::screen::{Pressed, Screen};
-use crate::config::json::plain;
 use crate::error::Result;
 use crate::text::escape;
+use crate::text::json::plain;
 use serde_json::{Value, json};
 
 /// Marks a form as a permission prompt.

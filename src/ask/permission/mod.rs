@@ -2,11 +2,12 @@
 //!
 //! Invariant: an answer counts only if it is among what the prompt offered.
 
-mod dialog;
+mod conversation;
 mod elicit;
 mod reply;
+mod screens;
 
-pub use dialog::Stage;
+pub use conversation::Stage;
 pub use reply::{Answer, Reply, Ruling};
 
 use super::screen::bounded;

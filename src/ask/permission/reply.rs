@@ -4,11 +4,11 @@
 
 use super::Prompt;
 use crate::ask::form::Content;
-use crate::config::json::plain;
 use crate::error::{Context, Result};
 use crate::policy::{Decision, Rule, RuleText};
 use crate::sys::clock;
 use crate::text::escape;
+use crate::text::json::plain;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

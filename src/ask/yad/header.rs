@@ -3,8 +3,8 @@
 //! Invariant: the text has a bounded size. What does not fit is announced, and a button shows all of it.
 
 use super::{markup, wrap};
-use crate::ask::screen::{Screen, count};
-use crate::text::escape;
+use crate::ask::screen::Screen;
+use crate::text::{count, escape};
 
 const COLUMNS: usize = 96;
 const FACT_COLUMNS: usize = 78;

@@ -13,9 +13,7 @@ use crate::sys::spawn::{self, Child, Orphan, Waited};
 use crate::text::escape;
 use fields::Rows;
 use header::Header;
-use nix::sys::memfd::{MFdFlags, memfd_create};
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Seek, Write};
+use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
 /// Separates values in YAD's output, and items within a value. Escaped text holds neither.
@@ -159,7 +157,7 @@ impl Window {
         self.command.env_remove("YAD_OPTIONS").env("CHARSET", "UTF-8");
         // A scroll bar that hides would hide that there are more fields.
         self.command.env("GTK_OVERLAY_SCROLLING", "0");
-        let input = private_file(input).context(|| "cannot prepare YAD's input")?;
+        let input = spawn::memory_file(input.as_bytes()).context(|| "cannot prepare YAD's input")?;
         self.command.stdin(input).stdout(output).stderr(Stdio::null());
         spawn::spawn(self.command, Orphan::Killed).context(|| "YAD cannot start")
     }
@@ -207,14 +205,6 @@ fn failure(status: i32) -> crate::error::Error {
         1 => error!("YAD cannot open a display"),
         _ => error!("YAD failed with status {status}"),
     }
-}
-
-/// A file that has no name, so nobody else can open it and nothing is left behind.
-fn private_file(text: &str) -> io::Result<File> {
-    let mut file = File::from(memfd_create(c"anyevent-mcp", MFdFlags::MFD_CLOEXEC)?);
-    file.write_all(text.as_bytes())?;
-    file.rewind()?;
-    Ok(file)
 }
 
 /// Protects backslashes from YAD, which reads them as in C almost everywhere.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::config::{Layer, Settings, ini};
 use crate::error::Result;
-use crate::text::{escape, names};
+use crate::text::{escape, line_end, names};
 
 /// The user who exists without an entry.
 pub const DEFAULT: &str = "default";
@@ -146,7 +146,7 @@ impl<'a> Directory<'a> {
         User::parse(name, &(-generation.abs()).to_string(), section.0)?;
         let entry = format!("user.{name} = {generation}");
         let mut lines: Vec<String> = self.text.split_inclusive('\n').map(String::from).collect();
-        let end = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
+        let end = line_end(self.text);
         match (self.entries.get(&(section, name)).and_then(|(_, line)| *line), self.last_lines.get(&section)) {
             (Some(line), _) => lines[line - 1] = format!("{entry}{end}"),
             (None, Some(last)) => {

@@ -1,14 +1,14 @@
 //! Reads and edits JSON that may have comments, trailing commas and a byte order mark.
 //!
-//! Those are blanked in a copy of the same length, so `serde_json` gives positions that hold for the original.
-//!
 //! Invariant: an edit replaces one value or inserts one member; every other byte stays, and every comment.
 
+mod extras;
 #[cfg(test)]
 mod fuzz;
 
+pub use extras::Extra;
+
 use std::collections::{HashMap, HashSet};
-use std::fmt::{self, Display};
 use std::ops::Range;
 use std::path::Path;
 
@@ -17,24 +17,10 @@ use serde_json::ser::PrettyFormatter;
 use serde_json::value::RawValue;
 use serde_json::{Serializer, Value, json};
 
+use self::extras::{BYTE_ORDER_MARK, end_of_string, without_extras};
 use crate::error::{Context, Error, Result};
-use crate::text::escape;
-
-const BYTE_ORDER_MARK: &str = "\u{FEFF}";
-
-/// Something that plain JSON does not allow.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Extra {
-    ByteOrderMark,
-    Comment,
-    TrailingComma,
-}
-
-impl Display for Extra {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["a byte order mark", "a comment", "a trailing comma"][*self as usize])
-    }
-}
+pub use crate::text::json::plain;
+use crate::text::{escape, line_end};
 
 /// A text that is known to be valid.
 pub struct Document<'a> {
@@ -188,7 +174,7 @@ impl<'a> Document<'a> {
     }
 
     fn line_end(&self) -> &'static str {
-        if self.text.contains("\r\n") { "\r\n" } else { "\n" }
+        line_end(self.text)
     }
 
     fn line_of(&self, offset: usize) -> usize {
@@ -210,53 +196,8 @@ impl<'a> Document<'a> {
     }
 }
 
-/// A string as it is, and any other value as JSON.
-pub fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), Into::into)
-}
-
 fn indent_of(line: &str) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
-}
-
-/// `text` with blanks in place of its extras, and where those were. Whatever is malformed stays, for the parser.
-fn without_extras(text: &str) -> (String, Vec<(Extra, Range<usize>)>) {
-    let (bytes, mut plain, mut extras) = (text.as_bytes(), text.as_bytes().to_vec(), Vec::new());
-    let mut blank = |extra, span: Range<usize>| {
-        extras.push((extra, span.clone()));
-        plain[span.clone()].iter_mut().filter(|byte| **byte != b'\n').for_each(|byte| *byte = b' ');
-        span.end
-    };
-    let mut at = if text.starts_with(BYTE_ORDER_MARK) { blank(Extra::ByteOrderMark, 0..3) } else { 0 };
-    let (mut previous, mut open_comma) = (b'[', None);
-    while let Some(&byte) = bytes.get(at) {
-        at = match &bytes[at..] {
-            [b'/', b'/', rest @ ..] => {
-                blank(Extra::Comment, at..memchr::memchr2(b'\n', b'\r', rest).map_or(bytes.len(), |n| at + 2 + n))
-            }
-            [b'/', b'*', rest @ ..] => match memchr::memmem::find(rest, b"*/") {
-                Some(length) => blank(Extra::Comment, at..at + length + 4),
-                None => break,
-            },
-            _ if byte.is_ascii_whitespace() => at + 1,
-            _ => {
-                if let (Some(comma), b'}' | b']') = (open_comma, byte) {
-                    blank(Extra::TrailingComma, comma..comma + 1);
-                }
-                open_comma = (byte == b',' && !b"[{,:".contains(&previous)).then_some(at);
-                previous = byte;
-                if byte == b'"' { end_of_string(bytes, at + 1) } else { at + 1 }
-            }
-        };
-    }
-    (String::from_utf8(plain).expect("only whole characters were blanked"), extras)
-}
-
-fn end_of_string(bytes: &[u8], mut at: usize) -> usize {
-    while let Some(&byte) = bytes.get(at).filter(|byte| **byte != b'"') {
-        at += if byte == b'\\' { 2 } else { 1 };
-    }
-    at + 1
 }
 
 #[cfg(test)]

@@ -99,7 +99,7 @@ impl Receiver {
             Redirect::Foreign(_) => (StatusCode::BAD_REQUEST, "This is not the sign-in that is being waited for.\n"),
         };
         let mut responder = connection.responder(Some(&request));
-        responder.then_close().header("Cache-Control", "no-store").send(status, "text/plain", page.as_bytes()).ok();
+        responder.then_close().send(status, "text/plain", page.as_bytes()).ok();
         Some(redirect)
     }
 }
@@ -125,7 +125,7 @@ impl Paste {
         let line = mem::take(&mut self.line);
         if !line.trim_ascii().is_empty() {
             match attempt.judge(&String::from_utf8_lossy(&line)) {
-                Redirect::Foreign(why) => say(&format!("Try again: {}", self.mistake.insert(why))),
+                Redirect::Foreign(why) => remark!("Try again: {}", self.mistake.insert(why)),
                 settled => return Some(settled),
             }
         }
@@ -139,11 +139,11 @@ pub fn sign_in(client: &Client, receiver: Receiver, open_browser: bool) -> Resul
     client.check()?;
     let attempt = Attempt::new(client, &receiver.redirect_uri);
     let url = attempt.url()?;
-    say(&format!("Open this URL in a browser and approve the request:\n\n{url}\n"));
-    say(match receiver.listener {
-        Some(_) => "Waiting. If the browser ends at an error page, paste that page's whole URL here.",
-        None => "The browser may end at an error page. Paste that page's whole URL here.",
-    });
+    remark!("Open this URL in a browser and approve the request:\n\n{url}\n");
+    match receiver.listener {
+        Some(_) => remark!("Waiting. If the browser ends at an error page, paste that page's whole URL here."),
+        None => remark!("The browser may end at an error page. Paste that page's whole URL here."),
+    }
     if open_browser {
         browse(&url);
     }
@@ -164,8 +164,4 @@ fn browse(url: &Url) {
     if let Some(mut child) = browsers.split(':').find_map(start) {
         threads::spawn("browser", move || child.wait()).ok();
     }
-}
-
-fn say(text: &str) {
-    remark!("{text}");
 }

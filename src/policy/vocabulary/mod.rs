@@ -1,12 +1,20 @@
 //! The actions, grants and dimensions that a server's rules may name.
 
+mod broker;
 mod context;
+mod fs;
+mod http;
+mod imap;
 pub mod literal;
 mod vim;
 mod webbrowser;
 
 pub use super::grants::Hosts;
+pub use broker::BROKER;
 pub use context::CONTEXT;
+pub use fs::FS;
+pub use http::HTTP;
+pub use imap::IMAP;
 pub use vim::VIM;
 pub use webbrowser::WEBBROWSER;
 
@@ -58,78 +66,6 @@ const ONE_HOST: Grant = grant(
     &[],
     "Reach that host alone, through an HTTP proxy; *.DOMAIN stands for its subdomains",
 );
-
-/// The words of mcp-fs.
-pub const FS: Vocabulary = Vocabulary {
-    actions: &[
-        ("inspect", "See names, sizes and modes of files"),
-        ("read", "Read the contents of files"),
-        ("write", "Create files and change their contents"),
-        ("manage", "Create, copy, move and delete files and directories, and change modes"),
-        ("exec", "Run a command"),
-        ("vcs-diff", "Show the changes in a working copy"),
-        ("vcs-status", "Show the status of a working copy"),
-        ("vcs-log", "Show the history of a working copy"),
-    ],
-    grants: &[
-        grant("workdir-read", &[], "Read the selected workdir"),
-        grant("workdir-write", &["workdir-read"], "Change the selected workdir"),
-        grant("all-workdirs-read", &["workdir-read"], "Read every workdir"),
-        grant("all-workdirs-write", &["all-workdirs-read", "workdir-write"], "Change every workdir"),
-        grant("homedir-read", &[], "Read the home directory"),
-        grant("homedir-write", &["homedir-read"], "Change the home directory"),
-        grant("world-read", &["homedir-read", "all-workdirs-read"], "Read the whole file system"),
-        grant("world-write", &["world-read", "homedir-write", "all-workdirs-write"], "Change the whole file system"),
-        grant("protected-write", &[], "Change hooks and settings that make programs run outside the sandbox"),
-        grant("shared-tmp", &[], "Read and change the host's /tmp and /var/tmp"),
-        grant("network", &[], "Reach any network address, this machine's included"),
-        grant("ssh-agent", &["network"], "Use the keys in the SSH agent"),
-        grant("host-proc", &[], "See the host's processes"),
-        grant("host-x11", &[], "Use the X display, with its keyboard and other windows"),
-        grant("long-running", &[], "Run for more than five minutes"),
-    ],
-    dimensions: &["workdir", "host", "subject"],
-    ..OPEN
-};
-
-/// The words of mcp-http. Its actions are HTTP's methods.
-pub const HTTP: Vocabulary = Vocabulary {
-    grants: &[grant("private-network", &[], "Reach loopback, private and link-local addresses")],
-    dimensions: &["url"],
-    upper_case_actions: true,
-    normal_form: literal::url,
-    ..OPEN
-};
-
-/// The words of mcp-imap.
-pub const IMAP: Vocabulary = Vocabulary {
-    actions: &[
-        ("read", "List mailboxes, and search and read messages"),
-        ("flags", "Set and clear the flags of messages"),
-        ("copy", "Copy messages to another mailbox"),
-        ("move", "Move messages to another mailbox"),
-        ("append", "Store a new message, such as a draft"),
-        ("expunge", "Remove messages for good"),
-        ("mailbox", "Create, rename and delete mailboxes, and change subscriptions"),
-    ],
-    dimensions: &["mailbox", "destination"],
-    normal_form: literal::mailbox,
-    ..OPEN
-};
-
-/// The words of mcp-multibroker.
-pub const BROKER: Vocabulary = Vocabulary {
-    actions: &[
-        ("call", "Call a tool of a child that is not guarded"),
-        ("read_only", "Call a guarded tool that changes nothing"),
-        ("local_mutation", "Call a guarded tool that changes something on this machine"),
-        ("remote_mutation", "Call a guarded tool that changes something elsewhere"),
-        ("destructive", "Call a guarded tool that deletes or overwrites"),
-        ("start", "Start a child that was added to the --children file, or changed there"),
-    ],
-    dimensions: &["child", "tool", "subject"],
-    ..OPEN
-};
 
 /// By the first word of a profile.
 const OF_PROGRAM: [(&str, &Vocabulary); 7] = [

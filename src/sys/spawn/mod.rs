@@ -1,36 +1,32 @@
-//! Starts child processes, waits for them and ends them.
+//! Starts child processes.
 //!
 //! Invariant: a child with a parent-death signal is started by a thread that lives as long as the process,
-//! because the kernel ties that signal to the thread. A dropped child is killed and reaped.
+//! because the kernel ties that signal to the thread.
 
+mod child;
 pub mod inside;
 mod waiter;
 
+pub use child::{Child, Waited};
 pub use waiter::{Waiter, Woken};
 
-use super::cancel::Cancel;
-use super::lock;
-use crate::sys::threads;
+use super::threads::Servant;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::poll::PollFlags;
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::prctl;
-use nix::sys::signal::{SigSet, Signal, kill, killpg};
+use nix::sys::signal::{SigSet, Signal};
 use nix::sys::stat::Mode;
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{Pid, getpid, getppid};
 use std::ffi::{CString, OsString};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus};
-use std::sync::Mutex;
-use std::sync::mpsc::{SyncSender, sync_channel};
-use std::time::{Duration, Instant};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::sync::mpsc::sync_channel;
 
 /// What becomes of a child when this process dies.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -93,152 +89,14 @@ pub fn memory_file(content: &[u8]) -> io::Result<OwnedFd> {
     file.write_all_at(content, 0).map(|()| file.into())
 }
 
-/// How a wait for a child ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Waited {
-    /// The child ended.
-    Exited(ExitStatus),
-    /// The deadline came first. The child still runs.
-    TimedOut,
-    /// The call was cancelled first. The child still runs.
-    Cancelled,
-}
-
-/// A child process. It is reaped only on drop, so its id and its group's cannot name another process.
-#[derive(Debug)]
-pub struct Child {
-    /// Our end of its standard input, if that is a pipe.
-    pub stdin: Option<ChildStdin>,
-    /// Our end of its standard output, if that is a pipe.
-    pub stdout: Option<ChildStdout>,
-    /// Our end of its standard error, if that is a pipe.
-    pub stderr: Option<ChildStderr>,
-    pid: Pid,
-    exit: OwnedFd,
-}
-
-impl Child {
-    fn adopt(pid: Pid) -> io::Result<Self> {
-        // SAFETY: pidfd_open takes no pointers.
-        let exit = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0) }).map_err(|errno| {
-            destroy(pid);
-            io::Error::other(format!("cannot watch the process ({errno}); pidfd_open needs Linux 5.3 or later"))
-        })?;
-        // SAFETY: the descriptor is new and nothing else owns it.
-        let exit = unsafe { OwnedFd::from_raw_fd(exit as RawFd) };
-        Ok(Self { stdin: None, stdout: None, stderr: None, pid, exit })
-    }
-
-    /// Its process id.
-    pub fn id(&self) -> u32 {
-        self.pid.as_raw().unsigned_abs()
-    }
-
-    /// A descriptor that becomes readable when the child has ended.
-    pub fn exit_fd(&self) -> BorrowedFd<'_> {
-        self.exit.as_fd()
-    }
-
-    /// How it ended, if it has.
-    pub fn status(&self) -> io::Result<Option<ExitStatus>> {
-        let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-        Ok(match waitid(Id::Pid(self.pid), peek)? {
-            WaitStatus::Exited(_, code) => Some(ExitStatus::from_raw(code << 8)),
-            WaitStatus::Signaled(_, signal, _) => Some(ExitStatus::from_raw(signal as i32)),
-            _ => None,
-        })
-    }
-
-    /// Waits for its end, the deadline or a cancellation.
-    pub fn wait(&self, deadline: Option<Instant>, cancel: &Cancel) -> io::Result<Waited> {
-        let waiter = Waiter::new(cancel)?;
-        loop {
-            if let Some(status) = self.status()? {
-                return Ok(Waited::Exited(status));
-            }
-            match waiter.wait(&[(self.exit_fd(), PollFlags::POLLIN)], deadline)? {
-                Woken::Ready(_) => {}
-                Woken::TimedOut => return Ok(Waited::TimedOut),
-                Woken::Cancelled => return Ok(Waited::Cancelled),
-            }
-        }
-    }
-
-    /// Whether it ends within `time`.
-    pub fn ends_within(&self, time: Duration) -> bool {
-        matches!(self.wait(Some(Instant::now() + time), &Cancel::default()), Ok(Waited::Exited(_)))
-    }
-
-    /// Signals its process group if it leads one, or else the child alone.
-    pub fn signal(&self, signal: Signal) {
-        signal_group(self.pid, signal);
-    }
-
-    /// Asks it to end, and kills it after `grace`.
-    pub fn stop(self, grace: Duration) {
-        self.signal(Signal::SIGTERM);
-        self.ends_within(grace);
-    }
-
-    /// Gives it `grace` to end by itself and then kills it, without holding up the caller.
-    pub fn dismiss(self, grace: Duration) {
-        static REAPER: Servant = Servant::named("reaper");
-        let deadline = Instant::now() + grace;
-        let _ = REAPER.run(move || drop(self.wait(Some(deadline), &Cancel::default())));
-    }
-}
-
-impl Drop for Child {
-    fn drop(&mut self) {
-        destroy(self.pid);
-    }
-}
-
-/// Kills and reaps a child. Its group goes too: what bubblewrap has forked would otherwise wait for it for ever.
-fn destroy(pid: Pid) {
-    signal_group(pid, Signal::SIGKILL);
-    while waitpid(pid, None) == Err(Errno::EINTR) {}
-}
-
-fn signal_group(pid: Pid, signal: Signal) {
-    let _ = killpg(pid, signal).or_else(|_| kill(pid, signal));
-}
-
-type Job = Box<dyn FnOnce() + Send>;
-
-/// A thread that starts with its first job and never ends.
-struct Servant {
-    name: &'static str,
-    queue: Mutex<Option<SyncSender<Job>>>,
-}
-
-impl Servant {
-    /// With more jobs than this waiting, callers wait too.
-    const QUEUE_LENGTH: usize = 64;
-
-    const fn named(name: &'static str) -> Self {
-        Self { name, queue: Mutex::new(None) }
-    }
-
-    fn run(&self, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
-        let mut queue = lock(&self.queue);
-        let sender = match &*queue {
-            Some(sender) => sender,
-            None => {
-                let (sender, jobs) = sync_channel::<Job>(Self::QUEUE_LENGTH);
-                threads::spawn(self.name, || jobs.into_iter().for_each(|job| job()))?;
-                queue.insert(sender)
-            }
-        };
-        sender.send(Box::new(job)).map_err(|_| io::Error::other(format!("the {} thread has ended", self.name)))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sys::cancel::Cancel;
     use std::io::{Read, Write};
-    use std::process::Stdio;
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{ExitStatus, Stdio};
+    use std::time::Instant;
 
     fn shell(script: &str) -> Child {
         let mut command = Command::new("sh");

@@ -5,7 +5,8 @@
 pub mod lines;
 pub mod miss;
 
-use similar::{Algorithm, DiffTag};
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::{DiffOp, DiffTag};
 use std::fmt::Write;
 use std::time::{Duration, Instant};
 
@@ -18,9 +19,8 @@ pub fn unified(old: &[u8], new: &[u8]) -> String {
     let skipped = lines::count(&old[..head]);
     let old: Vec<_> = lines::split(&old[head..old.len() - tail]).collect();
     let new: Vec<_> = lines::split(&new[head..new.len() - tail]).collect();
-    let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(Instant::now() + TIME_LIMIT));
+    let steps = steps(&old, &new, Instant::now() + TIME_LIMIT);
 
-    // `similar` can misplace a deletion on the new side and an insertion on the old, so only lengths are used.
     let (mut old_at, mut new_at) = (0, 0);
     let mut diff = String::new();
     for hunk in similar::group_diff_ops(steps, CONTEXT_LINES) {
@@ -46,6 +46,15 @@ pub fn unified(old: &[u8], new: &[u8]) -> String {
         }
     }
     diff
+}
+
+/// How to get from the `old` lines to the `new`. Go by the lengths of the steps: `similar` can misplace a deletion on
+/// the new side and an insertion on the old.
+pub fn steps(old: &[&[u8]], new: &[&[u8]], deadline: Instant) -> Vec<DiffOp> {
+    // The crate's own functions for this would link all three of its algorithms.
+    let mut found = Compact::new(Replace::new(Capture::new()), old, new);
+    let Ok(()) = myers::diff_deadline(&mut found, old, 0..old.len(), new, 0..new.len(), Some(deadline));
+    found.into_inner().into_inner().into_ops()
 }
 
 fn push_lines(diff: &mut String, sign: char, lines: &[&[u8]]) {

@@ -1,6 +1,10 @@
-//! Reads the audit trail back, and verifies its chain.
+//! Reads the audit trail back.
 //!
 //! Invariant: a reader holds up the writers only while it opens the files, and sees the trail as it was then.
+
+mod verify;
+
+pub use verify::Verification;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
@@ -10,11 +14,8 @@ use std::path::{Path, PathBuf};
 
 use nix::fcntl::{Flock, FlockArg};
 
-use super::audit::{Head, Link, OLD_FILES, Trail, hash};
+use super::audit::{Head, OLD_FILES, Trail};
 use crate::error::{Context, Result};
-
-/// Past this many, further faults say nothing new.
-const MAX_FAULTS: usize = 20;
 
 /// How much is read at a time from the end. A longer line doubles it.
 const BLOCK_BYTES: u64 = 128 << 10;
@@ -34,17 +35,6 @@ pub struct History {
     head_file: PathBuf,
     /// Oldest first, each with its size.
     files: Vec<(PathBuf, File, u64)>,
-}
-
-/// What verifying found.
-#[derive(Debug, Default)]
-pub struct Verification {
-    /// How many lines were read.
-    pub records: u64,
-    /// The hash of the last record.
-    pub last_hash: String,
-    /// Each place where the chain is broken.
-    pub faults: Vec<String>,
 }
 
 impl History {
@@ -98,48 +88,6 @@ impl History {
         }
         Ok(None)
     }
-
-    /// Follows the chain from the oldest record that is kept to the head.
-    pub fn verify(self) -> Result<Verification> {
-        let (head, head_file) = (self.head.clone(), self.head_file.clone());
-        let mut found = Verification::default();
-        let (mut seq, mut last_prev) = (head.as_ref().map_or(0, |head| head.dropped), String::new());
-        let mut last_place = String::new();
-        self.for_each(|file, number, line| {
-            let place = format!("{}:{number}", file.display());
-            let fault = match serde_json::from_slice::<Link>(line) {
-                Err(_) => Some(format!("{place}: this line is not a record")),
-                Ok(link) => {
-                    // Rotation has dropped the line that the oldest record points to.
-                    let is_chained = link.prev == found.last_hash || (found.records == 0 && seq > 0);
-                    let fault = match link.seq.checked_sub(seq.saturating_add(1)) {
-                        Some(0) if is_chained => None,
-                        Some(0) if found.records == 0 => Some(format!("{place}: this record was altered")),
-                        Some(0) => {
-                            Some(format!("{last_place}: record {seq} was altered, or the link to it in the next"))
-                        }
-                        Some(_) => Some(format!("{place}: {} before this line", missing(seq + 1, link.seq - 1))),
-                        None => Some(format!("{place}: record {} follows record {seq}", link.seq)),
-                    };
-                    (seq, last_prev, found.last_hash, last_place) = (link.seq, link.prev, hash(line), place);
-                    fault
-                }
-            };
-            found.records += 1;
-            found.faults.extend(fault.filter(|_| found.faults.len() < MAX_FAULTS));
-            Ok(())
-        })?;
-        found.faults.extend(match head {
-            None if found.records == 0 => None,
-            None => Some(format!("{} is missing or damaged, so the end cannot be checked", head_file.display())),
-            Some(head) if head.seq > seq => Some(format!("{} at the end", missing(seq + 1, head.seq))),
-            Some(head) if head.seq == seq && head.hash == found.last_hash => None,
-            // A writer was killed between its record and the head.
-            Some(head) if head.seq + 1 == seq && head.hash == last_prev => None,
-            Some(_) => Some(format!("{last_place}: the last record was altered or added")),
-        });
-        Ok(found)
-    }
 }
 
 fn lines_back(file: &File, mut end: u64, visit: &mut dyn FnMut(&[u8]) -> ControlFlow<()>) -> io::Result<Option<u64>> {
@@ -161,10 +109,6 @@ fn lines_back(file: &File, mut end: u64, visit: &mut dyn FnMut(&[u8]) -> Control
         end = start + rest as u64;
     }
     Ok(None)
-}
-
-fn missing(first: u64, last: u64) -> String {
-    if first == last { format!("record {first} is missing") } else { format!("records {first} to {last} are missing") }
 }
 
 fn open_if_there(path: &Path) -> io::Result<Option<File>> {

@@ -1,15 +1,23 @@
-//! System calls on files and descriptors. Those that take a name follow no link.
+//! System calls on files and directories. Those that take a name follow no link.
+
+mod attributes;
+mod locks;
+
+pub use super::descriptors::*;
+pub use super::memory::*;
+pub use attributes::{Attribute, attributes, is_opaque, set_attribute};
+pub(super) use locks::wait_for_byte;
+pub use locks::{try_lock, try_lock_byte, unlock};
 
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, AtFlags, FcntlArg, OFlag, OpenHow, ResolveFlag, fcntl, openat, openat2, renameat};
-use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, renameat};
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmod, fchmodat, fstatat};
 use nix::sys::statfs;
 use nix::{NixPath, Result};
-use std::ffi::{CStr, CString, OsStr, OsString};
-use std::io::{self, IoSlice, IoSliceMut};
+use std::ffi::{CStr, OsStr, OsString};
+use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -163,25 +171,6 @@ pub fn errno_of(error: &io::Error) -> Errno {
     error.raw_os_error().map_or(unnumbered, Errno::from_raw)
 }
 
-/// Locks one byte of a file that is open for writing, until every copy of this descriptor is closed.
-/// False if another holds it.
-pub fn try_lock_byte(file: BorrowedFd, offset: u64) -> bool {
-    // SAFETY: all zeroes is a valid `flock`.
-    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-    (lock.l_type, lock.l_start, lock.l_len) = (libc::F_WRLCK as _, offset as _, 1);
-    !matches!(fcntl(file, FcntlArg::F_OFD_SETLK(&lock)), Err(Errno::EAGAIN | Errno::EACCES))
-}
-
-/// Whether this directory in an overlay's upper layer hides the one below it.
-pub fn is_opaque(directory: &Path) -> bool {
-    let mut value = [0u8; 1];
-    let length = directory.with_nix_path(|path| {
-        // SAFETY: both names end in a NUL, and the pointer and length describe `value`.
-        unsafe { libc::lgetxattr(path.as_ptr(), c"user.overlay.opaque".as_ptr(), value.as_mut_ptr().cast(), 1) }
-    });
-    length == Ok(1) && value == *b"y"
-}
-
 /// Sets the mode of a name that is no link.
 pub fn change_mode((directory, name): (impl AsFd, &OsStr), mode: u32) -> Result<()> {
     let mode = Mode::from_bits_truncate(mode);
@@ -204,100 +193,6 @@ pub fn is_mount_point((directory, name): (impl AsFd, &OsStr)) -> bool {
     openat2(directory, name, how.resolve(ResolveFlag::RESOLVE_NO_XDEV)).err() == Some(Errno::EXDEV)
 }
 
-/// Takes the advisory lock of an open file until it is closed. False if another holds it.
-/// A file system without locks has nobody to wait for.
-pub fn try_lock(file: impl AsFd) -> bool {
-    // SAFETY: the call takes no pointers.
-    let status = unsafe { libc::flock(file.as_fd().as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) };
-    Errno::result(status) != Err(Errno::EWOULDBLOCK)
-}
-
-/// Gives up the lock that [`try_lock`] took.
-pub fn unlock(file: impl AsFd) {
-    // SAFETY: the call takes no pointers.
-    unsafe { libc::flock(file.as_fd().as_raw_fd(), libc::LOCK_UN) };
-}
-
-/// The name and value of an extended attribute.
-pub type Attribute = (CString, Vec<u8>);
-
-/// The extended attributes of `file`. Its access control lists come last, since they may make it read-only.
-pub fn attributes(file: BorrowedFd) -> Result<Vec<Attribute>> {
-    let file = file.as_raw_fd();
-    // SAFETY: `sized` passes a buffer with its true length.
-    let names = match sized(|buffer, length| unsafe { libc::flistxattr(file, buffer.cast(), length) }) {
-        Err(Errno::EOPNOTSUPP) => return Ok(Vec::new()),
-        other => other?,
-    };
-    let (mut plain, mut lists) = (Vec::new(), Vec::new());
-    // Labels of security modules are the kernel's to assign.
-    for name in names.split_inclusive(|&byte| byte == 0).filter(|name| !name.starts_with(b"security.")) {
-        let group = if name.starts_with(b"system.") { &mut lists } else { &mut plain };
-        let name = CStr::from_bytes_with_nul(name).map_err(|_| Errno::EINVAL)?;
-        // SAFETY: `name` ends in a NUL, and `sized` passes a buffer with its true length.
-        let value = sized(|buffer, length| unsafe { libc::fgetxattr(file, name.as_ptr(), buffer.cast(), length) })?;
-        group.push((name.to_owned(), value));
-    }
-    plain.append(&mut lists);
-    Ok(plain)
-}
-
-/// Gives `file` an extended attribute.
-pub fn set_attribute(file: BorrowedFd, (name, value): &Attribute) -> Result<()> {
-    // SAFETY: `name` ends in a NUL, and the pointer and length describe `value`.
-    let status = unsafe { libc::fsetxattr(file.as_raw_fd(), name.as_ptr(), value.as_ptr().cast(), value.len(), 0) };
-    Errno::result(status).map(drop)
-}
-
-/// Runs a call that tells the size it needs when given none.
-fn sized(call: impl Fn(*mut u8, usize) -> isize) -> Result<Vec<u8>> {
-    let mut buffer = vec![0; Errno::result(call(std::ptr::null_mut(), 0))? as usize];
-    if !buffer.is_empty() {
-        let filled = Errno::result(call(buffer.as_mut_ptr(), buffer.len()))?;
-        buffer.truncate(filled as usize);
-    }
-    Ok(buffer)
-}
-
-/// Passes a descriptor to the process at the other end of a Unix socket.
-pub fn send_descriptor(socket: impl AsFd, descriptor: impl AsFd) -> Result<()> {
-    send_with(socket.as_fd(), &[IoSlice::new(&[0])], Some(descriptor.as_fd())).map(drop)
-}
-
-/// The next descriptor that [`send_descriptor`] passed, or `None` once the other end is closed.
-pub fn receive_descriptor(socket: impl AsFd) -> Result<Option<OwnedFd>> {
-    receive_with(socket.as_fd(), &mut [0]).map(|(_, descriptor)| descriptor)
-}
-
-/// Writes to a Unix socket, and passes `descriptor` along. Returns how many bytes were taken.
-pub fn send_with(socket: BorrowedFd, bytes: &[IoSlice], descriptor: Option<BorrowedFd>) -> Result<usize> {
-    let descriptor = descriptor.map(|descriptor| [descriptor.as_raw_fd()]);
-    let rights = descriptor.as_ref().map(|descriptor| ControlMessage::ScmRights(descriptor));
-    sendmsg::<()>(socket.as_raw_fd(), bytes, rights.as_slice(), MsgFlags::MSG_NOSIGNAL, None)
-}
-
-/// Reads from a Unix socket. Returns the number of bytes, and the descriptor that came with them.
-pub fn receive_with(socket: BorrowedFd, buffer: &mut [u8]) -> Result<(usize, Option<OwnedFd>)> {
-    let mut space = nix::cmsg_space!(RawFd);
-    let mut buffers = [IoSliceMut::new(buffer)];
-    let message = recvmsg::<()>(socket.as_raw_fd(), &mut buffers, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
-    let Some(ControlMessageOwned::ScmRights(received)) = message.cmsgs()?.next() else {
-        return Ok((message.bytes, None));
-    };
-    // SAFETY: the kernel has just made these descriptors, and nothing else knows them.
-    let mut owned: Vec<_> = received.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).collect();
-    Ok((message.bytes, owned.pop()))
-}
-
-/// Hands freed memory back to the kernel. The GNU allocator keeps it otherwise.
-pub fn release_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: the call takes no pointers, and the allocator does its own locking.
-    unsafe {
-        libc::malloc_trim(0);
-    }
-}
-
 /// The inode number and size of what `path` leads to. `stat` would also ask for its times, after which the
 /// kernel takes a fresh time for the next write, and so has to journal that.
 pub fn inode_and_size(path: &Path) -> Result<(u64, u64)> {
@@ -314,17 +209,6 @@ pub(super) fn statx(path: &Path, flags: libc::c_int, mask: u32) -> Result<[u64; 
         libc::syscall(libc::SYS_statx, libc::AT_FDCWD, name.as_ptr(), flags, mask, words.as_mut_ptr())
     })?;
     Errno::result(status).map(|_| words)
-}
-
-/// Has large blocks go back to the kernel when they are freed. The GNU allocator otherwise learns to keep
-/// them after the first, in each thread's own heap.
-pub fn keep_no_large_blocks() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: the call takes no pointers, and the allocator does its own locking.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 512 << 10);
-    }
 }
 
 #[cfg(test)]
