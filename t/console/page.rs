@@ -257,6 +257,8 @@ fn the_trail_is_paged_and_filtered_and_a_url_is_copied() {
             json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]}),
         );
         page.click("[href='#users']");
+        // The list pushes the form down as it comes.
+        count(page, ".user", 1);
         page.click("[name=user][required]");
         page.type_text("ann\n");
         page.click("[data-user='global:ann'] .copy");
@@ -318,5 +320,28 @@ fn many_tabs_share_a_session_and_a_spent_link_says_so() {
         page.wait_for_text("file-read");
         page.eval(&format!("location = '{link}'"));
         page.wait_for_text("This link was already used");
+    });
+}
+
+#[test]
+fn a_tab_that_is_still_loading_misses_no_request() {
+    on_page(|home, page, _, chromium| {
+        let source = "const real = fetch;
+            window.fetch = async (...all) => {
+                window.fetch = real;
+                const answer = await real(...all);
+                return new Promise(resolve => window.release = () => resolve(answer));
+            };
+            (window.tabs = new BroadcastChannel('queue')).onmessage = () => window.heard = true";
+        let late = chromium.open("about:blank");
+        late.send("Page.addScriptToEvaluateOnNewDocument", json!({"source": source}));
+        late.go(page.eval("location.href").as_str().unwrap());
+        late.wait("Boolean(window.release)");
+        let mut fs = asking_fs(home);
+        fs.begin_call("file-read", json!({"path": "a.txt"}));
+        count(page, ".request", 1);
+        late.wait("window.heard");
+        late.eval("release()");
+        count(&late, ".request", 1);
     });
 }

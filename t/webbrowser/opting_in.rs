@@ -128,8 +128,8 @@ fn a_tab_says_when_it_cannot_connect_and_comes_back_with_the_server() {
     }
     page.answer_dialogs(Some(&server.url().replace(TOKEN, "wrong")));
     page.choose(ALLOW);
-    wait_until("repeated refusals in the log", || server.stderr().matches("the token is wrong").count() > 2);
     page.wait("document.title === '[○MCP] Home'");
+    wait_until("repeated refusals in the log", || server.stderr().matches("the token is wrong").count() > 2);
     page.eval_beside_script("const now = Date.now; Date.now = () => now() + 30000; 0");
     page.wait("document.title === '[⊗MCP] Home'");
     page.answer_dialogs(Some(&format!(" {}  # user global:default (connect)", server.url())));

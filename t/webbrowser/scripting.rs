@@ -57,10 +57,23 @@ fn code_runs_in_the_pages_world_under_a_strict_policy() {
 }
 
 #[test]
+fn a_small_call_does_not_search_the_page() {
+    need_browser!();
+    let site = site(&[("/", "", "Hello")]);
+    let mut live = Live::at(&site.url("/"));
+    live.page.eval_beside_script("document.querySelector = document.querySelectorAll = null");
+    live.execute("1").assert_ok();
+    live.call("add-element", json!({"tag": "p"})).assert_ok();
+    live.call("list-tab-operations", json!({})).assert_ok();
+}
+
+#[test]
 fn code_navigates_and_a_tab_that_closes_fails_its_call() {
     need_browser!();
     let site = site(&[("/", STRICT, "<title>One</title>"), ("/two", STRICT, "<title>Two</title>")]);
     let mut live = Live::at(&site.url("/"));
+    // As on a loaded machine, the manager has not answered by the time that the page is left.
+    live.page.eval_beside_script("addEventListener('beforeunload', () => { lastMessage = new Promise(() => {}) })");
     for (code, navigation, revision, path, title) in [
         ("{ history.pushState(null, '', '/?in'); document.title = 'In' }", "same-document", 1, "/?in", "In"),
         ("location = '/two'", "document", 2, "/two", "Two"),

@@ -87,11 +87,8 @@ impl Page {
             last.clone().ok().filter(|value| !value.is_null())
         });
         let Some(value) = found else {
-            panic!(
-                "waited in vain for {expression}: {last:?}\nerrors: {:?}\npage: {}",
-                self.errors(),
-                self.text("html")
-            )
+            let shown = self.try_eval("document.documentElement.innerText", None);
+            panic!("waited in vain for {expression}: {last:?}\nerrors: {:?}\npage: {shown:?}", self.errors())
         };
         value
     }

@@ -3,10 +3,18 @@
 /** @type {Map<string, () => unknown>} */
 const menu = new Map();
 
-/** Messages go one by one, so that a read sees the write before it. @type {Promise<any>} */
+/** Messages go one by one, so that a read sees the write before it. @type {Promise<unknown>} */
 let lastMessage = Promise.resolve();
+
 /** @param {StoreMessage} message */
-const ask = (message) => (lastMessage = lastMessage.then(() => chrome.runtime.sendMessage(message)));
+function ask(message) {
+  const answer = lastMessage.then(() => chrome.runtime.sendMessage(message));
+  lastMessage = answer.catch(() => {});
+  return answer;
+}
+
+// A page that enters the back/forward cache loses the answer that it waits for.
+addEventListener("pagehide", () => (lastMessage = Promise.resolve()));
 
 Object.assign(globalThis, {
   /** @param {Element} parent @param {string} tag @param {Record<string, string>} attributes */

@@ -63,6 +63,8 @@ async function route() {
     if (byId("live").title) complain(byId("live").title);
     if (!isFollowing) follow(() => void (byId("locked").hidden && look()));
     isFollowing = true;
+    // What another tab announced during the first look was not heard.
+    void look();
   }
   const view = currentView();
   for (const name of VIEWS.keys()) byId(name).hidden = name !== view;

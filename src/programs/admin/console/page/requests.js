@@ -144,8 +144,8 @@ class Card {
       });
     } catch (error) {
       keepingStill(() => Object.assign(this.#problem, { hidden: false, textContent: sentence(error) }));
-      // An answer whose rule cannot be saved takes the card with it.
-      // A corrected answer must not have to wait for that look.
+      // An answer whose rule cannot be saved ends the request, and the error would go with its card.
+      // The look is not awaited, so that a corrected answer can be sent at once.
       const tellIfGone = () => this.node.isConnected || tell(sentence(error), "bad");
       void look().then(tellIfGone, tellIfGone);
     } finally {
