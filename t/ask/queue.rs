@@ -174,7 +174,7 @@ fn approving_needs_a_terminal_or_the_owners_setting() {
     let id = id_in(&open(&mut fs_command(&home, &[])).call("file-read", file("a.txt")));
     detached(&home, "anyevent-mcp", &["approve", &id]).run_with_input("y\n").assert_failure("there is no terminal");
     owner(&home, &["approve", &id, "--yes"]).assert_failure("approve_yes = true");
-    owner(&home, &["--config", "own.ini", "approve", &id, "--yes"]).assert_failure("approve_yes = true");
+    owner(&home, &["--config", "own.ini", "approve", &id, "--yes"]).assert_failure("would ignore --config");
     owner(&home, &["answer", &id, "yes"]).assert_failure("asks for permission");
     assert_eq!(the_pending_id(&home), id);
 }

@@ -42,7 +42,7 @@ fn without_a_terminal_there_is_no_link_unless_the_owner_allows_it() {
     run(&[]).assert_failure("in a terminal of their own");
     run(&["--print-link"]).assert_failure("approve_yes = true");
     home.write("other.ini", "[global]\napprove_yes = true\n");
-    run(&["--print-link", "--config", "other.ini"]).assert_failure("leave out --config");
+    run(&["--print-link", "--config", "other.ini"]).assert_failure("would ignore --config");
 }
 
 #[test]

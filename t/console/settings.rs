@@ -38,7 +38,7 @@ fn a_users_url_is_the_one_that_the_server_prints_until_they_are_revoked() {
     let (home, mut console) = start();
     let owner = console.sign_in();
     home.settings("[instance code]\nbind = :4567\npath = /mcp\n");
-    home.rules("ask-user-desk", "");
+    home.rules("ask-user-me%40desk", "");
     owner.call("users/create", json!({"user": "ann", "instance": "code"}));
     owner.refused("users/create", json!({"user": "a\nsecret"}), "is not a user name");
     owner.refused("users/create", json!({"user": "bob", "program": "a]\n[global"}), "takes a name");
@@ -47,7 +47,7 @@ fn a_users_url_is_the_one_that_the_server_prints_until_they_are_revoked() {
     let url = owner.call("users/url", wanted.clone())["url"].as_str().unwrap().to_owned();
     assert_eq!(home.run("mcp-fs", &["--name", "code", "--print-url=ann"]).stdout, format!("{url}\n"));
     let listed = owner.call("users", json!({}));
-    assert_eq!(listed["instances"], json!(["code", "default", "desk"]));
+    assert_eq!(listed["instances"], json!(["code", "default", "me@desk"]));
     assert_eq!(listed["users"][1]["principal"], "instance:ann");
     assert_lacks(&listed.to_string(), url.split('/').nth(3).unwrap());
 

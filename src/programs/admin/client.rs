@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use super::owner::json_line;
 use crate::client::http::{HttpTransport, Target};
 use crate::client::stdio::StdioTransport;
 use crate::client::{Client, Patience, Transport, text_of};
@@ -46,7 +47,7 @@ fn tools(args: &Args) -> Result<ExitCode> {
     let line = |tool: &Value| {
         let text = |key| tool[key].as_str().unwrap_or_default();
         let summary = escape::line(text("description").lines().next().unwrap_or_default());
-        if args.has("json") { format!("{tool}\n") } else { format!("{}\t{summary}\n", escape::line(text("name"))) }
+        if args.has("json") { json_line(tool) } else { format!("{}\t{summary}\n", escape::line(text("name"))) }
     };
     let tools = with_client(args, |client, patience| client.tools(patience))?;
     options::print(&tools.iter().map(line).collect::<String>())?;
@@ -65,7 +66,7 @@ fn call(args: &Args) -> Result<ExitCode> {
     if result["resultType"] == "input_required" {
         bail!("the server wants a form filled in, which this client cannot do; let the server ask by itself");
     }
-    let text = if args.has("json") { format!("{result}\n") } else { text_of(&result) };
+    let text = if args.has("json") { json_line(&result) } else { text_of(&result) };
     // A pipe gets the text as it is; a terminal would obey control characters in it.
     options::print(&if io::stdout().is_terminal() && !args.has("json") { escape::block(&text) } else { text })?;
     Ok(if result["isError"] == true { ExitCode::FAILURE } else { ExitCode::SUCCESS })

@@ -5,6 +5,7 @@ mod client;
 #[cfg(feature = "console")]
 mod console;
 mod doctor;
+mod host;
 mod login;
 mod owner;
 mod pin;
@@ -15,7 +16,8 @@ mod users;
 use std::process::ExitCode;
 
 use crate::config::keys;
-use crate::config::options::Program;
+use crate::config::options::{Args, Opt, Program};
+use crate::error::Result;
 
 const PROGRAM: Program = Program {
     name: "anyevent-mcp",
@@ -47,8 +49,14 @@ pub fn main() -> ExitCode {
     if let Some(status) = inner {
         return status;
     }
-    PROGRAM.main(|args| match args.command {
-        Some(command) => (command.run)(args),
-        None => bail!("name a command; --help lists them"),
-    })
+    PROGRAM.main(run)
+}
+
+fn run(args: &Args) -> Result<ExitCode> {
+    let command = args.command.ok_or_else(|| error!("name a command; --help lists them"))?;
+    let takes_them = users::COMMANDS.iter().any(|own| own.name == command.name);
+    if let Some(Opt { long, .. }) = users::OPTIONS.iter().find(|opt| args.has(opt.long) && !takes_them) {
+        bail!("{} would ignore --{long}, which is for init and the user commands; leave it out", command.name);
+    }
+    (command.run)(args)
 }

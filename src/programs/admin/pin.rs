@@ -7,7 +7,7 @@ use std::fmt::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::json;
 
 use crate::client::pin::{self, Files, Manifest, Pinned, Report};
 use crate::client::target::{self, Surroundings, Target};
@@ -112,7 +112,19 @@ fn hints(tool: &Pinned) -> String {
 }
 
 fn in_full(tool: &Pinned) -> String {
-    let mut schema: Value = tool.input_schema.clone();
-    schema.sort_all_objects();
-    format!("hints: {}\n{}\n{schema:#}\n", hints(tool), tool.description)
+    let mut rest = json!({"annotations": tool.annotations, "arguments": tool.input_schema});
+    rest.sort_all_objects();
+    format!("{}\n{rest:#}\n", tool.description)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_to_any_annotation_is_shown() {
+        let titled = |title| Manifest::of("s", &[json!({"name": "a", "annotations": {"title": title}})]).unwrap();
+        let shown = changes(&titled("Read"), &titled("Wipe"));
+        assert!(shown.contains("-    \"title\": \"Read\"\n+    \"title\": \"Wipe\"\n"), "{shown}");
+    }
 }

@@ -24,6 +24,24 @@ pub enum Use {
     Change,
 }
 
+impl Use {
+    /// The grant for the place of a normalised, located `path`, which may be in any of the workdirs.
+    pub fn grant_for(self, path: &Path, selected: &Workdir, is_in_any: bool, homes: &[PathBuf]) -> &'static str {
+        let [read, change] = if path.starts_with(&selected.resolved) {
+            ["workdir-read", "workdir-write"]
+        } else if is_in_any {
+            ["all-workdirs-read", "all-workdirs-write"]
+        } else if homes.iter().any(|home| path.starts_with(home)) {
+            ["homedir-read", "homedir-write"]
+        } else if TEMPORARY.iter().any(|directory| path.starts_with(directory)) {
+            ["shared-tmp"; 2]
+        } else {
+            ["world-read", "world-write"]
+        };
+        if self == Self::Read { read } else { change }
+    }
+}
+
 impl Places {
     /// The workdir that the call selects.
     pub fn workdir(&self, call: &Call) -> Result<&Workdir> {
@@ -40,28 +58,14 @@ impl Places {
         let mut request = Request::new(action);
         for &(path, usage) in uses {
             let normal = paths::normalise(path);
-            request.grants.insert(self.grant_for(workdir, &normal, usage));
+            let is_in_any = self.workdirs.available().any(|other| normal.starts_with(&other.resolved));
+            request.grants.insert(usage.grant_for(&normal, workdir, is_in_any, &self.homes));
             if usage == Use::Change && self.sandbox.protects(workdir, &normal) {
                 request.grants.insert("protected-write");
             }
             request.paths.push(path.to_string_lossy().into());
         }
         request
-    }
-
-    fn grant_for(&self, selected: &Workdir, path: &Path, usage: Use) -> &'static str {
-        let [read, change] = if path.starts_with(&selected.resolved) {
-            ["workdir-read", "workdir-write"]
-        } else if self.workdirs.available().any(|other| path.starts_with(&other.resolved)) {
-            ["all-workdirs-read", "all-workdirs-write"]
-        } else if self.homes.iter().any(|home| path.starts_with(home)) {
-            ["homedir-read", "homedir-write"]
-        } else if TEMPORARY.iter().any(|directory| path.starts_with(directory)) {
-            ["shared-tmp"; 2]
-        } else {
-            ["world-read", "world-write"]
-        };
-        if usage == Use::Read { read } else { change }
     }
 
     /// Gets the permit for `request`, adding what all requests of this server have.

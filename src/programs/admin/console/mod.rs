@@ -52,9 +52,6 @@ struct Console {
 
 fn run(args: &Args) -> Result<ExitCode> {
     let [] = args.exactly()?;
-    if ["config", "program", "instance"].iter().any(|option| args.has(option)) {
-        bail!("the console shows all of global.ini; leave out --config, --program and --instance");
-    }
     let port = args.value("port").map_or(Ok(0), str::parse).context(|| "--port takes a number from 0 to 65535")?;
     let terminal = match args.has("print-link") {
         true => check_unattended("--print-link").map(|()| None)?,

@@ -6,7 +6,7 @@ use crate::ask::mode::{FORM_HELPER_VARIABLE, PERMISSION_HELPER_VARIABLE};
 use crate::ask::queue::Queue;
 use crate::ask::screen::count;
 use crate::config::Dirs;
-use crate::programs::admin::setup::host;
+use crate::programs::admin::host;
 
 const HELPERS: [(&str, &str); 2] = [
     (PERMISSION_HELPER_VARIABLE, "anyevent-mcp-askpermission"),

@@ -1,37 +1,31 @@
 //! Checks the servers in clients' files: ours by a handshake, as the client would start them.
 //!
-//! Invariant: another maker's command is only looked for, and only a port that one of our servers holds is called.
+//! Invariant: another maker's command is only looked for.
 
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::report::{Report, Topic};
-use super::{processes, rules};
+use super::rules;
+use super::visit::{Visit, check_url};
 use crate::ask::screen::count;
-use crate::client::http::{HttpTransport, Target};
+use crate::client::http::Target;
 use crate::client::stdio::{Launch, Observer, StdioTransport};
-use crate::client::{self, Patience, Transport};
 use crate::config::json::plain;
 use crate::config::{Dirs, store, variables};
 use crate::error::Result;
-use crate::net::address::HostPort;
 use crate::net::agent;
+use crate::programs::admin::host::{self, LOGIN_VARIABLES};
 use crate::programs::admin::setup::clients::{Client, Passing};
-use crate::programs::admin::setup::host::{self, LOGIN_VARIABLES};
 use crate::sandbox;
 use crate::server::workdirs::logical_path;
-use crate::sys::cancel::Cancel;
 
 /// What the clients that strip variables keep.
 const KEPT_VARIABLES: [&str; 7] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG"];
-
-/// The length of a managed user's token.
-const TOKEN_CHARS: usize = 43;
 
 /// `is_required` makes it a fault if these files name no server.
 pub fn check<'a>(report: &Report, dirs: &Dirs, files: impl Iterator<Item = (&'a Client, PathBuf)>, is_required: bool) {
@@ -244,62 +238,6 @@ impl Server<'_> {
         }
         Ok(())
     }
-}
-
-/// Checks a server that a URL names, if it is on this machine.
-pub fn check_url(topic: &Topic, target: Target) {
-    let Some(uri) = topic.expect(agent::parse_url(&target.url)) else { return };
-    let (origin, port) =
-        (agent::origin(&uri), uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 }));
-    if !HostPort::parse(uri.host().unwrap_or_default()).is_ok_and(|place| place.is_loopback()) {
-        return topic.ok(format!("{origin} is another machine, so it was not called"));
-    }
-    let looks_like_ours = uri.path().split('/').nth(1).is_some_and(|token| token.len() == TOKEN_CHARS);
-    match processes::listening_on(port) {
-        Some(holder) if holder.server().is_some() => {
-            match Visit::start(&|| Ok(Box::new(HttpTransport::new(&target)?) as _)) {
-                Ok(visit) => topic.ok(format!("{origin} answers, with {}", count(visit.tools.len(), "tool"))),
-                Err(why) => topic.fault(format!("{why}; --print-url with that server's --name gives the current URL")),
-            }
-        }
-        Some(holder) => topic.ok(format!("{holder} listens at {origin}; it is not ours, so it was not called")),
-        None if processes::has_listener(port) => topic.ok(format!("another account listens at {origin}")),
-        None if looks_like_ours => {
-            topic.fault(format!("nothing listens at {origin}; start the server, as --print-url does not"))
-        }
-        None => topic.note(format!("nothing listens at {origin}; start that server")),
-    }
-}
-
-/// A connection to a server that has tools.
-struct Visit {
-    connection: client::Client,
-    tools: Vec<Value>,
-}
-
-impl Visit {
-    fn start(open: &dyn Fn() -> Result<Box<dyn Transport>>) -> Result<Self> {
-        let connection = patiently(|patience| client::Client::connect(open, patience))?;
-        let tools = patiently(|patience| connection.tools(patience))?;
-        if tools.is_empty() {
-            bail!("it answers, but offers no tools; check its --allow-tools and --deny-tools");
-        }
-        Ok(Self { connection, tools })
-    }
-
-    /// The object that a tool without arguments returns, or null if the tool is not offered.
-    fn call(&self, tool: &str) -> Result<Value> {
-        if self.tools.iter().all(|offered| offered["name"] != tool) {
-            return Ok(Value::Null);
-        }
-        let params = json!({"name": tool, "arguments": {}});
-        let mut result = patiently(|patience| self.connection.request("tools/call", params, patience, &mut |_, _| {}))?;
-        Ok(result["structuredContent"].take())
-    }
-}
-
-fn patiently<T>(work: impl FnOnce(Patience) -> T) -> T {
-    work(Patience { deadline: Some(Instant::now() + host::PATIENCE), cancel: &Cancel::default() })
 }
 
 /// A server's last words come with the error.

@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use nix::unistd::{AccessFlags, Gid, Group, Uid, User, access};
 
 use super::report::Report;
 use crate::config::{Dirs, ini, paths, store};
+use crate::programs::admin::host::listing;
 use crate::text::escape;
 
 const READ: u32 = 0o444;
@@ -43,13 +44,6 @@ pub fn check(report: &Report, dirs: &Dirs) {
         None if faults.is_empty() => topic.ok(format!("{} and {}", dirs.config.display(), dirs.state.display())),
         None => {}
     }
-}
-
-/// What is in a directory, sorted. One that cannot be read is empty.
-pub fn listing(dir: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
 }
 
 /// The fault and its fix, if other accounts can get at something private.

@@ -12,15 +12,16 @@ mod report;
 mod rules;
 mod sandbox;
 mod settings;
+mod visit;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use report::Report;
 
+use super::host;
 use super::service::Service;
 use super::setup::clients::{ALL, Client};
-use super::setup::host;
 use crate::config::options::{self, Args, Command, Opt};
 use crate::config::{Dirs, paths};
 use crate::error::Result;

@@ -6,10 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::files::listing;
 use super::report::Report;
 use crate::config::Dirs;
-use crate::programs::admin::setup::host;
+use crate::programs::admin::host::{self, listing};
 
 /// The unit of times in `/proc`, on every architecture that Linux still has but Alpha.
 const TICKS_PER_SECOND: f64 = 100.0;

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use super::files::listing;
 use super::report::{Report, Topic};
 use crate::ask::screen::count;
 use crate::config::{Dirs, paths, store};
 use crate::policy::review::{Kind, review};
 use crate::policy::vocabulary::FS;
 use crate::policy::{Decision, Matcher, Rule, Vocabulary};
-use crate::programs::admin::setup::host::SERVERS;
+use crate::programs::admin::host::listing;
+use crate::programs::admin::owner::rules::reader_of;
 use crate::sys::clock;
 
 /// Returns the program and instance that each file is for.
@@ -18,16 +18,11 @@ pub fn check(report: &Report, dirs: &Dirs) -> Vec<(&'static str, String)> {
     let is_backup = |file: &Path| file.as_os_str().as_encoded_bytes().ends_with(b"~");
     let files: Vec<_> = listing(&dirs.config.join("rules")).into_iter().filter(|file| !is_backup(file)).collect();
     for file in &files {
-        let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let stem = name.strip_suffix(".ini");
-        let profile = SERVERS.into_iter().find_map(|server| {
-            let instance = stem?.strip_prefix(server.strip_prefix("mcp-")?)?.strip_prefix('-')?;
-            Some((server, instance.replace("%40", "@").replace("%2B", "+")))
-        });
+        let profile = reader_of(file);
         if profile.is_none() {
             topic.note(format!("none of our servers reads {}; mcp-fs --name NAME reads fs-NAME.ini", file.display()));
         }
-        if stem.is_some() {
+        if file.extension().is_some_and(|it| it == "ini") {
             check_file(&topic, file);
         }
         profiles.extend(profile);

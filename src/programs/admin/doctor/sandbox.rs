@@ -5,7 +5,7 @@ use std::process::Command;
 use super::report::{Report, Topic};
 use super::settings::{Scope, TRIAL_WORKDIR};
 use crate::config::{Layer, keys};
-use crate::programs::admin::setup::host;
+use crate::programs::admin::host;
 use crate::programs::admin::setup::toolchains::PROGRAMS;
 
 /// Prints each argument that is neither a command nor, if it has a slash, a file.

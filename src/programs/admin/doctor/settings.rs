@@ -8,7 +8,7 @@ use crate::client::http::Target;
 use crate::config::credentials::Secret;
 use crate::config::{Dirs, Layer, Settings, ini, store};
 use crate::error::Result;
-use crate::programs::admin::setup::host::{self, SERVERS};
+use crate::programs::admin::host::{self, SERVERS};
 use crate::text::names;
 
 /// A workdir for trials, which every sandbox shows anyway.
@@ -48,7 +48,7 @@ pub fn check(report: &Report, dirs: &Dirs, profiles: &[(&'static str, String)]) 
                 let named = Settings::parse(&text, &file, &[(Layer::Client, name)], &[]);
                 let has_url = topic.expect(named).is_some_and(|settings| settings.get("url").is_some());
                 if let Some(target) = has_url.then(|| topic.expect(Target::configured(dirs, name, None))).flatten() {
-                    super::clients::check_url(&report.about(format!("[client {name}]")), target);
+                    super::visit::check_url(&report.about(format!("[client {name}]")), target);
                 }
             }
             _ => {}

@@ -136,7 +136,6 @@ pub fn needs_terminal(cause: Error) -> Error {
 
 /// Fails unless the owner lets `option` stand in for the terminal.
 pub fn check_unattended(option: &str) -> Result<()> {
-    // Never the file of --config: whoever runs this command could supply that one.
     let file = Dirs::from_env()?.global_ini();
     if Settings::load(&file, &[], &[])?.flag("approve_yes")? != Some(true) {
         bail!(

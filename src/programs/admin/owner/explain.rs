@@ -2,7 +2,7 @@
 //!
 //! Invariant: the verdict comes from the function that servers call. Nothing is run or saved.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::json;
@@ -13,12 +13,14 @@ use crate::config::options::{self, Args, Opt, print};
 use crate::config::{Dirs, Layer, Settings, paths};
 use crate::error::{Context, Result};
 use crate::policy::{AutoRule, Decider, Decision, Dimension, Matcher, Mismatch, Policy, Request, Rule, Scope};
-use crate::policy::{Verdict, Vocabulary, mismatch};
+use crate::policy::{Grants, Verdict, Vocabulary, mismatch};
+use crate::sandbox::{Mode, Sandbox, Workdir};
+use crate::server::workdirs::requests::Use;
 use crate::sys::clock;
 use crate::text::escape;
 
 pub const OPTIONS: &[Opt] = &[
-    Opt::value("grants", "GRANTS", "The grants asked for. Default for mcp-fs: what the action needs in the workdir."),
+    Opt::value("grants", "GRANTS", "The grants asked for. Default for mcp-fs: what the action needs for the paths."),
     Opt::value("workdir", "PATH", "The workdir. Default for mcp-fs: the current directory."),
     Opt::value("match", "NAME=VALUE", "Another dimension, such as user=global:alice. Repeatable."),
     Opt::value("tool", "TOOL", "The tool, which only automatic rules test."),
@@ -37,12 +39,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let vocabulary = Vocabulary::of_file(&file);
     let (program, instance) = profile.split_once('-').unwrap_or((profile, "default"));
     let sections = [(Layer::Program, &*format!("mcp-{program}")), (Layer::Instance, instance)];
-    let automatic = AutoRule::all(args, &Settings::load(&dirs.global_ini(), &sections, &[])?, vocabulary)?;
+    let settings = Settings::load(&dirs.global_ini(), &sections, &[])?;
+    let automatic = AutoRule::all(args, &settings, vocabulary)?;
     let policy = Policy::new(file, vocabulary, automatic);
     let request =
         match pending::all()?.into_iter().find(|(_, entry)| entry.id == *action).map(|(_, entry)| entry.subject) {
             Some(Subject::Permission { request, .. }) => *request,
-            _ => described(args, &vocabulary.action(action)?, paths, program == "fs", vocabulary)?,
+            _ => {
+                let mut request = described(args, &vocabulary.action(action)?, paths, program == "fs", vocabulary)?;
+                if program == "fs" && !args.has("grants") {
+                    request.grants = usual_grants(&request, &dirs, &settings)?;
+                }
+                request
+            }
         };
     let verdict = policy.check(&request).context(|| "every call is denied")?;
     let passed = passed_over(&policy, &request, &verdict)?;
@@ -63,14 +72,9 @@ fn described(args: &Args, action: &str, paths: &[&str], is_fs: bool, vocabulary:
     let workdir = args.value("workdir").or(is_fs.then_some("."));
     let workdir = workdir.map(|dir| absolute(dir.as_ref())).transpose().context(|| "--workdir")?;
     let below = Path::new(workdir.as_deref().unwrap_or("."));
-    let usual = match action {
-        _ if !is_fs => "",
-        "write" | "manage" => "workdir-write",
-        _ => "workdir-read",
-    };
     let mut request = Request {
         tool: args.value("tool").unwrap_or_default().into(),
-        grants: vocabulary.parse_grants(args.value("grants").unwrap_or(usual))?,
+        grants: vocabulary.parse_grants(args.value("grants").unwrap_or_default())?,
         paths: paths.iter().map(|path| absolute(&below.join(path))).collect::<Result<_, _>>().context(|| "PATH")?,
         command: args.rest.iter().map(|word| options::text(word).map(Into::into)).collect::<Result<_>>()?,
         ..Request::new(action)
@@ -90,6 +94,23 @@ fn described(args: &Args, action: &str, paths: &[&str], is_fs: bool, vocabulary:
     let resolved = request.dimension("workdir").map(|workdir| paths::resolve(workdir.as_ref()));
     request.denied_as.extend(resolved.map(|path| ("workdir".into(), path.display().to_string())));
     Ok(request)
+}
+
+/// What mcp-fs would ask for, if it had only this workdir.
+fn usual_grants(request: &Request, dirs: &Dirs, settings: &Settings) -> Result<Grants> {
+    let usage = if ["write", "manage"].contains(&&*request.action) { Use::Change } else { Use::Read };
+    let typed = PathBuf::from(request.dimension("workdir").unwrap_or_default());
+    let workdir = Workdir { resolved: paths::resolve(&typed), typed };
+    let sandbox = Sandbox::new(Mode::None, Path::new(""), dirs, settings, vec![workdir.clone()], false)?;
+    let (homes, mut grants) = ([dirs.home.clone(), paths::resolve(&dirs.home)], Grants::default());
+    for path in request.paths.iter().map(Path::new).chain(request.paths.is_empty().then_some(&*workdir.typed)) {
+        let path = path.strip_prefix(&workdir.typed).map_or(path.into(), |rest| workdir.resolved.join(rest));
+        grants.insert(usage.grant_for(&path, &workdir, false, &homes));
+        if usage == Use::Change && sandbox.protects(&workdir, &path) {
+            grants.insert("protected-write");
+        }
+    }
+    Ok(grants)
 }
 
 /// The line of each other rule for this action, and why it did not decide.

@@ -52,6 +52,11 @@ pub fn queues() -> Result<Vec<Queue>> {
     Ok(Dirs::from_env()?.with_stripped().iter().map(Queue::new).collect())
 }
 
+/// Makes the calls that wait in either queue look at their rules again.
+pub fn announce_rule_change(dirs: &Dirs) {
+    dirs.with_stripped().iter().for_each(|dirs| Queue::new(dirs).ring());
+}
+
 /// All that the owner should see of an entry.
 pub fn screen(entry: &Entry) -> Result<Screen> {
     Ok(match &entry.subject {

@@ -1,12 +1,11 @@
 //! `check-rules`, `manage-rules` and `edit-rules`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde_json::json;
 
-use crate::ask::queue::Queue;
+use super::pending;
 use crate::ask::screen::count;
 use crate::ask::{Interface, rule_file};
 use crate::config::options::{Args, print};
@@ -14,6 +13,7 @@ use crate::config::{Dirs, store};
 use crate::error::Result;
 use crate::policy::Vocabulary;
 use crate::policy::review::{Finding, Kind, review};
+use crate::programs::admin::host;
 use crate::sys::clock;
 use crate::text::{escape, names};
 
@@ -41,13 +41,13 @@ pub fn manage(file: &Path, args: &Args) -> Result<ExitCode> {
         return print(&missing(file)).map(|()| ExitCode::SUCCESS);
     }
     rule_file::manage(file, &mut Interface::from_args(args)?)?;
-    Queue::new(&Dirs::from_env()?).ring();
+    pending::announce_rule_change(&Dirs::from_env()?);
     Ok(ExitCode::SUCCESS)
 }
 
 pub fn edit(file: &Path, args: &Args) -> Result<ExitCode> {
     rule_file::edit(file)?;
-    Queue::new(&Dirs::from_env()?).ring();
+    pending::announce_rule_change(&Dirs::from_env()?);
     check(file, args)
 }
 
@@ -73,13 +73,18 @@ pub fn check(file: &Path, args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The rule files in the directory of `file`, by name.
-pub fn siblings(file: &Path) -> Vec<PathBuf> {
-    let entries = file.parent().and_then(|dir| fs::read_dir(dir).ok()).into_iter().flatten().flatten();
-    let mut files: Vec<_> = entries.map(|entry| entry.path()).collect();
-    files.retain(|path| path.extension().is_some_and(|it| it == "ini"));
-    files.sort();
-    files
+/// The rule files in `dir`, by name.
+pub fn files_in(dir: &Path) -> Vec<PathBuf> {
+    host::listing(dir).into_iter().filter(|path| path.extension().is_some_and(|it| it == "ini")).collect()
+}
+
+/// The server and the instance whose rules are in `file`.
+pub fn reader_of(file: &Path) -> Option<(&'static str, String)> {
+    let profile = file.file_name()?.to_str()?.strip_suffix(".ini")?;
+    host::SERVERS.into_iter().find_map(|server| {
+        let instance = profile.strip_prefix(server.strip_prefix("mcp-")?)?.strip_prefix('-')?;
+        Some((server, instance.replace("%40", "@").replace("%2B", "+")))
+    })
 }
 
 /// The profile of a rule file, as its name spells it.
@@ -89,7 +94,8 @@ pub fn stem(file: &Path) -> String {
 
 /// Says that there is no such file, and which profiles have one.
 pub fn missing(file: &Path) -> String {
-    let profiles: Vec<_> = siblings(file).iter().map(|path| escape::line(&stem(path))).collect();
+    let profiles: Vec<_> =
+        file.parent().into_iter().flat_map(files_in).map(|path| escape::line(&stem(&path))).collect();
     let hint =
         (!profiles.is_empty()).then(|| format!("; {}", names::suggest(&stem(file), profiles.iter().map(|it| &**it))));
     format!("{} does not exist, so there are no rules{}\n", file.display(), hint.unwrap_or_default())

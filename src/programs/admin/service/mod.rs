@@ -12,7 +12,7 @@ use std::process::{self, ExitCode};
 use serde_json::json;
 use unit::{MARK, Unit};
 
-use super::setup::host;
+use super::host;
 use crate::config::options::{self, Args, Command, Opt, print};
 use crate::config::{Dirs, create_private_dir, store};
 use crate::error::{Context, Result};
@@ -102,14 +102,12 @@ impl State {
 impl Service {
     /// Those that are installed, by name.
     pub fn all(dirs: &Dirs) -> Vec<Self> {
-        let own = |file: fs::DirEntry| {
+        let own = |file: PathBuf| {
             let service =
-                Self::named(file.file_name().to_str()?.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?, dirs).ok()?;
+                Self::named(file.file_name()?.to_str()?.strip_prefix(PREFIX)?.strip_suffix(SUFFIX)?, dirs).ok()?;
             store::read(&service.file).ok()?.starts_with(MARK).then_some(service)
         };
-        let mut all: Vec<_> = fs::read_dir(unit_dir(dirs)).into_iter().flatten().flatten().filter_map(own).collect();
-        all.sort_by(|one, other| one.name.cmp(&other.name));
-        all
+        host::listing(&unit_dir(dirs)).into_iter().filter_map(own).collect()
     }
 
     pub fn state(&self) -> Result<State> {

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{host, toml};
+use super::toml;
 use crate::ask::Mode;
 use crate::config::json::{self, Extra};
 use crate::error::Result;
+use crate::programs::admin::host;
 use crate::text::{escape, names};
 
 /// The syntax of a client's file.

@@ -7,9 +7,9 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::clients::{Client, Passing};
-use super::host::{self, LOGIN_VARIABLES};
 use crate::config::store;
 use crate::error::Result;
+use crate::programs::admin::host::{self, LOGIN_VARIABLES};
 use crate::text::escape;
 
 /// The options of mcp-fs that take no value.

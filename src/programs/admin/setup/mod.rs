@@ -4,7 +4,6 @@
 
 pub(super) mod clients;
 mod entry;
-pub(super) mod host;
 mod rules;
 mod toml;
 pub(super) mod toolchains;
@@ -16,8 +15,9 @@ use clients::Client;
 use entry::Entry;
 use toolchains::Instance;
 
+use super::host;
+use super::owner::pending;
 use crate::ask::Mode;
-use crate::ask::queue::Queue;
 use crate::config::options::{self, Args, Command, Opt, print};
 use crate::config::{Dirs, ini, paths, store};
 use crate::error::Result;
@@ -145,7 +145,7 @@ fn save_policy(policy: &str, instance: &Instance, workdirs: &[&str]) -> Result<V
         report.extend(remarks);
     }
     save(&rule_file, with_rules)?;
-    Queue::new(instance.dirs).ring();
+    pending::announce_rule_change(instance.dirs);
     let rest = if allows_more { "Other rules there allow more, and stay." } else { "You are asked about all else." };
     report.push(format!("The rules for {policy} are in {}. {rest}", rule_file.display()));
     Ok(report)

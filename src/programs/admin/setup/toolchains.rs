@@ -6,9 +6,9 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use super::host;
 use crate::config::{Dirs, Layer, Settings, ini, paths};
 use crate::error::Result;
+use crate::programs::admin::host;
 use crate::sandbox::{self, Mode, Sandbox, Workdir};
 use crate::text::escape;
 

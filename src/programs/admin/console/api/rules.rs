@@ -20,7 +20,7 @@ use crate::sys::clock;
 use crate::text::escape;
 
 pub(super) fn files(dirs: &Dirs) -> Vec<PathBuf> {
-    rules::siblings(&dirs.rule_file("any"))
+    rules::files_in(&dirs.config.join("rules"))
 }
 
 pub fn list(dirs: &Dirs, _: Value) -> Result<Value> {
@@ -77,6 +77,6 @@ pub fn change(dirs: &Dirs, input: Value) -> Result<Value> {
     if hash(seen.as_bytes()) != digest || !edit::apply(&file, &seen, change)? {
         bail!("nothing was done, because the file had changed; this is how it stands now");
     }
-    pending::queues()?.iter().for_each(|queue| queue.ring());
+    pending::announce_rule_change(dirs);
     Ok(done(&report))
 }

@@ -11,14 +11,11 @@ use super::{done, read};
 use crate::config::credentials::users::{Directory, Section, title};
 use crate::config::{Dirs, Layer, ini, store};
 use crate::error::Result;
+use crate::programs::admin::host::SERVERS;
 use crate::programs::admin::owner::rules;
 use crate::programs::admin::users::{enable, end_token, section_of};
 use crate::server::listener::configured_url;
 use crate::text::escape;
-
-/// Ours that listen. The owner may type any other.
-const PROGRAMS: [&str; 8] =
-    ["mcp-fs", "mcp-multibroker", "mcp-ask-user", "mcp-context", "mcp-http", "mcp-imap", "mcp-vim", "mcp-webbrowser"];
 
 #[derive(Deserialize)]
 struct Input {
@@ -37,7 +34,7 @@ impl Input {
 pub fn list(dirs: &Dirs, _: Value) -> Result<Value> {
     let file = dirs.global_ini();
     let text = store::read(&file)?;
-    let mut programs = Vec::from(PROGRAMS.map(String::from));
+    let mut programs = Vec::from(SERVERS.map(String::from));
     let mut instances = BTreeSet::from(["default".to_owned()]);
     for section in ini::parse(&text, &file)? {
         match Layer::of_section(&section, &file)?.map(|(layer, name)| (layer, escape::line(name))) {
@@ -46,9 +43,8 @@ pub fn list(dirs: &Dirs, _: Value) -> Result<Value> {
             _ => {}
         }
     }
-    for profile in super::rules::files(dirs).iter().map(|file| format!("mcp-{}", rules::stem(file))) {
-        instances.extend(PROGRAMS.iter().find_map(|it| profile.strip_prefix(it)?.strip_prefix('-')).map(escape::line));
-    }
+    let readers = super::rules::files(dirs).into_iter().filter_map(|file| rules::reader_of(&file));
+    instances.extend(readers.map(|(_, instance)| escape::line(&instance)));
     let directory = Directory::parse(&text, &file)?;
     let users = directory.all().map(|((layer, owner), user)| {
         json!({

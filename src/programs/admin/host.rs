@@ -1,8 +1,8 @@
-//! What `setup`, `doctor` and `service` need to know about this machine: programs, variables and the display.
+//! What the commands need to know about this machine: programs, variables and the display.
 
 use std::env;
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -68,6 +68,13 @@ pub fn our_program(name: &str) -> Result<PathBuf> {
 /// A path as text, for another program's file.
 pub fn path_text(path: &Path) -> Result<&str> {
     path.to_str().ok_or_else(|| error!("{} is not UTF-8; link to it", escape::line(&path.to_string_lossy())))
+}
+
+/// What is in a directory, sorted. One that cannot be read is empty.
+pub fn listing(dir: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
 }
 
 /// Which of our servers a command is, going by its name.
