@@ -6,7 +6,7 @@
 use super::log::{Content, Effect, Entry, Node};
 use crate::error::{Error, Result};
 use crate::text::budget::Budget;
-use crate::text::{diff, escape};
+use crate::text::{diff, escape, utf16};
 use serde::{Deserialize, Serialize};
 use std::fmt::Write;
 use std::path::Path;
@@ -112,9 +112,22 @@ fn of_contents(entry: &Entry, contents: [Option<Content>; 2], load: Load) -> Res
     }
     let bytes = |side, content: &Option<Content>| content.as_ref().map_or(Ok(Vec::new()), |it| load(entry, side, it));
     let (old, new) = (bytes(Side::Before, &contents[0])?, bytes(Side::After, &contents[1])?);
-    if old.contains(&0) || new.contains(&0) || shared + (new.len() as u64) < new_size {
+    let is_binary = |bytes: &[u8]| bytes.contains(&0) && utf16::decode(bytes).is_none();
+    if is_binary(&old) || is_binary(&new) || shared + (new.len() as u64) < new_size {
         return Ok(format!("[binary: {sizes}]\n"));
     }
     let heading = if shared > 0 { format!("[after the first {shared} bytes, which stay]\n") } else { String::new() };
-    Ok(heading + &diff::unified(&old, &new))
+    Ok(heading + &of_bytes(&old, &new))
+}
+
+/// The hunks between two contents. UTF-16 is shown as text, unless that would hide a change of the encoding.
+pub fn of_bytes(old: &[u8], new: &[u8]) -> String {
+    let as_text = |own: &[u8], other: &[u8]| match own.get(..2) {
+        Some(mark) if other.is_empty() || other.starts_with(mark) => utf16::decode(own),
+        _ => own.is_empty().then(String::new),
+    };
+    match as_text(old, new).zip(as_text(new, old)) {
+        Some((old, new)) => diff::unified(old.as_ref(), new.as_ref()),
+        None => diff::unified(old, new),
+    }
 }

@@ -10,6 +10,7 @@ mod journal;
 mod listing;
 mod location;
 mod log;
+mod look_alike;
 mod path_op;
 mod place;
 mod read;

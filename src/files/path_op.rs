@@ -199,7 +199,7 @@ fn record_truncation(place: &Place, length: u64, journal: &mut Journal) -> nix::
     if !journal.recorder.keeps() {
         return Ok(());
     }
-    journal.take(journal::Step::Rewrite { path: Location(place.real.clone()), before, after }, &|| Ok(()))
+    journal.take(journal::Step::Rewrite { path: place.location(), before, after }, &|| Ok(()))
 }
 
 /// Moves all at `place` to the free place `to`.
@@ -241,10 +241,10 @@ fn destination<'a>(
 }
 
 /// The copy gets its name only when it is complete.
-fn copy(source: &Place, verb: &str, to: &Place, keep_times: bool, journal: &mut Journal) -> Result<()> {
+fn copy(source: &Place, verb: &str, to: &Place, is_move: bool, journal: &mut Journal) -> Result<()> {
     let verb_to = format!("{verb} {} to", source.scope.show(source.asked));
     let draft = journal.draft(to).map_err(|errno| to.failure(&verb_to, errno))?;
-    let how = Copying { keep_times, length: journal.pending_length() };
+    let how = Copying { is_move, length: journal.pending_length() };
     how.copy(source, &draft).map_err(|error| to.failure(&verb_to, error))?;
     journal.install(&draft, to).map_err(|errno| to.failure(&verb_to, errno))
 }

@@ -5,11 +5,12 @@
 
 use super::location::spell;
 use super::scope::{Access, Scope};
+use super::{Location, look_alike};
 use crate::config::paths;
 use crate::error::{Error, Result};
 use crate::sys::fs::{self, Kind};
 use crate::sys::random;
-use crate::text::{escape, names};
+use crate::text::escape;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::stat::{FileStat, fstat};
@@ -23,7 +24,6 @@ use std::time::{Duration, Instant};
 
 const LONGEST_WAIT_FOR_TURN: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE_MS: u8 = 20;
-const MOST_NAMES_COMPARED: usize = 2000;
 const LONGEST_PATH_SHOWN: usize = 500;
 const SPARE_PREFIX: &str = ".mcp-fs-";
 
@@ -111,6 +111,11 @@ impl<'a> Place<'a> {
         Self { real: self.real.with_file_name(name), status: Err(Errno::ENOENT), ..self.clone() }
     }
 
+    /// Its real path, as the log has it.
+    pub fn location(&self) -> Location {
+        Location(self.real.clone())
+    }
+
     /// The open directory and the name in it.
     pub fn entry(&self) -> nix::Result<(&OwnedFd, &OsStr)> {
         let parent = self.parent.as_ref().map_err(|errno| *errno)?;
@@ -188,7 +193,7 @@ impl<'a> Place<'a> {
             return self.refusal(verb, &cause.to_string());
         };
         let advice = match errno {
-            Errno::ENOENT => self.look_alike().unwrap_or_default(),
+            Errno::ENOENT => look_alike::advice(self).unwrap_or_default(),
             Errno::EACCES | Errno::EPERM => {
                 return self
                     .refusal(verb, "the mode or owner of the file or its directory forbids it; `stat` shows modes");
@@ -203,48 +208,9 @@ impl<'a> Place<'a> {
         };
         self.refusal(verb, &format!("{}{advice}", errno.desc()))
     }
-
-    /// Offers a visible name that is like the first missing part of the path.
-    fn look_alike(&self) -> Option<String> {
-        let open_parent = |path: &'_ Path| fs::directory_handle(path.parent()?).ok();
-        let (missing, parent) = self.real.ancestors().find_map(|path| Some((path, open_parent(path)?)))?;
-        let wanted = spell(missing.file_name()?);
-        let entries = fs::entries(fs::open_in(parent, ".".as_ref(), OFlag::O_DIRECTORY).ok()?).ok()?;
-        let visible = entries.iter().filter(|(name, _)| !self.scope.withholds(&missing.with_file_name(name)));
-        let present: Vec<_> = visible.map(|(name, _)| spell(name)).filter(|name| *name != wanted).collect();
-        let shape = outline(&wanted);
-        let of_like_length = present.iter().filter(|name| name.len().abs_diff(wanted.len()) <= 2 + wanted.len() / 3);
-        let found = match present.iter().find(|name| outline(name) == shape) {
-            Some(twin) => twin,
-            None => names::nearest(&wanted, of_like_length.take(MOST_NAMES_COMPARED).map(|name| &**name))?,
-        };
-        let path = missing.with_file_name(&super::Location::parse(found).0);
-        let spelling = if found.is_ascii() { String::new() } else { format!(" (spelt {})", found.escape_default()) };
-        Some(format!("; did you mean {}{spelling}?", self.scope.show(&path)))
-    }
 }
 
 /// Whether `path` has a name that [`Place::spare_sibling`] gives.
 pub fn is_spare(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(SPARE_PREFIX.as_bytes()))
-}
-
-/// What is left of a name when case, the kind of blank and the make-up of accented letters do not count.
-fn outline(name: &str) -> String {
-    let mut outline = String::new();
-    for c in name.chars().flat_map(char::to_lowercase) {
-        let is_combining_accent = matches!(c, '\u{300}'..='\u{36F}');
-        if is_combining_accent {
-            outline.pop();
-        }
-        let is_accented = is_combining_accent || matches!(c, '\u{C0}'..='\u{24F}' | '\u{1E00}'..='\u{1EFF}');
-        outline.push(if is_accented {
-            '/'
-        } else if c.is_whitespace() {
-            ' '
-        } else {
-            c
-        });
-    }
-    outline
 }

@@ -1,4 +1,4 @@
-//! Checks, copies and removes whole trees.
+//! Checks, weighs, copies and removes whole trees.
 //!
 //! Invariant: no link is followed, and a tree is moved, copied or removed only if the guard admits
 //! every entry, where it is and where it would be.
@@ -16,7 +16,7 @@ use nix::unistd::{AccessFlags, UnlinkatFlags, faccessat, symlinkat, unlinkat};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -91,13 +91,17 @@ impl Check<'_> {
 
 /// About how many bytes it takes to keep all at `place`. It stops counting above `limit`.
 pub fn weigh(place: &Place, limit: u64) -> u64 {
+    weigh_within(place, limit, DEEPEST)
+}
+
+fn weigh_within(place: &Place, limit: u64, levels: usize) -> u64 {
     let size = place.status.ok().filter(|_| place.kind() == Some(Kind::File)).map_or(0, |status| status.st_size as u64);
     let mut weight = entry_weight(&place.real) + size;
-    let is_open = place.kind() == Some(Kind::Directory) && !place.scope.withholds(&place.real);
+    let is_open = levels > 0 && place.kind() == Some(Kind::Directory) && !place.scope.withholds(&place.real);
     if let Some(Ok(directory)) = is_open.then(|| place.open(OFlag::O_DIRECTORY).map(Arc::new)) {
         for (name, _) in fs::entries(&directory).unwrap_or_default() {
             let Some(left) = limit.checked_sub(weight) else { break };
-            weight += weigh(&place.child(&directory, &name), left);
+            weight += weigh_within(&place.child(&directory, &name), left, levels - 1);
         }
     }
     weight
@@ -133,7 +137,8 @@ fn remove_within((parent, name): Name, levels: usize) -> nix::Result<()> {
 /// How to copy. Modes are kept, apart from the set-ID bits.
 #[derive(Clone, Copy)]
 pub struct Copying {
-    pub keep_times: bool,
+    /// Whether the copy is to stand for the original, with its time and extended attributes.
+    pub is_move: bool,
     /// For a single file: the length that an earlier step gives it.
     pub length: Option<u64>,
 }
@@ -153,12 +158,12 @@ impl Copying {
                 let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
                 let mut copy = File::from(openat(to.0, to.1, flags, Mode::S_IRUSR | Mode::S_IWUSR)?);
                 let status = fstat(&source)?;
-                let mut source = source.take(self.length.unwrap_or(u64::MAX));
-                while io::copy(&mut (&mut source).take(BYTES_BETWEEN_CHECKS), &mut copy)? == BYTES_BETWEEN_CHECKS {
+                let mut rest = (&source).take(self.length.unwrap_or(u64::MAX));
+                while io::copy(&mut (&mut rest).take(BYTES_BETWEEN_CHECKS), &mut copy)? == BYTES_BETWEEN_CHECKS {
                     scope.carry_on().map_err(io::Error::other)?;
                 }
                 self.length.map_or(Ok(()), |length| copy.set_len(length))?;
-                self.finish(&copy.into(), &status)
+                self.finish(copy.as_fd(), source.as_fd(), &status)
             }
             Kind::Directory if depth < DEEPEST => {
                 let source = fs::open_in(from.0, from.1, OFlag::O_DIRECTORY)?;
@@ -167,7 +172,7 @@ impl Copying {
                 for (name, _) in fs::entries(&source)? {
                     self.entry(scope, (&source, &name), &path.join(&name), (&copy, &name), depth + 1)?;
                 }
-                self.finish(&copy, &fstat(&source)?)
+                self.finish(copy.as_fd(), source.as_fd(), &fstat(&source)?)
             }
             other => {
                 Err(io::Error::other(format!("the {} {} cannot be copied; use exec", other.name(), scope.show(path))))
@@ -175,10 +180,12 @@ impl Copying {
         }
     }
 
-    fn finish(self, copy: &OwnedFd, source: &FileStat) -> io::Result<()> {
-        if self.keep_times {
-            futimens(copy, &TimeSpec::UTIME_OMIT, &TimeSpec::new(source.st_mtime, source.st_mtime_nsec))?;
+    fn finish(self, copy: BorrowedFd, source: BorrowedFd, status: &FileStat) -> io::Result<()> {
+        if self.is_move {
+            // As with mv, what the other file system or the sandbox cannot hold does not stop the move.
+            fs::attributes(source).iter().flatten().for_each(|attribute| _ = fs::set_attribute(copy, attribute));
+            futimens(copy, &TimeSpec::UTIME_OMIT, &TimeSpec::new(status.st_mtime, status.st_mtime_nsec))?;
         }
-        Ok(fchmod(copy, Mode::from_bits_truncate(source.st_mode) - SET_ID_BITS)?)
+        Ok(fchmod(copy, Mode::from_bits_truncate(status.st_mode) - SET_ID_BITS)?)
     }
 }

@@ -4,69 +4,16 @@
 
 use super::Workdir;
 use super::place::{Kind, Place, Resolver};
+use super::secrets::{Stores, own_paths};
 use super::tree::{Tree, Verdict};
-use crate::config::Settings;
+use crate::config::{Dirs, Settings};
 use crate::error::{Context, Result};
 use crate::sys::lock;
 use crate::text::glob;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use std::collections::{BTreeMap, BTreeSet};
-use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-
-/// Each default's label and its paths below the home directory.
-const CREDENTIALS: [(&str, &str); 9] = [
-    ("ssh", ".ssh"),
-    ("gnupg", ".gnupg"),
-    (
-        "cloud",
-        ".aws .azure .config/gcloud .config/doctl .config/rclone .oci .kube .docker/config.json .vault-token \
-         .terraform.d/credentials.tfrc.json .pgpass .my.cnf",
-    ),
-    ("git", ".git-credentials .config/git/credentials .netrc .config/gh .config/glab-cli .subversion/auth .cvspass"),
-    (
-        "packages",
-        ".npmrc .yarnrc.yml .pypirc .cargo/credentials .cargo/credentials.toml .gem/credentials .m2/settings.xml \
-         .gradle/gradle.properties .config/composer/auth.json .cache/huggingface/token .pause",
-    ),
-    (
-        "browsers",
-        ".mozilla .config/mozilla .thunderbird .config/google-chrome .config/chromium .config/BraveSoftware \
-         .config/microsoft-edge snap/firefox snap/chromium .var/app .pki",
-    ),
-    ("keyrings", ".local/share/keyrings .local/share/kwalletd .password-store .Xauthority"),
-    ("clients", ".claude/.credentials.json .claude.json .codex/auth.json .gemini/oauth_creds.json"),
-    // These hold text from whatever was edited.
-    (
-        "editors",
-        ".viminfo .local/state/nvim/swap .local/state/nvim/undo .local/state/nvim/backup \
-         .local/state/nvim/shada .local/share/nvim/swap .local/share/nvim/undo .local/share/nvim/backup \
-         .local/share/nvim/shada",
-    ),
-];
-
-/// Paths below the home directory, each with a variable that moves it elsewhere.
-pub const MOVABLE: [(&str, &str); 18] = [
-    (".config", "XDG_CONFIG_HOME"),
-    (".local/share", "XDG_DATA_HOME"),
-    (".local/state", "XDG_STATE_HOME"),
-    (".cache", "XDG_CACHE_HOME"),
-    (".gnupg", "GNUPGHOME"),
-    (".aws", "AWS_SHARED_CREDENTIALS_FILE"),
-    (".azure", "AZURE_CONFIG_DIR"),
-    (".config/gcloud", "CLOUDSDK_CONFIG"),
-    (".kube", "KUBECONFIG"),
-    (".docker", "DOCKER_CONFIG"),
-    (".config/gh", "GH_CONFIG_DIR"),
-    (".npmrc", "NPM_CONFIG_USERCONFIG"),
-    (".cargo", "CARGO_HOME"),
-    (".gradle", "GRADLE_USER_HOME"),
-    (".password-store", "PASSWORD_STORE_DIR"),
-    (".Xauthority", "XAUTHORITY"),
-    (".claude", "CLAUDE_CONFIG_DIR"),
-    (".codex", "CODEX_HOME"),
-];
 
 /// Everything that the settings hide.
 pub struct Hidden {
@@ -74,7 +21,7 @@ pub struct Hidden {
     pub labels: BTreeMap<String, String>,
     /// The patterns for workdirs, as globs that hold below any directory.
     pub anywhere: Vec<String>,
-    credentials: Vec<PathBuf>,
+    stores: Stores,
     literals: Vec<PathBuf>,
     searches: Vec<Search>,
     /// Where hidden links have led. A command can remove a link, which must not uncover its target.
@@ -92,27 +39,9 @@ struct Search {
 impl Hidden {
     /// Reads the settings, without touching the disk.
     pub fn new(settings: &Settings, home: &Path, workdirs: &[Workdir]) -> Result<Self> {
-        let (mut labels, mut credentials) = (BTreeMap::new(), Vec::new());
-        let moves = moves();
-        for (label, paths) in CREDENTIALS {
-            if settings.family("hide").all(|(set, _)| set != label) {
-                let list = paths.replace(' ', ",");
-                let mut shown = if list == paths { format!("~/{list}") } else { format!("~/{{{list}}}") };
-                for path in paths.split(' ') {
-                    let usual = home.join(path);
-                    let moved =
-                        moves.iter().filter_map(|(from, to)| Some(to.join(Path::new(path).strip_prefix(from).ok()?)));
-                    for moved in moved.filter(|moved| *moved != usual && !home.starts_with(moved)) {
-                        shown += &format!(" {}", moved.components().as_path().display());
-                        credentials.push(moved);
-                    }
-                    credentials.push(usual);
-                }
-                labels.insert(label.into(), shown);
-            }
-        }
+        let (stores, labels) = Stores::new(settings, home);
         let (anywhere, literals, searches, link_targets) = Default::default();
-        let mut hidden = Self { labels, anywhere, credentials, literals, searches, link_targets };
+        let mut hidden = Self { labels, anywhere, stores, literals, searches, link_targets };
         for (label, setting) in settings.family("hide").filter(|(_, setting)| !setting.value.is_empty()) {
             hidden.labels.insert(label.into(), setting.value.clone());
             hidden.add(&setting.value, home, workdirs).map_err(|why| setting.invalid(why))?;
@@ -158,16 +87,22 @@ impl Hidden {
 
     /// The credential stores; and what the user names outright, with what hidden links have led to.
     pub fn places(&self, resolver: &mut Resolver) -> (Vec<Place>, Vec<Place>) {
-        let [mut stores, mut named] = [&self.credentials, &self.literals]
+        let [mut stores, mut named] = [&self.stores.paths, &self.literals]
             .map(|paths| paths.iter().map(|path| self.follow(path, resolver)).collect::<Vec<_>>());
-        let files = self.credentials.iter().zip(&stores).filter(|(_, store)| store.kind == Kind::File);
-        let copies: BTreeSet<_> =
-            files.flat_map(|(path, store)| [path, &store.path]).flat_map(|it| copies_of(it)).collect();
+        let copies = self.stores.copies(&stores);
         stores.extend(copies.iter().map(|copy| resolver.resolve(copy)));
         let targets = lock(&self.link_targets);
         let others = targets.iter().filter(|path| stores.iter().all(|store| store.path != **path));
         named.extend(others.map(|path| resolver.resolve(path)));
         (stores, named)
+    }
+
+    /// All of those and our own files, for a guard that no mount makes an exception to.
+    pub fn paths(&self, dirs: &Dirs) -> Vec<PathBuf> {
+        let resolver = &mut Resolver::default();
+        let (stores, named) = self.places(resolver);
+        let own = own_paths(dirs).into_iter().map(|path| resolver.resolve(&path));
+        stores.into_iter().chain(named).chain(own).map(|place| place.path).collect()
     }
 
     /// The patterns with wildcards, made absolute.
@@ -230,25 +165,6 @@ impl Search {
         };
         Ok(tree.search(base, &judge))
     }
-}
-
-/// The names under which editors and programs keep the content of `file` beside it.
-fn copies_of(file: &Path) -> impl Iterator<Item = PathBuf> {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    let dot = if name.starts_with('.') { "" } else { "." };
-    let endings = ["~", ".bak", ".backup", ".old", ".orig", ".save", ".tmp"].map(|ending| format!("{name}{ending}"));
-    let others = [format!("{dot}{name}.swp"), format!("{dot}{name}.swo"), format!(".{name}.un~"), format!("#{name}#")];
-    endings.into_iter().chain(others).map(|copy| file.with_file_name(copy))
-}
-
-/// Where the server's variables put the [`MOVABLE`] paths. `KUBECONFIG` holds a list.
-fn moves() -> Vec<(&'static str, PathBuf)> {
-    let mut moves = Vec::new();
-    for (usual, variable) in MOVABLE {
-        let value = env::var_os(variable).unwrap_or_default();
-        moves.extend(env::split_paths(&value).filter(|path| path.is_absolute()).map(|path| (usual, path)));
-    }
-    moves
 }
 
 /// Compiles a pattern in which only `**` crosses a slash.

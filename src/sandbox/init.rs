@@ -66,7 +66,7 @@ pub struct Ending {
     pub signal: Option<u8>,
     /// Whether it left processes behind, which were then killed.
     pub left_processes: bool,
-    /// What it was killed for using too much of.
+    /// What it used too much of. If it still ran then, it was killed.
     pub exceeded: Option<Resource>,
 }
 
@@ -208,17 +208,21 @@ fn locate(order: &Order) -> Option<PathBuf> {
         .then(|| find_program(&order.argv[0], search_path))?
 }
 
-fn supervise(command: Pid, line: &UnixStream, meter: Meter) -> Ending {
+fn supervise(command: Pid, line: &UnixStream, mut meter: Meter) -> Ending {
     let mut ending = None;
-    let all_ended = wait_for_all(command, line, meter, &mut ending) == Ok(true);
+    let all_ended = wait_for_all(command, line, &mut meter, &mut ending) == Ok(true);
     if !all_ended {
         kill_descendants();
     }
-    ending.map_or(Ending::KILLED, |ending| Ending { left_processes: !all_ended && ending.exceeded.is_none(), ..ending })
+    ending.map_or(Ending::KILLED, |ending| Ending {
+        left_processes: !all_ended && ending.exceeded.is_none(),
+        exceeded: ending.exceeded.or_else(|| meter.check_at_end()),
+        ..ending
+    })
 }
 
 /// Reaps until no child is left, the server hangs up, a limit is passed, or the command has been gone for a while.
-fn wait_for_all(command: Pid, line: &UnixStream, mut meter: Meter, ending: &mut Option<Ending>) -> nix::Result<bool> {
+fn wait_for_all(command: Pid, line: &UnixStream, meter: &mut Meter, ending: &mut Option<Ending>) -> nix::Result<bool> {
     let child_ended = SigSet::from(Signal::SIGCHLD);
     child_ended.thread_block()?;
     let signals = SignalFd::with_flags(&child_ended, SfdFlags::SFD_NONBLOCK)?;

@@ -8,6 +8,8 @@
 
 mod access;
 mod baseline;
+mod confined;
+mod copies;
 mod diagnosis;
 mod git;
 mod guard;
@@ -18,32 +20,35 @@ mod join;
 mod launch;
 mod limits;
 mod off_limits;
+mod overview;
 mod place;
 mod plan;
 mod protected;
 mod proxy;
 mod running;
+mod secrets;
 mod survey;
 mod tree;
 mod trusted;
+mod worker;
 
-pub use git::parse_git_config;
+pub use copies::is_editors_copy;
+pub use git::{common_git_directory, is_git_data, parse_git_config};
 pub use guard::{Guard, GuardSpec};
-pub use hidden::MOVABLE;
 pub use hints::{installation, tells_of_refused_change};
 pub use init::{Ending, enter_if_inner};
 pub use join::Loopback;
-pub use limits::Resource;
 pub use off_limits::{OffLimits, Screen};
 pub use plan::Overlay;
 pub use protected::Change;
 pub use proxy::{Blocked, Proxy};
-pub use running::{Invocation, Running, Worker};
+pub use running::{Invocation, Running};
+pub use secrets::MOVABLE;
+pub use worker::Worker;
 
 use crate::config::{Dirs, Settings};
 use crate::error::{Error, Result};
 use crate::policy::Permit;
-use crate::sys::spawn::inside::SocketFence;
 use crate::text::{escape, names};
 use hidden::Hidden;
 use launch::Launcher;
@@ -51,7 +56,6 @@ use limits::Limits;
 use nix::unistd::{AccessFlags, access};
 use place::Resolver;
 use protected::{Protector, Trees};
-use serde_json::{Map, Value, json};
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
@@ -117,7 +121,7 @@ impl Sandbox {
         let trusted = Trusted::new(settings, dirs, &workdirs)?;
         let tops: Vec<_> = workdirs.iter().map(|workdir| workdir.resolved.as_path()).collect();
         let server_path = env::var_os("PATH").unwrap_or_default();
-        let searched = [&server_path, &trusted.environment[OsStr::new("PATH")]].into_iter().flat_map(env::split_paths);
+        let searched = [&*server_path, trusted.search_path()].into_iter().flat_map(env::split_paths);
         Ok(Self {
             launcher: Launcher::new(find_bwrap(mode, bwrap, &server_path, &tops)?),
             limits: Limits::new(settings)?,
@@ -145,7 +149,7 @@ impl Sandbox {
 
     /// A guard that knows only what a command with this permit must not see.
     pub fn hiding_guard(&self, permit: &Permit) -> Result<Guard> {
-        self.guard_for(permit.hidden_paths().iter().chain(permit.denied_paths()))
+        Guard::new(self.hiding(permit.hidden_paths().iter().chain(permit.denied_paths())))
     }
 
     /// The same, for a client that reads the patterns in its own way: it also names each match that concerns `top`.
@@ -153,16 +157,13 @@ impl Sandbox {
         let concerns = |base: &Path| base.starts_with(top) || top.starts_with(base);
         let matches = self.hidden.search(&mut Resolver::default(), &concerns)?;
         let matches = matches.iter().map(|place| &place.path);
-        self.guard_for(permit.hidden_paths().iter().chain(permit.denied_paths()).chain(matches))
+        Guard::new(self.hiding(permit.hidden_paths().iter().chain(permit.denied_paths()).chain(matches)))
     }
 
-    fn guard_for<'a>(&self, denied: impl Iterator<Item = &'a PathBuf>) -> Result<Guard> {
-        let resolver = &mut Resolver::default();
-        let own = [&self.dirs.config, &self.dirs.state].map(|directory| resolver.resolve(directory));
-        let (credentials, named) = self.hidden.places(resolver);
-        let places = credentials.into_iter().chain(named).chain(own);
-        let hidden = places.map(|place| place.path.into()).chain(denied.map(Into::into)).collect();
-        Guard::new(GuardSpec { hidden, hidden_globs: self.hidden.globs(), ..GuardSpec::default() })
+    /// What is hidden from every call, and `more`.
+    fn hiding<'a>(&self, more: impl Iterator<Item = &'a PathBuf>) -> GuardSpec {
+        let hidden = self.hidden.paths(&self.dirs).into_iter().map(Into::into).chain(more.map(Into::into)).collect();
+        GuardSpec { hidden, hidden_globs: self.hidden.globs(), ..GuardSpec::default() }
     }
 
     /// The program that the settings choose for the version-control client `name`.
@@ -172,61 +173,8 @@ impl Sandbox {
 
     /// The version-control clients that commands can find, sorted.
     pub fn installed_clients(&self) -> Vec<&'static str> {
-        let search_path = &self.trusted.environment[OsStr::new("PATH")];
+        let search_path = self.trusted.search_path();
         trusted::CLIENTS.into_iter().filter(|name| find_program(&self.client(name), search_path).is_some()).collect()
-    }
-
-    /// What every sandbox holds and lacks, as fields for the `workdirs` tool. Variables come without their values.
-    pub fn describe(&self) -> Map<String, Value> {
-        let text = |path: &Path| path.to_string_lossy().into_owned();
-        let mut mounts: Vec<_> = self.trusted.mounts.iter().collect();
-        mounts.sort_by_key(|mount| &mount.setting.key);
-        let mounts: Vec<_> =
-            mounts.iter().map(|mount| json!([mount.setting.key, mount.mode(), text(&mount.path)])).collect();
-        let settings = baseline::system_settings(&mut Resolver::default());
-        let system = baseline::system().iter().chain(&settings);
-        let runtime: Vec<_> =
-            system.map(|place| text(place.links.first().map_or(&place.path, |(link, _)| link))).collect();
-        let variables: Vec<_> = self.trusted.environment.keys().map(|name| name.to_string_lossy()).collect();
-        let fields = [
-            ("mounts", json!(mounts)),
-            ("runtime_paths", json!(runtime)),
-            ("environment", json!(variables)),
-            ("hidden", json!(self.hidden.labels)),
-            ("sandbox_limits", json!(self.gaps())),
-            ("limits", self.limits.describe(self.is_isolated().then(|| self.launcher.abilities()))),
-        ];
-        fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
-    }
-
-    /// What the sandbox does not stop on this host.
-    fn gaps(&self) -> Vec<String> {
-        if !self.is_isolated() {
-            return vec!["There is no sandbox: commands can reach everything, hidden files included.".into()];
-        }
-        let (fence, abilities) = (SocketFence::available(), self.launcher.abilities());
-        let limits = [
-            (fence.paths, "Commands can connect to Unix sockets in the directories that they can read."),
-            (fence.abstract_names, "With the grant network, commands can connect to abstract Unix sockets."),
-            (abilities.fresh_proc, "Commands have no /proc, unless they have the grant host-proc."),
-            (abilities.forbid_namespaces, "Commands can create user namespaces."),
-        ];
-        let limits = limits.into_iter().filter(|(is_closed, _)| !is_closed).map(|(_, limit)| limit.to_owned());
-        limits.chain(self.tracked_secrets()).collect()
-    }
-
-    fn tracked_secrets(&self) -> Vec<String> {
-        let Ok(guard) = self.guard_for([].iter()) else { return Vec::new() };
-        let warn = |workdir: &Workdir| {
-            let count = git::count_tracked(&workdir.resolved, &|path| guard.hides(path));
-            let place = workdir.typed.display();
-            (count > 0).then(|| {
-                format!(
-                    "Hidden but tracked by Git in {place}: {count}. History shows these files, and `git add -A` fails."
-                )
-            })
-        };
-        self.workdirs.iter().filter_map(warn).collect()
     }
 }
 

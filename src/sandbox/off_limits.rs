@@ -3,9 +3,8 @@
 //! Invariant: our own configuration and state are hidden whatever the settings say.
 
 use super::hidden::Hidden;
-use super::place::Resolver;
+use super::place::{Identity, Resolver, identity};
 use super::protected::Protector;
-use super::survey::links_in;
 use super::tree::{Tree, Verdict};
 use super::{Guard, GuardSpec};
 use crate::config::{Dirs, Settings};
@@ -24,7 +23,7 @@ const MOST_NAMES: usize = 500_000;
 /// The credential stores, the `hide.*` patterns and our own directories.
 pub struct OffLimits {
     hidden: Hidden,
-    own: Vec<Dirs>,
+    dirs: Dirs,
     protector: OnceLock<Protector>,
 }
 
@@ -33,37 +32,28 @@ pub struct Screen<'a> {
     limits: &'a OffLimits,
     guard: Guard,
     tops: Vec<PathBuf>,
-    /// The device and inode of each hidden file with several names, unless there were too many to search.
-    linked: OnceLock<Option<BTreeSet<(u64, u64)>>>,
+    /// Each hidden file with several names, unless there were too many to search.
+    linked: OnceLock<Option<BTreeSet<Identity>>>,
 }
 
 impl OffLimits {
     /// Reads the settings, without touching the disk.
     pub fn new(dirs: &Dirs, settings: &Settings) -> Result<Self> {
-        // A server that a client starts without the XDG variables uses the usual directories.
-        let mut own = vec![dirs.clone(), Dirs::below(&dirs.home)];
-        own.dedup();
-        Ok(Self { hidden: Hidden::new(settings, &dirs.home, &[])?, own, protector: OnceLock::new() })
+        Ok(Self { hidden: Hidden::new(settings, &dirs.home, &[])?, dirs: dirs.clone(), protector: OnceLock::new() })
     }
 
     /// Whether changing the normalised `path` needs the grant `protected-write`. Each of its names counts.
     pub fn protects(&self, path: &Path) -> bool {
         let protector = self.protector.get_or_init(|| {
             let searched = env::var_os("PATH").unwrap_or_default();
-            Protector::new(&self.own[0].home, &[], env::split_paths(&searched)).resolved(&mut Resolver::default())
+            Protector::new(&self.dirs.home, &[], env::split_paths(&searched)).resolved(&mut Resolver::default())
         });
         protector.protects(path)
     }
 
     /// A screen that hides all this, wherever links lead now, and the resolved paths in `more`.
     pub fn screen<'a>(&self, more: impl Iterator<Item = &'a PathBuf>) -> Result<Screen<'_>> {
-        let resolver = &mut Resolver::default();
-        let (credentials, named) = self.hidden.places(resolver);
-        let own_paths =
-            |dirs: &Dirs| [links_in(&dirs.config, 2), vec![dirs.config.clone(), dirs.state.clone()]].concat();
-        let own = self.own.iter().flat_map(own_paths).map(|path| resolver.resolve(&path));
-        let places = credentials.into_iter().chain(named).chain(own);
-        let tops: Vec<_> = places.map(|place| place.path).chain(more.cloned()).collect();
+        let tops: Vec<_> = self.hidden.paths(&self.dirs).into_iter().chain(more.cloned()).collect();
         let hidden = tops.iter().map(Into::into).collect();
         let hidden_globs = [self.hidden.globs(), self.hidden.anywhere.clone()].concat();
         let guard = Guard::new(GuardSpec { hidden, hidden_globs, ..GuardSpec::default() })?;
@@ -80,7 +70,7 @@ impl Screen<'_> {
         self.guard.hides(path) || fs::metadata(path).ok().and_then(linked_file).is_some_and(is_hidden)
     }
 
-    fn find_linked(&self, workdir: &Path) -> Option<BTreeSet<(u64, u64)>> {
+    fn find_linked(&self, workdir: &Path) -> Option<BTreeSet<Identity>> {
         let (linked, names) = (RefCell::new(BTreeSet::new()), Cell::new(0));
         let look_at = |path: &Path| {
             names.set(names.get() + 1);
@@ -100,6 +90,6 @@ impl Screen<'_> {
     }
 }
 
-fn linked_file(found: Metadata) -> Option<(u64, u64)> {
-    (found.is_file() && found.nlink() > 1).then(|| (found.dev(), found.ino()))
+fn linked_file(found: Metadata) -> Option<Identity> {
+    (found.is_file() && found.nlink() > 1).then(|| identity(&found))
 }

@@ -1,29 +1,28 @@
-//! Starts a worker or a command for a permit, and stands for it while it runs.
+//! Starts a command for a permit, and stands for it while it runs.
 //!
 //! Invariant: the permit's grants and the trusted settings alone decide what it can reach.
 
 use super::access::{Access, Level};
+use super::confined::Confined;
 use super::hints::Failure;
 use super::init::{Ending, Order};
 use super::join::Loopback;
-use super::launch::{Confined, Network, Start};
-use super::limits::{Limits, Quota, Resource};
-use super::place::{Identity, identity};
+use super::launch::{Network, Start};
+use super::limits::{Limits, Quota};
 use super::plan::{Overlay, Plan};
 use super::protected::{Change, Watch};
 use super::proxy::{self, Proxy};
-use super::survey::{ForCommand, ForWorker, Survey};
+use super::survey::{ForCommand, Survey};
 use super::trusted::Environment;
-use super::{GuardSpec, Sandbox, Workdir, git};
-use crate::error::{Context, Error, Result};
+use super::{Sandbox, Workdir, git};
+use crate::error::{Context, Result};
 use crate::policy::{Grants, Permit};
 use crate::sys::cancel::Cancel;
-use std::borrow::Cow;
-use std::ffi::{OsStr, OsString};
+use std::env;
+use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::{env, fs};
 
 /// A command to run.
 #[derive(Debug, Clone, Default)]
@@ -45,35 +44,15 @@ pub struct Invocation {
 }
 
 impl Sandbox {
-    /// Starts the file worker with these standard streams, and waits until it runs.
-    pub fn start_worker(
+    /// Starts a command in a new sandbox, with these standard streams.
+    pub fn start(
         &self,
         permit: &Permit,
-        workdir: &Workdir,
-        stdin: BorrowedFd<'_>,
-        stdout: BorrowedFd<'_>,
-    ) -> Result<Worker> {
-        let access = Access::new(permit.grants(), self.read_only);
-        self.hidden.learn_links(&self.workdirs)?;
-        let prepare = |_| {
-            let ForWorker { plan, guard, depends_on } = Survey::new(self, permit, workdir, access)?.for_worker()?;
-            let mounted = depends_on.into_iter().map(|path| (identify(&path), path)).collect();
-            let order = Order { cwd: workdir.resolved.clone().into(), ..Order::default() };
-            Ok((Start { plan, order, network: Network::Own }, (guard, mounted)))
-        };
-        let (confined, (guard, mounted)) = self.launcher.start(prepare, &[stdin, stdout], &Cancel::default())?;
-        Ok(Worker { guard, confined, mounted })
-    }
-
-    /// Starts a command in a new sandbox, with these standard streams.
-    pub fn start<'a>(
-        &'a self,
-        permit: &'a Permit,
         workdir: &Workdir,
         invocation: &Invocation,
         streams: [BorrowedFd<'_>; 3],
         cancel: &Cancel,
-    ) -> Result<Running<'a>> {
+    ) -> Result<Running> {
         if invocation.argv.is_empty() {
             bail!("there is no command to run; name a program");
         }
@@ -121,9 +100,9 @@ impl Sandbox {
         let proxy = (!granted.is_empty()).then(|| Proxy::start(confined.proxy_port()?, granted)).transpose();
         Ok(Running {
             proxy: ProxyGuard(proxy.context(|| "the proxy could not start, so the command was killed")?),
-            grants: Cow::Borrowed(permit.grants()),
-            home: Cow::Borrowed(&self.dirs.home),
-            search_path: Cow::Borrowed(&self.trusted.environment[OsStr::new("PATH")]),
+            grants: permit.grants().clone(),
+            home: self.dirs.home.clone(),
+            search_path: self.trusted.search_path().into(),
             unstaged_repository: access.staged.then(|| git::outside_directory(&workdir.resolved)).flatten(),
             limits: self.limits,
             is_isolated: self.is_isolated(),
@@ -141,35 +120,11 @@ fn host_variables(access: Access) -> Vec<(&'static str, OsString)> {
     names.into_iter().filter(|(_, granted)| *granted).filter_map(|(name, _)| Some((name, env::var_os(name)?))).collect()
 }
 
-fn identify(path: &Path) -> Option<Identity> {
-    fs::metadata(path).ok().as_ref().map(identity)
-}
-
-/// A running file worker. Dropping it ends the worker, without waiting.
-pub struct Worker {
-    /// What the worker must be told before its first operation.
-    pub guard: GuardSpec,
-    confined: Confined,
-    mounted: Vec<(Option<Identity>, PathBuf)>,
-}
-
-impl Worker {
-    /// Whether something that it mounts has been replaced, or has appeared. This takes one system call for each.
-    pub fn is_stale(&self) -> bool {
-        self.mounted.iter().any(|(known, path)| identify(path) != *known)
-    }
-
-    /// Why it ended, once its streams have closed.
-    pub fn failure(&self) -> Error {
-        error!("the file worker ended: {}", self.confined.last_words())
-    }
-}
-
 /// A running command. Dropping it kills all its processes.
-pub struct Running<'a> {
-    grants: Cow<'a, Grants>,
-    home: Cow<'a, Path>,
-    search_path: Cow<'a, OsStr>,
+pub struct Running {
+    grants: Grants,
+    home: PathBuf,
+    search_path: OsString,
     unstaged_repository: Option<PathBuf>,
     limits: Limits,
     is_isolated: bool,
@@ -189,28 +144,7 @@ impl Drop for ProxyGuard {
     }
 }
 
-impl Running<'_> {
-    /// The same, free to outlive its call.
-    pub fn into_owned(self) -> Running<'static> {
-        let Self { grants, home, search_path, unstaged_repository, limits, is_isolated, access, .. } = self;
-        let Self { plan, watch, confined, proxy, .. } = self;
-        let (grants, home) = (Cow::Owned(grants.into_owned()), Cow::Owned(home.into_owned()));
-        let search_path = Cow::Owned(search_path.into_owned());
-        Running {
-            grants,
-            home,
-            search_path,
-            unstaged_repository,
-            limits,
-            is_isolated,
-            access,
-            plan,
-            watch,
-            confined,
-            proxy,
-        }
-    }
-
+impl Running {
     /// Becomes readable when the command and all its processes have ended.
     pub fn ending_fd(&self) -> BorrowedFd<'_> {
         self.confined.ending_fd()
@@ -232,9 +166,13 @@ impl Running<'_> {
         (self.confined.end(), self.watch.take().map(Watch::changes).unwrap_or_default())
     }
 
-    /// Says that it was killed for using too much of `resource`.
-    pub fn explain_excess(&self, resource: Resource) -> String {
-        format!("The command was killed for going above the owner's setting {}.", self.limits.setting(resource))
+    /// Names the limit that it went above, if there is one.
+    pub fn explain_excess(&self, ending: Ending) -> Option<String> {
+        let setting = self.limits.setting(ending.exceeded?);
+        Some(match ending.exit {
+            None => format!("The command was killed for going above the owner's setting {setting}."),
+            Some(_) => format!("When it ended, the command was above the owner's setting {setting}."),
+        })
     }
 
     /// Says which grant or setting may be missing, given the end of a failed command's output.

@@ -9,6 +9,7 @@ use super::launch::Abilities;
 use super::place::{Kind, Place, Resolver};
 use super::plan::{Mount, Overlay, Plan, Share, Wishes};
 use super::protected::Watch;
+use super::secrets::own_paths;
 use super::{Guard, Sandbox, Workdir, git};
 use crate::config::{Dirs, create_private_dir};
 use crate::error::Result;
@@ -209,21 +210,11 @@ impl<'a> Survey<'a> {
 
     fn add_secrets(&mut self) {
         let (dirs, resolver) = (&self.sandbox.dirs, &mut self.resolver);
-        // A server that a client starts without the XDG variables uses the usual directories.
-        let usual = Dirs::below(&dirs.home);
-        for (own, needed) in [(dirs, true), (&usual, self.access.home == Level::Write)] {
-            for directory in [&own.config, &own.state] {
-                if needed && !directory.exists() {
-                    // If this fails where a sandbox could create it, there will be no plan.
-                    let _ = create_private_dir(directory);
-                }
-                self.wishes.sealed.push(resolver.resolve(directory));
-            }
-            self.wishes.sealed.extend(links_in(&own.config, 2).iter().map(|link| resolver.resolve(link)));
-            if usual == *dirs {
-                break;
-            }
-        }
+        let usual = (self.access.home == Level::Write).then(|| Dirs::below(&dirs.home));
+        let needed = [dirs].into_iter().chain(&usual).flat_map(|own| [&own.config, &own.state]);
+        // If this fails where a sandbox could create it, there will be no plan.
+        needed.filter(|directory| !directory.exists()).for_each(|directory| _ = create_private_dir(directory));
+        self.wishes.sealed = own_paths(dirs).iter().map(|path| resolver.resolve(path)).collect();
         (self.wishes.credentials, self.wishes.hidden) = self.sandbox.hidden.places(resolver);
         self.wishes.hidden.extend(self.permit.hidden_paths().iter().map(|path| resolver.resolve(path)));
     }
@@ -283,19 +274,6 @@ fn prepare_cache<'a>(cache: &Path, mount_points: impl Iterator<Item = &'a Path>)
     let mount_points = mount_points.filter(|name| name.file_name().is_some()).map(|name| cache.join(name));
     mount_points.filter(|path| path.is_symlink()).for_each(|link| _ = fs::remove_file(link));
     Ok(())
-}
-
-/// The symbolic links in the top `depth` levels of a directory, as a dotfile manager leaves them.
-pub(super) fn links_in(directory: &Path, depth: usize) -> Vec<PathBuf> {
-    let mut links = Vec::new();
-    for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
-        let Ok(kind) = entry.file_type() else { continue };
-        links.extend(kind.is_symlink().then(|| entry.path()));
-        if depth > 1 && !kind.is_file() {
-            links.extend(links_in(&entry.path(), depth - 1));
-        }
-    }
-    links
 }
 
 fn shown(path: &Path) -> String {

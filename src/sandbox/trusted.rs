@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::text::names;
 use std::collections::BTreeMap;
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 const SYSTEM_PATH: &str = "/bin:/sbin:/usr/bin:/usr/sbin:/usr/local/bin:/usr/local/sbin";
@@ -65,6 +65,11 @@ impl Trusted {
         };
         trusted.locate(workdirs, &mut Resolver::default())?;
         Ok(trusted)
+    }
+
+    /// The `PATH` of commands.
+    pub fn search_path(&self) -> &OsStr {
+        &self.environment[OsStr::new("PATH")]
     }
 
     /// Where each mount leads now. One that is missing is still listed.

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use super::{assert_refused, listing, operate, sample, stage, state, write};
-use crate::support::{Home, assert_contains, json};
+use crate::support::{Home, Session, assert_contains, json};
 
 fn segments(home: &Home) -> Vec<PathBuf> {
     let paths = fs::read_dir(home.state_dir().join("changes")).unwrap().map(|entry| entry.unwrap().path());
@@ -93,4 +93,21 @@ fn nothing_more_is_staged_beyond_the_limit_and_nothing_staged_is_lost() {
     operate(&mut fs, "apply", &second).assert_ok();
     stage(&mut fs, "true");
     assert_eq!((state(&mut fs, &first), home.read("project/c").len()), ("staged".into(), 600));
+}
+
+#[test]
+fn a_list_reads_what_it_shows_however_many_changes_there_are() {
+    need_level_1!();
+    let home = Home::create();
+    let mut fs = home.fs();
+    let ids: Vec<_> = (0..1300).map(|number| write(&mut fs, "a", &number.to_string())).collect();
+    let list = |fs: &mut Session| {
+        let before = fs.process().figure("io", "syscr").unwrap();
+        (listing(fs), fs.process().figure("io", "syscr").unwrap() - before)
+    };
+    let (listed, reads) = list(&mut fs);
+    assert!(listed.lines().filter_map(|line| Some(line.split_once('\t')?.0)).eq(ids.iter().rev().take(50)), "{listed}");
+    assert!(reads < 700, "{reads}");
+    let (listed, reads) = list(&mut home.fs_with(&["--name", "other"]));
+    assert!(listed == "There are no changes." && reads < 300, "{reads}");
 }

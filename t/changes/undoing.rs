@@ -1,7 +1,7 @@
 //! Undoing what the file tools did.
 
 use super::{SAMPLE, assert_refused, change, diff, listing, operate, sample, state, write};
-use crate::support::{Home, Value, assert_contains, can_stage, json};
+use crate::support::{Home, Session, Value, assert_contains, can_stage, json};
 
 fn every_kind() -> Vec<(&'static str, Value)> {
     let on_path = [
@@ -183,6 +183,40 @@ fn a_later_change_is_noticed_in_the_part_that_was_left_alone() {
         home.sh(&format!("printf x 1<>{path}"));
         operate(&mut fs, "undo", &id).assert_tool_error(&format!(" {path} has changed since"));
     }
+}
+
+#[test]
+fn appends_read_a_file_once_until_something_else_changes_it() {
+    const SIZE: u64 = 1 << 20;
+    let home = Home::create();
+    home.sh(&format!("truncate -s {SIZE} a"));
+    let mut fs = home.fs();
+    let append = |fs: &mut Session| change(fs, "file-write", json!({"path": "a", "text": "+", "append": true}));
+    let bytes_read =
+        |fs: &Session| fs.process().descendants().iter().filter_map(|it| it.figure("io", "rchar")).sum::<u64>();
+    let mut ids = vec![append(&mut fs)];
+    let before = bytes_read(&fs);
+    ids.extend([append(&mut fs), append(&mut fs)]);
+    assert!(bytes_read(&fs) < before + SIZE);
+
+    home.sh("printf x 1<>a; touch -d yesterday a");
+    let later = append(&mut fs);
+    operate(&mut fs, "undo", &later).assert_ok();
+    assert_refused(&home, &mut fs, "undo", &ids[2], " a has changed since");
+    home.sh(r"printf '\0' 1<>a");
+    ids.iter().rev().for_each(|id| _ = operate(&mut fs, "undo", id).assert_ok());
+    assert!(home.read_bytes("project/a") == [0; SIZE as usize]);
+}
+
+#[test]
+fn the_diff_shows_utf16_as_text() {
+    let home = Home::create();
+    home.write("project/wide", b"\xFF\xFEa\0\n\0");
+    let mut fs = home.fs();
+    let id = change(&mut fs, "file-edit", json!({"path": "wide", "edits": [{"old": "a", "new": "b"}]}));
+    assert_contains(&diff(&mut fs, &id), "-a\n+b\n");
+    let id = change(&mut fs, "path-op", json!({"path": "wide", "unlink": true}));
+    assert_contains(&diff(&mut fs, &id), "\n-b\n");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `list` and `find`.
 
 use super::{names, project, set_mode};
+use crate::sandbox::init_repository;
 use crate::support::{Home, Session, Value, assert_contains, json};
 
 #[test]
@@ -146,4 +147,21 @@ fn brackets_in_an_ignore_file_mean_what_they_do_to_git() {
     let home = project(&["d/a", "d/a1", "b]", "b-", "bc", "c!"].map(|path| (path, "")));
     home.write("project/.gitignore", "*[!a-z]*\n!b[\\]x]\n!c[[:punct:]]\n");
     assert_eq!(names(&mut home.fs(), "find", json!({"name": "*"})), ["b]", "bc", "c!", "d", "d/a"]);
+}
+
+#[test]
+fn only_spaces_are_dropped_from_the_end_of_a_pattern_as_in_git() {
+    let home = project(&["Icon/a", "Icon\r", "tab", "spaced", "last"].map(|path| (path, "")));
+    home.write("project/.gitignore", "Icon\r\r\ntab\t\nspaced  \r\n.*\nlast\r");
+    assert_eq!(home.sh("git init -q && git ls-files --others --exclude-standard"), "Icon/a\ntab\n");
+    assert_eq!(names(&mut home.fs(), "find", json!({"type": "file"})), ["Icon/a", "tab"]);
+}
+
+#[test]
+fn a_linked_worktree_has_the_excludes_of_its_repository() {
+    let home = Home::create();
+    init_repository(&home);
+    home.sh("echo private >.git/info/exclude && git worktree add -q ../tree && touch ../tree/private");
+    let mut fs = home.spawn("mcp-fs", &["--stdio", "--auto-allow", "*", "tree"]);
+    assert_eq!(names(&mut fs, "list", json!({})), ["a.txt"]);
 }

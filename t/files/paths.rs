@@ -60,6 +60,35 @@ fn a_tree_moves_to_another_mount_as_it_is() {
 }
 
 #[test]
+fn a_move_to_another_mount_keeps_extended_attributes() {
+    need_programs!("python3");
+    let home = project(&[("tree/a", "")]);
+    let python = |top: &str, code: &str| {
+        home.sh(&format!("python3 -c 'import os\nfor f in \"{top}\", \"{top}/a\": {code}' || true"))
+    };
+    python("tree", r#"os.setxattr(f, "user.tag", b"kept")"#);
+    let tags = |top| python(top, r#"print(os.getxattr(f, "user.tag").decode())"#);
+    if tags("tree").is_empty() {
+        skip!("the file system has no extended attributes");
+    }
+    let destination = home.absolute(home.outside().join("moved"));
+    home.fs().call("path-op", json!({"path": "tree", "rename": destination})).assert_ok();
+    assert_eq!(tags(&destination), "kept\nkept\n");
+}
+
+#[test]
+fn a_tree_of_any_depth_is_refused_with_the_limit() {
+    need_level_1!();
+    need_programs!("python3");
+    let home = project(&[]);
+    home.sh("python3 -c 'import os\nfor _ in range(6000): os.mkdir(\"d\"); os.chdir(\"d\")'");
+    let mut fs = home.spawn("sh", &["-c", "ulimit -n $(ulimit -Hn); exec mcp-fs --stdio --auto-allow '*' project"]);
+    let reply = fs.call("path-op", json!({"path": "d", "rmdir": true, "recursive": true}));
+    home.sh("rm -r d");
+    reply.assert_tool_error("more than 200 levels deep");
+}
+
+#[test]
 fn a_failed_step_takes_back_the_ones_before() {
     let home = project(&[("a", "12345"), ("taken", "mine"), ("tree/sub/a", "a")]);
     home.sh("mkfifo tree/sub/pipe");

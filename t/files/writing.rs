@@ -90,6 +90,23 @@ fn a_change_goes_through_a_link_and_keeps_mode_and_attributes() {
 }
 
 #[test]
+fn a_replaced_file_does_not_inherit_the_access_list_of_its_directory() {
+    need_programs!("python3");
+    let home = project(&[("a", "old\n")]);
+    let list = r#"struct.pack("<I" + 5 * "HHi", 2, 1, 7, -1, 2, 7, 4321, 4, 5, -1, 16, 7, -1, 32, 0, -1)"#;
+    let python = |code: &str| home.sh(&format!("python3 -c 'import os, struct; {code}' || true"));
+    python(&format!(r#"os.setxattr(".", "system.posix_acl_default", {list})"#));
+    let has_list = |name: &str| python(&format!(r#"print(os.listxattr("{name}"))"#)).contains("posix_acl");
+    if !has_list(".") {
+        skip!("the file system has no access control lists");
+    }
+    set_mode(&home, "a", 0o640);
+    let mut fs = home.fs();
+    ["a", "new"].iter().for_each(|path| _ = fs.call("file-write", json!({"path": path, "text": "x"})).assert_ok());
+    assert_eq!((has_list("a"), mode(&home, "a"), has_list("new")), (false, 0o640, true));
+}
+
+#[test]
 fn a_changed_program_loses_its_set_id_bits() {
     let home = project(&[]);
     let mut fs = home.fs();

@@ -21,9 +21,10 @@ fn credential_stores_are_hidden_under_every_grant() {
 }
 
 #[test]
-fn backups_and_swap_files_of_a_credential_file_are_hidden_with_it() {
+fn backups_and_swap_files_of_a_credential_store_are_hidden_with_it() {
     let home = Home::create();
-    let copies = [".netrc~", ".netrc.swp", "#.netrc#", ".claude.json.backup", ".docker/.config.json.swp", "dots/npm~"];
+    let copies = [".netrc~", ".netrc.swn", "#.netrc#", ".claude.json.backup", ".docker/.config.json.swp", "dots/npm~"];
+    let copies = [&copies[..], &[".pypirc.bak", ".ssh.old/id"]].concat();
     let stores = [".netrc", ".claude.json", ".docker/config.json", "dots/npm", ".viminfo"];
     stores.iter().chain(&copies).chain(&["notes~"]).for_each(|file| home.write(file, "SECRET"));
     home.sh("ln -s dots/npm ../.npmrc");
@@ -146,6 +147,25 @@ fn workdirs_says_when_a_hidden_file_is_tracked() {
         let warning = format!("tracked by Git in {}: 1.", home.absolute("project"));
         assert_contains(&fs.call("workdirs", json!({})).text(), &warning);
     }
+}
+
+#[test]
+fn workdirs_reads_the_index_only_if_it_can_hold_something_hidden_and_has_changed() {
+    use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+    let home = Home::create();
+    init_repository(&home);
+    let watcher = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).unwrap();
+    watcher.add_watch(&home.path("project/.git/index"), AddWatchFlags::IN_OPEN).unwrap();
+    let reads_index = |fs: &mut Session| {
+        fs.call("workdirs", json!({})).assert_ok();
+        watcher.read_events().is_ok()
+    };
+    assert!(!reads_index(&mut home.fs()));
+    let mut fs = home.fs_with(HIDE_ENV);
+    assert!(reads_index(&mut fs));
+    wait_until("the index to be remembered", || !reads_index(&mut fs));
+    home.sh("touch .env; git add .env");
+    assert_contains(&fs.call("workdirs", json!({})).text(), "tracked by Git");
 }
 
 #[test]

@@ -68,6 +68,18 @@ fn files_that_the_configuration_links_to_are_sealed_too() {
 }
 
 #[test]
+fn a_repository_does_not_show_the_configuration_that_is_linked_into_it() {
+    let home = Home::create();
+    init_repository(&home);
+    home.sh("echo '# SECRET' > global.ini; echo two >> a.txt; git add -A; git commit -qm second");
+    home.symlink(home.path("project/global.ini"), home.config_dir().join("global.ini"));
+    let mut fs = home.fs();
+    let diff = Ran(fs.call("vcs-diff", json!({"revision": "HEAD~1..HEAD"})).object());
+    assert!(diff.output().contains("+two") && !diff.output().contains("SECRET"), "{diff:?}");
+    assert_contains(&fs.call("workdirs", json!({})).text(), "tracked by Git");
+}
+
+#[test]
 fn the_generated_git_files_cannot_be_made_to_fetch_them() {
     let home = Home::create();
     home.settings("# SECRET\n");

@@ -8,7 +8,6 @@ fn staged(fs: &mut Session, stage: impl Into<Value>, grants: &[&str], script: &s
     fs.call("exec", json!({"argv": ["sh", "-ec", script], "sandbox_grants": grants, "stage": stage.into()}))
 }
 
-/// Ends the test as skipped if bubblewrap has no overlays.
 #[test]
 fn no_write_reaches_the_tree_whatever_is_mounted_in_it() {
     need_overlays!();
@@ -121,6 +120,21 @@ fn a_staged_command_cannot_fill_the_disk() {
     let ended = staged(&mut fs, true, READ, script).object();
     assert_contains(&ended["notes"].to_string(), "above the owner's setting limit.stage = 2M");
     assert!(ended["change"].is_string() && home.snapshot("project").0.is_empty(), "{ended}");
+}
+
+#[test]
+fn a_staged_command_that_ends_at_once_is_measured_too() {
+    need_overlays!();
+    need_programs!("fallocate");
+    let home = Home::create();
+    let mut fs = home.fs_with(&["--set", "limit.stage=1M"]);
+    // Other tests may free as much meanwhile, and on a busy machine the command may last until it is killed.
+    let ended = wait_for("a command that ends by itself", || {
+        let ended = Ran(staged(&mut fs, true, READ, "exec fallocate -l 16M large").object());
+        fs.call("change-op", json!({"id": ended.0["change"], "operation": "discard"})).assert_ok();
+        Some(ended).filter(|ended| ended.0["exit"] == 0 && !ended.notes().is_empty())
+    });
+    assert_eq!(ended.notes(), "When it ended, the command was above the owner's setting limit.stage = 1M.\n");
 }
 
 #[test]

@@ -120,7 +120,7 @@ impl Process for Child {
     }
 }
 
-impl Process for Running<'_> {
+impl Process for Running {
     fn ending_fd(&self) -> BorrowedFd<'_> {
         Running::ending_fd(self)
     }

@@ -1,28 +1,33 @@
-//! Puts new content in place.
+//! Puts new content in place, and records that.
 //!
 //! Invariant: after a failure the old content is there and no temporary file is. A replaced file keeps
 //! its mode (but for set-ID bits), owner and extended attributes.
 
+use super::draft::Draft;
 use super::{LARGEST_LOADED, Old};
+use crate::files::SET_ID_BITS;
 use crate::files::journal::Step;
-use crate::files::log::{Content, Entry, Node, Receipt, Recorder, mode_of};
+use crate::files::log::{Blob, Content, Entry, Hash, Node, Receipt, Recorder, mode_of};
 use crate::files::place::Place;
 use crate::files::read::read_at;
-use crate::files::{Location, SET_ID_BITS};
 use crate::sys::{fs, threads};
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, OFlag, openat, renameat};
+use nix::fcntl::{AtFlags, OFlag, renameat};
 use nix::sys::stat::{FileStat, Mode, fchmod, fstat};
-use nix::unistd::{AccessFlags, UnlinkatFlags, faccessat, linkat, unlinkat};
+use nix::unistd::{AccessFlags, faccessat};
 use std::cell::Cell;
+use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, fchown};
+use std::sync::LazyLock;
 use std::sync::mpsc::{SyncSender, sync_channel};
-use std::sync::{LazyLock, OnceLock};
 
 const MOST_UNRELEASED: usize = 8;
+const ACCESS_LIST: &CStr = c"system.posix_acl_access";
+/// The version, and no entries. Setting this removes a list.
+const EMPTY_LIST: [u8; 4] = 2u32.to_le_bytes();
 
 thread_local! {
     /// The file that this thread's call has replaced.
@@ -39,78 +44,107 @@ pub struct Installer<'a> {
     pub place: &'a Place<'a>,
     pub content: &'a [u8],
     pub recorder: &'a mut Recorder,
-    /// What to log before the file is written in place.
-    pub rewrite: Option<Step>,
 }
 
 impl Installer<'_> {
     /// Makes a file that must not exist yet.
     pub fn create(self) -> io::Result<Receipt> {
-        let Self { place, content, recorder, .. } = self;
+        let Self { place, content, recorder } = self;
         let mut draft = Draft::new(place, Mode::from_bits_truncate(0o666), recorder)?;
         draft.file.write_all(content)?;
         let status = fstat(&draft.file)?;
         let after = Node::File(mode_of(&status), Content::of(recorder.keep(content)?));
         recorder.record(Entry::new(&place.real, Node::Absent, after));
         let receipt = recorder.seal(place.scope.workdir);
-        recorder.note(&Step::Land(Location(place.real.clone()), status.st_ino));
+        recorder.note(&Step::Land(place.location(), status.st_ino));
         recorder.flush()?;
-        match &draft.name.0 {
-            Some(name) => fs::rename_to_new(name.entry()?, place.entry()?)?,
-            None => draft.link_as(place)?,
-        }
-        draft.name.0 = None;
+        draft.land_as_new(place)?;
         Ok(receipt)
     }
 
     /// Adds to a file that was opened for appending.
-    pub fn append(mut self, old: &Old) -> io::Result<()> {
-        self.announce_rewrite()?;
+    pub fn append(mut self, old: &Old) -> io::Result<Receipt> {
+        let size = old.status.st_size as u64;
+        let readable = self.recorder.keeps().then(|| self.place.open(OFlag::O_RDONLY).ok()).flatten();
+        let hash = readable.and_then(|file| Hash::before_append(&file.into(), &old.status));
+        let checksum = hash.as_ref().and_then(Hash::checksum);
+        let before = Content { size, shared: size, checksum, ..Content::default() };
+        let blob = self.recorder.keep(self.content)?;
+        let after = Content { size: size + blob.length, blob, ..before.clone() };
+        let (receipt, rewrite) = self.record(old, before, after);
+        self.announce(rewrite)?;
         let (mut file, length) = (&old.file, old.file.metadata()?.len());
         file.write_all(self.content).inspect_err(|_| drop(file.set_len(length)))?;
         drop_set_id(file, old);
-        Ok(())
+        if let Some(hash) = hash {
+            hash.after_append(file, self.content);
+        }
+        Ok(receipt)
     }
 
     /// Replaces the content in one step. Where a new file cannot take the old one's place, it is overwritten.
-    pub fn replace(self, old: Old) -> io::Result<()> {
+    pub fn replace(mut self, old: Old) -> io::Result<Receipt> {
+        let before = match &old.content {
+            Some(content) => self.recorder.keep(content)?,
+            None => self.recorder.keep_from(self.place.scope, &old.file, Blob::whole(old.status.st_size as u64))?,
+        };
+        let after = self.recorder.keep(self.content)?;
+        let (receipt, rewrite) = self.record(&old, Content::of(before), Content::of(after));
+        if self.rename_over(&old)? {
+            fs::unlock(&old.file);
+            REPLACED.set(Some(old.file));
+        } else {
+            self.overwrite(&old, rewrite)?;
+        }
+        Ok(receipt)
+    }
+
+    /// Records what becomes of an existing file. The step is for doing that in place.
+    fn record(&mut self, old: &Old, before: Content, after: Content) -> (Receipt, Option<Step>) {
+        let mode = mode_of(&old.status);
+        let (from, to) = (Node::File(mode, before.clone()), Node::File(mode & !SET_ID_BITS.bits(), after.clone()));
+        self.recorder.record(Entry::new(&self.place.real, from, to));
+        let rewrite = self.recorder.keeps().then(|| Step::Rewrite { path: self.place.location(), before, after });
+        (self.recorder.seal(self.place.scope.workdir), rewrite)
+    }
+
+    /// False if no new file can take the old one's place. Nothing has then been changed.
+    fn rename_over(&mut self, old: &Old) -> io::Result<bool> {
         let place = self.place;
         let (parent, name) = place.entry()?;
         // A rename would get past a read-only mode.
         faccessat(parent, name, AccessFlags::W_OK, AtFlags::empty())?;
         let mut draft = match Draft::new(place, Mode::S_IRUSR | Mode::S_IWUSR, self.recorder) {
-            Err(Errno::EACCES | Errno::EROFS) if !self.recorder.has_failed() => return self.overwrite(&old),
+            Err(Errno::EACCES | Errno::EROFS) if !self.recorder.has_failed() => return Ok(false),
             other => other?,
         };
         draft.file.write_all(self.content)?;
-        let Ok(inode) = take_after(&draft.file, &old.file, &old.status) else { return self.overwrite(&old) };
+        let Ok(inode) = take_after(&draft.file, &old.file, &old.status) else { return Ok(false) };
         fchmod(&draft.file, Mode::from_bits_truncate(old.status.st_mode) - SET_ID_BITS)?;
         fs::prepare_to_replace(&draft.file)?;
-        self.recorder.note(&Step::Land(Location(place.real.clone()), inode));
+        self.recorder.note(&Step::Land(place.location(), inode));
         let spare = draft.named(place, self.recorder)?.entry()?.1;
-        check_unchanged(place.current_status(), &old)?;
+        check_unchanged(place.current_status(), old)?;
         // An exchange would be quicker, but a power cut could then leave an empty file.
         match renameat(parent, spare, parent, name) {
-            Ok(()) => draft.name.0 = None,
+            Ok(()) => draft.has_landed(),
             // The file is a mount point, or another's in a sticky directory.
-            Err(Errno::EBUSY | Errno::EPERM) => return self.overwrite(&old),
+            Err(Errno::EBUSY | Errno::EPERM) => return Ok(false),
             Err(errno) => return Err(errno.into()),
         }
-        fs::unlock(&old.file);
-        REPLACED.set(Some(old.file));
-        Ok(())
+        Ok(true)
     }
 
-    fn announce_rewrite(&mut self) -> nix::Result<()> {
-        self.rewrite.iter().for_each(|step| self.recorder.note(step));
+    fn announce(&mut self, rewrite: Option<Step>) -> nix::Result<()> {
+        rewrite.iter().for_each(|step| self.recorder.note(step));
         self.recorder.flush()
     }
 
-    fn overwrite(mut self, old: &Old) -> io::Result<()> {
+    fn overwrite(mut self, old: &Old, rewrite: Option<Step>) -> io::Result<()> {
         let (content, size) = (self.content, old.status.st_size as u64);
         let covered = read_at(&old.file, size, 0, content.len().min(LARGEST_LOADED))?;
         let file = File::from(self.place.open(OFlag::O_WRONLY)?);
-        self.announce_rewrite()?;
+        self.announce(rewrite)?;
         check_unchanged(fstat(&file), old)?;
         let written = file.write_all_at(content, 0).and_then(|()| file.set_len(content.len() as u64));
         if written.is_err() && file.write_all_at(&covered, 0).and_then(|()| file.set_len(size)).is_err() {
@@ -135,7 +169,13 @@ pub fn take_after(new: &File, old: &File, status: &FileStat) -> io::Result<u64> 
     if (own.st_uid, own.st_gid) != (status.st_uid, status.st_gid) {
         fchown(new, Some(status.st_uid), Some(status.st_gid))?;
     }
-    fs::attributes(old.as_fd())?.iter().try_for_each(|attribute| fs::set_attribute(new.as_fd(), attribute))?;
+    let mut wanted = fs::attributes(old.as_fd())?;
+    let has_list = |attributes: &[fs::Attribute]| attributes.iter().any(|(name, _)| **name == *ACCESS_LIST);
+    // A new file inherits its directory's default list, which may let in more people.
+    if !has_list(&wanted) && has_list(&fs::attributes(new.as_fd())?) {
+        wanted.push((ACCESS_LIST.into(), EMPTY_LIST.into()));
+    }
+    wanted.iter().try_for_each(|attribute| fs::set_attribute(new.as_fd(), attribute))?;
     Ok(own.st_ino)
 }
 
@@ -160,63 +200,4 @@ fn check_unchanged(now: nix::Result<FileStat>, old: &Old) -> io::Result<()> {
         return Ok(());
     }
     Err(io::Error::other("another program changed it meanwhile; read it again and resend"))
-}
-
-/// A new file beside its destination. While it has no name, even a killed worker leaves nothing behind.
-struct Draft<'a> {
-    file: File,
-    name: Name<'a>,
-}
-
-/// It is removed when dropped.
-struct Name<'a>(Option<Place<'a>>);
-
-impl<'a> Draft<'a> {
-    fn new(destination: &Place<'a>, mode: Mode, recorder: &mut Recorder) -> nix::Result<Self> {
-        let (parent, _) = destination.entry()?;
-        let flags = OFlag::O_WRONLY | OFlag::O_CLOEXEC;
-        // Before Linux 6.10 only a privileged process could name it afterwards, and others got ENOENT.
-        static CAN_BE_NAMED: OnceLock<bool> = OnceLock::new();
-        if let Ok(file) = openat(parent, ".", flags | OFlag::O_TMPFILE, mode) {
-            let probe = || linkat(&file, "", parent, ".", AtFlags::AT_EMPTY_PATH) == Err(Errno::EEXIST);
-            if *CAN_BE_NAMED.get_or_init(probe) {
-                return Ok(Self { file: file.into(), name: Name(None) });
-            }
-        }
-        let spare = announce(destination, recorder)?;
-        let file = openat(parent, spare.entry()?.1, flags | OFlag::O_CREAT | OFlag::O_EXCL, mode)?;
-        Ok(Self { file: file.into(), name: Name(Some(spare)) })
-    }
-
-    fn link_as(&self, place: &Place) -> nix::Result<()> {
-        let (parent, name) = place.entry()?;
-        linkat(&self.file, "", parent, name, AtFlags::AT_EMPTY_PATH)
-    }
-
-    fn named(&mut self, destination: &Place<'a>, recorder: &mut Recorder) -> nix::Result<&Place<'a>> {
-        let name = match self.name.0.take() {
-            Some(name) => name,
-            None => {
-                let spare = announce(destination, recorder)?;
-                self.link_as(&spare).map(|()| spare)?
-            }
-        };
-        let name = self.name.0.insert(name);
-        recorder.flush().map(|()| &*name)
-    }
-}
-
-/// A spare name that is in the log.
-fn announce<'a>(destination: &Place<'a>, recorder: &mut Recorder) -> nix::Result<Place<'a>> {
-    let spare = destination.spare_sibling();
-    recorder.note(&Step::Draft(Location(spare.real.clone())));
-    recorder.flush().map(|()| spare)
-}
-
-impl Drop for Name<'_> {
-    fn drop(&mut self) {
-        if let Some(Ok((parent, name))) = self.0.as_ref().map(Place::entry) {
-            let _ = unlinkat(parent, name, UnlinkatFlags::NoRemoveDir);
-        }
-    }
 }

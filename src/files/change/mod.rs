@@ -3,22 +3,23 @@
 //! Invariant: the new content is worked out before anything is touched, by the same code for a preview
 //! and for the commit. Changes to one file take turns, across workers and servers.
 
+mod draft;
 mod install;
 
 pub(super) use install::{release_replaced, take_after, version};
 
-use super::journal::{Journal, Step};
-use super::log::{self, Blob, Content, Entry, Node, Recorder};
+use super::journal::Journal;
+use super::log::{self, Recorder};
 use super::place::{Link, Place};
 use super::read::read_at;
 use super::scope::{Access, Scope};
-use super::{Location, SET_ID_BITS};
+use super::{Location, diff};
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::text::budget::Budget;
 use crate::text::edit::{self, Edit};
 use crate::text::patch::Patch;
-use crate::text::{diff, hex, utf16};
+use crate::text::{hex, utf16};
 use install::Installer;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
@@ -152,16 +153,13 @@ impl Change {
         let receipt = match old {
             Some(old) if old.content.as_deref() == Some(&new) || (appends && new.is_empty()) => Default::default(),
             Some(old) => {
-                let rewrite = self.record(&place, &old, &new, recorder).map_err(|errno| fail(errno.into()))?;
-                let receipt = recorder.seal(scope.workdir);
-                let installer = Installer { place: &place, content: &new, recorder, rewrite };
-                if appends { installer.append(&old) } else { installer.replace(old) }.map_err(fail)?;
-                receipt
+                let installer = Installer { place: &place, content: &new, recorder };
+                if appends { installer.append(&old) } else { installer.replace(old) }.map_err(fail)?
             }
             None => {
                 let mut journal = Journal::new(scope, recorder);
                 let place = journal.make_parents(place.clone(), self.verb())?;
-                let installer = Installer { place: &place, content: &new, recorder: journal.recorder, rewrite: None };
+                let installer = Installer { place: &place, content: &new, recorder: journal.recorder };
                 match installer.create() {
                     Err(error) if error.kind() == io::ErrorKind::AlreadyExists => return Ok(None),
                     other => other.map_err(fail).inspect(|_| journal.keep())?,
@@ -175,26 +173,6 @@ impl Change {
         let size = old.map_or(0, |old| old.status.st_size as u64);
         let (replaced, shared) = if matches!(self.how, How::Append) { (0, size) } else { (size, 0) };
         log::obstacle(replaced + new.len() as u64, limit).or_else(|| log::obstacle_to_checking(shared))
-    }
-
-    /// Records what becomes of an existing file, and returns the step for doing that in place.
-    fn record(&self, place: &Place, old: &Old, new: &[u8], recorder: &mut Recorder) -> nix::Result<Option<Step>> {
-        let (mode, size) = (log::mode_of(&old.status), old.status.st_size as u64);
-        let (before, after) = if matches!(self.how, How::Append) {
-            let readable = place.open(OFlag::O_RDONLY).ok().filter(|_| recorder.keeps());
-            let checksum = readable.and_then(|file| log::checksum(&file.into(), size));
-            let before = Content { size, shared: size, checksum, ..Content::default() };
-            (before.clone(), Content { size: size + new.len() as u64, blob: recorder.keep(new)?, ..before })
-        } else {
-            let before = match &old.content {
-                Some(content) => recorder.keep(content)?,
-                None => recorder.keep_from(place.scope, &old.file, Blob::whole(size))?,
-            };
-            (Content::of(before), Content::of(recorder.keep(new)?))
-        };
-        let new_mode = mode & !SET_ID_BITS.bits();
-        recorder.record(Entry::new(&place.real, Node::File(mode, before.clone()), Node::File(new_mode, after.clone())));
-        Ok(recorder.keeps().then(|| Step::Rewrite { path: Location(place.real.clone()), before, after }))
     }
 
     fn verb(&self) -> &'static str {
@@ -264,10 +242,7 @@ fn fingerprint(place: &Place, old: Option<&Old>) -> Fingerprint {
 }
 
 fn bounded_diff(old: &[u8], new: &[u8], budget: Budget) -> String {
-    // A change of the encoding must stay visible, so both sides need the same mark.
-    let texts = utf16::decode(old).zip(utf16::decode(new)).filter(|_| old[..2] == new[..2]);
-    let mut diff =
-        texts.map_or_else(|| diff::unified(old, new), |(old, new)| diff::unified(old.as_ref(), new.as_ref()));
+    let mut diff = diff::of_bytes(old, new);
     let fitting = budget.reserve(FRAME_BYTES).take_start(&diff);
     if fitting.len() < diff.len() {
         let kept = fitting.rfind('\n').map_or(0, |at| at + 1);

@@ -37,10 +37,6 @@ pub struct Journal<'a> {
     is_durable: bool,
 }
 
-fn path_of(place: &Place) -> Location {
-    Location(place.real.clone())
-}
-
 impl<'a> Journal<'a> {
     pub fn new(scope: &'a Scope, recorder: &'a mut Recorder) -> Self {
         Self { recorder, scope, taken: Vec::new(), truncation: None, is_durable: false }
@@ -126,13 +122,13 @@ impl<'a> Journal<'a> {
 
     /// What is already there must not come into the log as ours.
     fn make(&mut self, place: &Place, kind: Kind, act: &dyn Fn() -> nix::Result<()>) -> nix::Result<()> {
-        if place.status.is_ok() { Err(Errno::EEXIST) } else { self.take(Step::Make(path_of(place), kind), act) }
+        if place.status.is_ok() { Err(Errno::EEXIST) } else { self.take(Step::Make(place.location(), kind), act) }
     }
 
     /// A spare name beside `place`, for something that the caller makes.
     pub fn draft<'p>(&mut self, place: &Place<'p>) -> nix::Result<Place<'p>> {
         let draft = place.spare_sibling();
-        self.take(Step::Draft(path_of(&draft)), &|| Ok(())).map(|()| draft)
+        self.take(Step::Draft(draft.location()), &|| Ok(())).map(|()| draft)
     }
 
     /// Gives a complete draft its name.
@@ -142,7 +138,7 @@ impl<'a> Journal<'a> {
 
     pub fn change_mode(&mut self, place: &Place, mode: u32) -> nix::Result<()> {
         let before = place.current_status()?.st_mode & 0o7777;
-        let step = Step::Mode { path: path_of(place), before, after: mode, is_new: false };
+        let step = Step::Mode { path: place.location(), before, after: mode, is_new: false };
         self.take(step, &|| fs::change_mode(place.entry()?, mode))
     }
 
@@ -151,7 +147,8 @@ impl<'a> Journal<'a> {
     }
 
     fn move_name(&mut self, from: &Place, to: &Place, drafted: Option<std::time::Duration>) -> nix::Result<()> {
-        let step = Step::Rename { from: path_of(from), to: path_of(to), inode: from.current_status()?.st_ino, drafted };
+        let step =
+            Step::Rename { from: from.location(), to: to.location(), inode: from.current_status()?.st_ino, drafted };
         self.take(step, &|| fs::rename_to_new(from.entry()?, to.entry()?))
     }
 
@@ -159,9 +156,9 @@ impl<'a> Journal<'a> {
     pub fn remove(&mut self, place: &Place, with_content: bool) -> nix::Result<()> {
         let aside = place.spare_sibling();
         let path = match self.rename(place, &aside) {
-            Ok(()) => path_of(&aside),
+            Ok(()) => aside.location(),
             // A full disk or an overlay refuses the move, but not the removal.
-            Err(Errno::ENOSPC | Errno::EDQUOT | Errno::EXDEV) if !self.recorder.has_failed() => path_of(place),
+            Err(Errno::ENOSPC | Errno::EDQUOT | Errno::EXDEV) if !self.recorder.has_failed() => place.location(),
             Err(errno) => return Err(errno),
         };
         self.take(Step::Remove { path, with_content }, &|| Ok(()))

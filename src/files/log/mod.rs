@@ -5,14 +5,18 @@
 //!
 //! Invariant: a step is in the log before it is taken, and only a header is ever rewritten.
 
+mod capture;
+mod hashing;
 mod node;
 mod recorder;
 
-pub use node::{Blob, Content, Effect, Entry, Node, checksum, mode_of};
+pub use hashing::{Hash, checksum};
+pub use node::{Blob, Content, Effect, Entry, Node, mode_of};
 pub use recorder::{Keeping, Receipt, Recorder, obstacle, obstacle_to_checking};
 
 use super::Location;
 use crate::policy::Grants;
+use crate::sys::clock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -59,6 +63,13 @@ pub struct Intent {
     /// The paths that the call named.
     pub paths: Vec<String>,
     pub purpose: Purpose,
+}
+
+impl Intent {
+    /// The value of `time` for this moment.
+    pub fn now() -> u64 {
+        clock::now().as_millis() as u64
+    }
 }
 
 /// What a record is of.

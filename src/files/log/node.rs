@@ -3,25 +3,23 @@
 //! Invariant: nodes are compared by kind, mode and content, so that changes can be undone one after another.
 //! A time counts only for bytes that cannot be hashed.
 
+use super::{Summary, checksum};
 use crate::files::location::spell;
 use crate::files::place::Place;
 use crate::files::{Location, SET_ID_BITS};
 use crate::sys::fs::Kind;
-use crate::text::hex;
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, readlinkat};
 use nix::sys::stat::FileStat;
 use nix::unistd::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-/// The most bytes that a change may leave alone and still have hashed.
-pub const LARGEST_HASHED: u64 = 256 << 20;
 const CHUNK_BYTES: u64 = 128 << 10;
+const FILES_IN_SUMMARY: usize = 5;
 
 /// A range of bytes in a file.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,18 +102,6 @@ impl Blob {
     pub fn copy(self, from: &File, to: &File, offset: u64) -> io::Result<()> {
         self.chunks().try_for_each(|chunk| to.write_all_at(&chunk.load(from)?, offset + chunk.at - self.at))
     }
-
-    /// A hash of these bytes.
-    pub fn digest(self, file: &File) -> io::Result<String> {
-        let mut hash = Sha256::new();
-        self.chunks().try_for_each(|chunk| chunk.load(file).map(|bytes| hash.update(bytes)))?;
-        Ok(hex(&hash.finalize()[..16]))
-    }
-}
-
-/// Stands for the first `shared` bytes of `file`.
-pub fn checksum(file: &File, shared: u64) -> Option<String> {
-    (1..=LARGEST_HASHED).contains(&shared).then(|| Blob::whole(shared).digest(file).ok())?
 }
 
 /// The mtime, in seconds and nanoseconds.
@@ -258,6 +244,12 @@ impl Effect {
         let (internal, mut shown): (Vec<_>, Vec<_>) = differing.partition(|entry| entry.is_internal());
         shown.extend(internal);
         shown
+    }
+
+    /// What a list says of it.
+    pub fn summary(&self, workdir: &Path) -> Summary {
+        let (files, count) = self.lines(workdir, FILES_IN_SUMMARY);
+        Summary { files, count, note: None }
     }
 
     /// The first `most` lines, and how many there are.

@@ -2,27 +2,24 @@
 //!
 //! Invariant: a change that fails leaves no record. A small change costs two writes and no new file.
 
-use super::node::{Blob, Content, Effect, Entry, LARGEST_HASHED, Node, checksum, modified};
+use super::hashing::LARGEST_HASHED;
+use super::node::{Blob, Effect, Entry};
 use super::{BYTES, EFFECT, FRAME_BYTES, Frame, HEADER_BYTES, INTENT, Phase, Record, STEP, SUMMARY, Summary};
 use crate::error::{Error, Result};
 use crate::files::Location;
 use crate::files::journal::Step;
-use crate::files::place::Place;
 use crate::files::scope::{Pulse, Scope};
-use crate::sys::fs::{self, errno_of};
+use crate::sys::fs::errno_of;
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 const BUFFER_BYTES: usize = 64 << 10;
-const FILES_IN_SUMMARY: usize = 5;
 
 /// Where and how a worker is to record a change.
 #[derive(Debug, Serialize, Deserialize)]
@@ -196,53 +193,6 @@ impl Recorder {
         Ok(blob)
     }
 
-    /// What is at `place`. Of a file it keeps all but the first `shared` bytes.
-    pub fn capture(&mut self, place: &Place, shared: u64) -> nix::Result<Node> {
-        let node = Node::at(place)?;
-        let (true, Node::File(mode, Content { size, .. })) = (self.keeps(), &node) else { return Ok(node) };
-        let shared = shared.min(*size);
-        let file = match place.open(OFlag::O_RDONLY) {
-            Err(Errno::EACCES) => {
-                self.give_up((shared < *size).then(|| format!("{} cannot be read", place.scope.show(&place.real))));
-                return Ok(node);
-            }
-            other => File::from(other?),
-        };
-        let blob = self.keep_from(place.scope, &file, Blob { at: shared, length: size - shared })?;
-        Ok(Node::File(*mode, Content { size: *size, shared, checksum: checksum(&file, shared), modified: None, blob }))
-    }
-
-    /// What is at `place`, if none of its bytes is going to change.
-    pub fn capture_untouched(&mut self, place: &Place) -> nix::Result<Node> {
-        let mut node = self.capture(place, u64::MAX)?;
-        if let Node::File(_, content) = &mut node {
-            content.modified = place.status.ok().as_ref().map(modified);
-        }
-        Ok(node)
-    }
-
-    /// The entry for `place`, which is still `before`. If that goes, its extended attributes are kept.
-    pub fn entry(&mut self, place: &Place, before: Node, after: Node) -> nix::Result<Entry> {
-        let has_any = self.keeps() && matches!(before, Node::File(..) | Node::Directory(_));
-        let opened = (has_any && Entry::removes(&before, &after)).then(|| place.open(OFlag::O_RDONLY).ok()).flatten();
-        let found = opened.and_then(|file| fs::attributes(file.as_fd()).ok()).filter(|found| !found.is_empty());
-        let attributes = found.map(|found| self.keep(&serde_json::to_vec(&found).expect("plain data"))).transpose()?;
-        Ok(Entry { attributes, ..Entry::new(&place.real, before, after) })
-    }
-
-    /// Records all that is at and below `place`, as removed or as new.
-    pub fn record_tree(&mut self, place: &Place, is_new: bool) -> nix::Result<()> {
-        let node = self.capture(place, 0)?;
-        if node.is_directory() && self.keeps() {
-            let directory = place.open(OFlag::O_DIRECTORY)?.into();
-            for (name, _) in fs::entries(&directory)? {
-                self.record_tree(&place.child(&directory, &name), is_new)?;
-            }
-        }
-        let (before, after) = if is_new { (Node::Absent, node) } else { (node, Node::Absent) };
-        self.entry(place, before, after).map(|entry| self.record(entry))
-    }
-
     /// Records what became of a path. If it has an entry, that keeps its `before`.
     pub fn record(&mut self, entry: Entry) {
         match self.entries.get_mut(&entry.path.0) {
@@ -251,15 +201,9 @@ impl Recorder {
         }
     }
 
-    /// Records that `place` gets a mode, or just how it is, so that an undo can tell whether it has changed.
-    pub fn record_status(&mut self, place: &Place, mode: Option<u32>) -> nix::Result<()> {
-        let now = match self.entries.get(&place.real) {
-            Some(known) => known.after.clone(),
-            None => self.capture_untouched(place)?,
-        };
-        let after = mode.map_or(now.clone(), |mode| now.clone().with_mode(mode));
-        self.record(Entry::new(&place.real, now, after));
-        Ok(())
+    /// What has been recorded for `path`.
+    pub(super) fn recorded(&self, path: &Path) -> Option<&Entry> {
+        self.entries.get(path)
     }
 
     pub fn record_move(&mut self, from: &Path, to: &Path) {
@@ -270,12 +214,12 @@ impl Recorder {
     pub fn seal(&mut self, workdir: &Path) -> Receipt {
         let entries = std::mem::take(&mut self.entries).into_values().collect();
         let effect = Effect { entries, moved: self.moved.take() };
-        let (files, count) = effect.lines(workdir, FILES_IN_SUMMARY);
-        let Some(id) = self.log.as_ref().filter(|_| count > 0).map(|(_, keeping)| keeping.id.clone()) else {
+        let summary = effect.summary(workdir);
+        let Some(id) = self.log.as_ref().filter(|_| summary.count > 0).map(|(_, keeping)| keeping.id.clone()) else {
             return Receipt::default();
         };
         let note = self.obstacle.as_ref().map(|reason| format!("This change cannot be undone: {reason}"));
-        self.summarise(&Summary { files, count, note: note.clone() });
+        self.summarise(&Summary { note: note.clone(), ..summary });
         if note.is_none() {
             self.json(EFFECT, &serde_json::to_vec(&effect).expect("plain data"));
         }

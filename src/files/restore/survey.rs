@@ -6,7 +6,7 @@
 use super::guarded;
 use crate::error::Result;
 use crate::files::change::version;
-use crate::files::log::{Blob, Content, Effect, Entry, Node};
+use crate::files::log::{Content, Effect, Entry, Hash, Node};
 use crate::files::place::Place;
 use crate::files::scope::{Pulse, Scope};
 use crate::files::{Location, SET_ID_BITS, tree};
@@ -135,7 +135,7 @@ fn stamp(place: &Place) -> Option<String> {
 
 fn digest(place: &Place) -> Option<String> {
     let (file, status) = place.open_file("read", OFlag::O_RDONLY).ok()?;
-    Blob::whole(status.st_size as u64).digest(&file).ok()
+    Hash::read(&file, status.st_size as u64).map(|hash| hash.digest())
 }
 
 impl Survey {

@@ -171,7 +171,7 @@ impl<'t> Transition<'t, '_> {
                 let file = File::from(openat(directory, name, flags, Mode::S_IRUSR | Mode::S_IWUSR).map_err(fail)?);
                 let old = in_place.and(target.status).zip(place.open(OFlag::O_RDONLY).ok().map(File::from));
                 if old.is_some_and(|(status, old)| take_after(&file, &old, &status).is_err()) {
-                    Step::Draft(Location(draft.real.clone())).tidy(self.scope).map_err(fail)?;
+                    Step::Draft(draft.location()).tidy(self.scope).map_err(fail)?;
                     return self.rewrite(&place, target, content);
                 }
                 content.write(&*(self.sources)(target.source)?, &file).map_err(|error| fail(errno_of(&error)))?;
@@ -184,7 +184,7 @@ impl<'t> Transition<'t, '_> {
                 fs::change_mode((directory, name), fifo.mode().unwrap_or_default()).map_err(fail)?;
             }
         }
-        Ok(Some((Location(draft.real.clone()), draft.current_status().map_err(fail)?.st_ino)))
+        Ok(Some((draft.location(), draft.current_status().map_err(fail)?.st_ino)))
     }
 
     /// Writes a file that no new one can stand in for. The log has both contents first.
@@ -199,8 +199,7 @@ impl<'t> Transition<'t, '_> {
         }
         let blob = self.journal.recorder.keep_from(self.scope, &source, wanted.blob).map_err(fail)?;
         self.make_writable(place, AccessFlags::W_OK).map_err(fail)?;
-        let step =
-            Step::Rewrite { path: Location(place.real.clone()), before, after: Content { blob, ..wanted.clone() } };
+        let step = Step::Rewrite { path: place.location(), before, after: Content { blob, ..wanted.clone() } };
         self.journal.take(step, &|| Ok(())).and_then(|()| self.journal.recorder.sync()).map_err(fail)?;
         let file = File::from(place.open(OFlag::O_WRONLY).map_err(fail)?);
         wanted.write(&source, &file).and_then(|()| file.sync_data()).map_err(|error| place.failure(VERB, error))?;

@@ -2,10 +2,9 @@
 //!
 //! Invariant: an operation follows [`Found::reserve`], so the change is still what a prompt showed.
 
-use super::Store;
 use super::segment::Segment;
-use super::shelf::{Listed, Origin, State};
-use super::stage::{Staging, list_files, reading};
+use super::staging::{Staging, list_files, reading};
+use super::{Listed, Origin, State, Store};
 use crate::error::{Context, Result};
 use crate::files::diff::{self, Cursor};
 use crate::files::log::{self, Effect, Entry, Intent, Phase, Purpose, Receipt, Record};
@@ -14,7 +13,6 @@ use crate::files::worker::{Loans, text_of};
 use crate::files::{Caller, Operation};
 use crate::policy::Grants;
 use crate::sandbox::Guard;
-use crate::sys::clock;
 use crate::text::budget::Budget;
 use serde_json::{Map, Value, json};
 use std::mem;
@@ -158,8 +156,7 @@ impl Store {
         let id = found.listed.id.clone();
         let fail = || format!("cannot {} {id}", verb.name());
         let mut fields = Map::from_iter([("done".into(), json!(verb.name())), ("change".into(), json!(id))]);
-        let (time, grants) = (clock::now().as_millis() as u64, found.grants());
-        let intent = Intent { time, grants, ..found.intent.clone() };
+        let intent = Intent { time: Intent::now(), grants: found.grants(), ..found.intent.clone() };
         match (&found.held, verb) {
             (Held::Staged(staging), Verb::Discard) => staging.discard()?,
             (Held::Staged(_), _) => fields.extend(self.apply(&mut found, caller, intent).context(fail)?),

@@ -4,22 +4,19 @@
 //! change's own server would have made. Each operation goes to the audit trail.
 
 use super::segment::Segment;
-use super::{Found, Listed, Origin, Shelf, Store, Verb};
+use super::{Found, Listed, Origin, Shelf, Store, Verb, Viewer, as_caller};
 use crate::config::json::plain;
 use crate::config::{Dirs, Layer, Settings};
 use crate::error::{Context, Result};
+use crate::files::Workers;
 use crate::files::diff::Cursor;
-use crate::files::{Caller, Workers};
 use crate::policy::audit::{self, Record, Trail};
-use crate::policy::vocabulary::FS;
-use crate::policy::{Grants, Permit, Restrictions};
-use crate::sandbox::{Mode, Sandbox};
-use crate::sys::cancel::Cancel;
+use crate::sandbox::{Mode, Sandbox, Workdir};
 use crate::text::budget::Budget;
 use std::cmp::Reverse;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 const TIME_FOR_WORK: Duration = Duration::from_secs(3600);
 
@@ -68,7 +65,7 @@ impl Owner {
     pub fn list(&self, limit: usize) -> Result<Vec<Listed>> {
         let mut listed = Vec::new();
         for dirs in &self.places {
-            listed.extend(Self::shelf(dirs)?.list(&|_, _| true, limit));
+            listed.extend(Self::shelf(dirs)?.list(Viewer::Owner, limit));
         }
         listed.sort_by_key(|change| Reverse(change.time));
         listed.truncate(limit);
@@ -76,26 +73,23 @@ impl Owner {
     }
 
     fn find(&self, id: &str) -> Result<(&Dirs, Found)> {
-        let found = self.places.iter().map(|dirs| Ok((dirs, Self::shelf(dirs)?.find(id, &|_, _| true)?)));
+        let found = self.places.iter().map(|dirs| Ok((dirs, Self::shelf(dirs)?.find(Viewer::Owner, id)?)));
         found
             .reduce(|first, second| first.or_else(|error| second.map_err(|_| error)))
             .expect("there is always one place")
     }
 
-    /// The start of a change's diff. It is not escaped.
-    pub fn diff(&self, id: &str, max_bytes: usize) -> Result<String> {
-        self.diff_from(id, Cursor::default(), max_bytes)
-    }
-
-    /// A page of it.
-    pub fn diff_from(&self, id: &str, cursor: Cursor, max_bytes: usize) -> Result<String> {
+    /// A page of a change's diff. It is not escaped.
+    pub fn diff(&self, id: &str, cursor: Cursor, max_bytes: usize) -> Result<String> {
         let ((dirs, mut found), budget) = (self.find(id)?, Budget::of_content(max_bytes));
         if !found.is_staged() {
             return found.recorded_diff(None, false, cursor, budget);
         }
         let Stand { store, .. } = Stand::new(dirs, &found.origin)?;
         let workdir = workdir_of(&found)?;
-        as_caller(&workdir, &["workdir-read"].into(), |caller| store.staged_diff(&mut found, caller, cursor, budget))
+        as_caller(&workdir, &["workdir-read"].into(), TIME_FOR_WORK, |caller| {
+            store.staged_diff(&mut found, caller, cursor, budget)
+        })
     }
 
     /// Undoes, applies or discards a change, and says what was done.
@@ -132,7 +126,7 @@ impl Owner {
             if is_audited { trail.append(&record) } else { Ok(()) }
         };
         record("started").context(|| "nothing was done")?;
-        let outcome = as_caller(&workdir, &grants, |caller| store.operate(found, verb, caller));
+        let outcome = as_caller(&workdir, &grants, TIME_FOR_WORK, |caller| store.operate(found, verb, caller));
         // The trail has the start, and what was done must be told in any case.
         let _ = record(if outcome.is_ok() { "ok" } else { "error" });
         let fields = outcome?;
@@ -145,11 +139,6 @@ impl Owner {
     }
 }
 
-fn workdir_of(found: &Found) -> Result<crate::sandbox::Workdir> {
+fn workdir_of(found: &Found) -> Result<Workdir> {
     found.origin.workdir(&found.intent.workdir).ok_or_else(|| error!("the change {} is damaged", found.listed.id))
-}
-
-fn as_caller<T>(workdir: &crate::sandbox::Workdir, grants: &Grants, work: impl FnOnce(&Caller) -> T) -> T {
-    let (permit, cancel) = (Permit::new(FS.closure(grants), Restrictions::default()), Cancel::default());
-    work(&Caller { permit: &permit, workdir, deadline: Instant::now() + TIME_FOR_WORK, cancel: &cancel })
 }

@@ -5,7 +5,8 @@
 //!
 //! Invariant: one call at a time writes to a segment, so only its last record can be unfinished.
 
-use super::shelf::{Origin, Shelf, new_name};
+use super::Origin;
+use super::shelf::{Shelf, new_name};
 use crate::config::create_private_dir;
 use crate::error::{Context, Result};
 use crate::files::log::{Blob, Phase, Record, VERSION};
@@ -28,6 +29,8 @@ const WORKER_BYTE: u64 = 1;
 const RECOVERY_BYTE: u64 = 2;
 /// Segments age as a whole, so one takes no changes for longer than this.
 const LONGEST_USE: Duration = Duration::from_secs(6 * 3600);
+/// A record is found by reading the headers of all before it.
+const MOST_RECORDS: usize = 256;
 const LONGEST_HEADING: u64 = 1 << 20;
 /// How long a worker may take to end after its server or its call did.
 const TIME_TO_END: Duration = Duration::from_secs(8);
@@ -185,9 +188,11 @@ impl Lease {
         (self.end, self.records) = (record.at + record.length, self.records + 1);
     }
 
-    /// Whether it is too large or too old for another record.
+    /// Whether it is too full or too old for another record.
     pub fn is_spent(&self, shelf: &Shelf) -> bool {
-        self.end >= shelf.segment_bytes() || self.created.elapsed().is_ok_and(|age| age > LONGEST_USE)
+        self.end >= shelf.segment_bytes()
+            || self.records >= MOST_RECORDS
+            || self.created.elapsed().is_ok_and(|age| age > LONGEST_USE)
     }
 
     pub fn close(self) {

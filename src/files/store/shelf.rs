@@ -8,15 +8,13 @@
 
 use super::found::{Found, Held};
 use super::segment::{CLOSED, OPEN, Segment};
-use super::stage::Staging;
+use super::staging::Staging;
+use super::{Listed, Origin, Viewer};
 use crate::config::{Dirs, Settings, create_private_dir};
 use crate::error::{Context, Result};
-use crate::files::Location;
-use crate::files::log::{Intent, Phase, Purpose, Record, Summary};
-use crate::sandbox::{Guard, Workdir};
-use crate::sys::{clock, random};
+use crate::files::log::Intent;
+use crate::sys::random;
 use crate::text::{escape, hex};
-use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
 use std::fs;
 use std::io::ErrorKind;
@@ -31,55 +29,6 @@ const USUAL_STAGED_BYTES: u64 = 10 << 30;
 const LARGEST_SEGMENT: u64 = 4 << 20;
 const NAME_BYTES: usize = 4;
 
-/// The server that made a change, as far as the owner needs it to make the same sandbox.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Origin {
-    pub program: String,
-    pub instance: String,
-    /// Each as typed and resolved.
-    pub workdirs: Vec<(Location, Location)>,
-    /// Nothing if it ran without a sandbox.
-    pub bwrap: Option<String>,
-}
-
-/// Where a change stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum State {
-    /// It can be applied or discarded.
-    Staged,
-    /// A command or a worker is still at it.
-    Running,
-    /// It can be undone.
-    Done,
-    Undone,
-    /// It was made, and cannot be undone.
-    NotKept,
-    /// A kill cut it short.
-    Interrupted,
-}
-
-/// A change in a list.
-#[derive(Debug, Clone, Serialize)]
-pub struct Listed {
-    pub id: String,
-    /// In Unix milliseconds.
-    pub time: u64,
-    pub state: State,
-    /// The tool, or the staged commands.
-    pub what: String,
-    pub instance: String,
-    pub user: Option<String>,
-    pub workdir: String,
-    /// The first few, each as a letter and a path.
-    pub files: Vec<String>,
-    pub file_count: usize,
-    pub note: Option<String>,
-}
-
-/// Says whether a change is to be seen.
-pub type Filter<'a> = &'a dyn Fn(&Origin, &Intent) -> bool;
-
 /// The directory, with its limits.
 #[derive(Debug, Clone)]
 pub struct Shelf {
@@ -88,62 +37,6 @@ pub struct Shelf {
     bytes: u64,
     change_bytes: u64,
     pub(super) staged_bytes: u64,
-}
-
-impl Origin {
-    /// Its workdir at this resolved path.
-    pub fn workdir(&self, path: &Location) -> Option<Workdir> {
-        let (typed, resolved) = self.workdirs.iter().find(|(_, resolved)| resolved == path)?;
-        Some(Workdir { typed: typed.0.clone(), resolved: resolved.0.clone() })
-    }
-}
-
-impl State {
-    /// The word for it.
-    pub fn name(self) -> &'static str {
-        ["staged", "running", "done", "undone", "not-kept", "interrupted"][self as usize]
-    }
-}
-
-impl Listed {
-    pub(super) fn new(id: String, state: State, origin: &Origin, intent: &Intent, summary: Summary) -> Self {
-        let Summary { files, count: file_count, note } = summary;
-        let (what, user, workdir) = (intent.what.clone(), intent.user.clone(), intent.workdir.to_string());
-        Self {
-            id,
-            time: intent.time,
-            state,
-            what,
-            instance: origin.instance.clone(),
-            user,
-            workdir,
-            files,
-            file_count,
-            note,
-        }
-    }
-
-    /// Drops the names of the files that `guard` hides. They are still counted.
-    pub fn withhold(&mut self, guard: &Guard) {
-        let workdir = Location::parse(&self.workdir);
-        let hides = |shown: &str| guard.hides(&workdir.join(&*Location::parse(shown.trim_end_matches('/'))));
-        self.files.retain(|line| {
-            let paths = line.get(2..).unwrap_or_default();
-            // An arrow may also be part of a name.
-            let mut renames = paths.match_indices(" -> ").map(|(at, arrow)| [&paths[..at], &paths[at + arrow.len()..]]);
-            !hides(paths) && !renames.any(|sides| sides.into_iter().any(hides))
-        });
-    }
-
-    /// The first files on one line.
-    pub fn files_in_short(&self) -> String {
-        let shown: Vec<_> = self.files.iter().map(|line| escape::shortened(line, 120)).collect();
-        match self.file_count - shown.len() {
-            0 => shown.join(", "),
-            count if shown.is_empty() => format!("{count} not shown"),
-            more => format!("{} and {more} more", shown.join(", ")),
-        }
-    }
 }
 
 /// A name for a segment or a staged change.
@@ -204,7 +97,7 @@ impl Shelf {
     }
 
     fn oldest_time(&self) -> u64 {
-        (clock::now().as_millis() as u64).saturating_sub(self.days * DAY_MS)
+        Intent::now().saturating_sub(self.days * DAY_MS)
     }
 
     /// Each segment that a server has, or has left behind.
@@ -213,44 +106,50 @@ impl Shelf {
         paths.filter(|path| has_ending(path, OPEN)).filter_map(|path| Segment::open(&path).ok())
     }
 
-    /// The newest `limit` changes that pass the filter.
-    pub fn list(&self, filter: Filter, limit: usize) -> Vec<Listed> {
+    /// The newest `limit` changes that `viewer` sees.
+    pub(super) fn list(&self, viewer: Viewer, limit: usize) -> Vec<Listed> {
         let oldest = self.oldest_time();
+        let is_wanted = |origin: &Origin, intent: &Intent| intent.time >= oldest && viewer.sees(origin, intent);
         let staged = by_age(&self.staged())
             .into_iter()
             .filter_map(|(path, ..)| self.find_staged(path.file_name()?.to_str()?).ok()?);
-        let is_wanted = |found: &Found| found.intent.time >= oldest && filter(&found.origin, &found.intent);
-        let mut listed: Vec<_> = staged.filter(is_wanted).map(|found| found.listed).collect();
-        for (path, _, modified) in by_age(&self.directory) {
-            listed.sort_by_key(|change| Reverse(change.time));
-            listed.truncate(limit);
-            // The file's clock may lag by a tick.
-            if listed.len() == limit && listed.last().is_none_or(|last| last.time > modified + 20) {
-                break;
-            }
-            let Ok(segment) = Segment::open(&path) else { continue };
-            let records: Vec<_> = segment.records().collect();
-            let wanted = records.iter().enumerate().rev().filter_map(|(index, record)| {
-                let intent = record.intent(&segment.file).ok()?;
-                let is_wanted = intent.time >= oldest && filter(&segment.origin, &intent);
-                is_wanted.then(|| describe(&segment, index + 1, record, &intent))
-            });
-            listed.extend(wanted.take(limit));
-        }
+        let mut listed: Vec<_> = staged.filter(|it| is_wanted(&it.origin, &it.intent)).map(|it| it.listed).collect();
         listed.sort_by_key(|change| Reverse(change.time));
         listed.truncate(limit);
+        for (path, _, modified) in by_age(&self.directory) {
+            let room_at = |time: u64| limit - listed.partition_point(|change| change.time > time);
+            // The file's clock may lag by a tick.
+            if room_at(modified + 20) == 0 {
+                break;
+            }
+            let Some(segment) = Segment::open(&path).ok().filter(|it| viewer.knows(&it.origin)) else { continue };
+            let records: Vec<_> = segment.records().collect();
+            let mut more = Vec::new();
+            for (index, record) in records.iter().enumerate().rev() {
+                let Ok(intent) = record.intent(&segment.file) else { continue };
+                if more.len() >= room_at(intent.time) {
+                    break;
+                }
+                if is_wanted(&segment.origin, &intent) {
+                    more.push(Listed::of_record(&segment, index + 1, record, &intent));
+                }
+            }
+            listed.append(&mut more);
+            listed.sort_by_key(|change| Reverse(change.time));
+            listed.truncate(limit);
+        }
         listed
     }
 
-    /// The change with this ID, if it passes the filter.
-    pub fn find(&self, typed: &str, filter: Filter) -> Result<Found> {
+    /// The change with this ID, if `viewer` sees it.
+    pub(super) fn find(&self, viewer: Viewer, typed: &str) -> Result<Found> {
         let id = typed.trim().to_ascii_lowercase();
         let found = match self.find_staged(&id)? {
             Some(found) => Some(found),
             None => self.find_recorded(&id)?,
         };
         let found =
-            found.filter(|found| found.intent.time >= self.oldest_time() && filter(&found.origin, &found.intent));
+            found.filter(|found| found.intent.time >= self.oldest_time() && viewer.sees(&found.origin, &found.intent));
         found.ok_or_else(|| {
             error!(
                 "There is no change \"{}\". It may have been discarded, or have aged out; `changes` lists them",
@@ -281,7 +180,7 @@ impl Shelf {
         };
         let Some(record) = segment.records().nth(number - 1) else { return Ok(None) };
         let intent = record.intent(&segment.file).context(fail)?;
-        let (listed, origin) = (describe(&segment, number, &record, &intent), segment.origin.clone());
+        let (listed, origin) = (Listed::of_record(&segment, number, &record, &intent), segment.origin.clone());
         Ok(Some(Found { listed, origin, intent, held: Held::Recorded(segment, record) }))
     }
 
@@ -322,23 +221,4 @@ impl Shelf {
             .filter(|(.., made)| *made < oldest)
             .for_each(|(path, ..)| _ = fs::remove_file(path));
     }
-}
-
-fn describe(segment: &Segment, number: usize, record: &Record, intent: &Intent) -> Listed {
-    let summary = record.summary(&segment.file);
-    let summary = summary.unwrap_or_else(|error| Summary { note: Some(error.to_string()), ..Summary::default() });
-    let state = match record.phase {
-        Phase::Open | Phase::Committed => State::Running,
-        Phase::Done if summary.note.is_some() || summary.count == 0 => State::NotKept,
-        Phase::Done => State::Done,
-        Phase::Undone => State::Undone,
-        Phase::Interrupted => State::Interrupted,
-    };
-    let (id, what) = match &intent.purpose {
-        Purpose::Apply(id) if matches!(record.phase, Phase::Done | Phase::Undone) => (id.clone(), intent.what.clone()),
-        Purpose::Apply(id) => (segment.id(number), format!("apply {id}")),
-        Purpose::Undo(id) => (segment.id(number), format!("undo {id}")),
-        Purpose::Tool => (segment.id(number), intent.what.clone()),
-    };
-    Listed { what, ..Listed::new(id, state, &segment.origin, intent, summary) }
 }

@@ -2,22 +2,21 @@
 //!
 //! Invariant: as in Git, the deepest rule that matches decides, and a repository inherits none from outside.
 
-use crate::files::place::Place;
 use crate::files::read::read_at;
 use crate::files::scope::Scope;
+use crate::sandbox::common_git_directory;
 use crate::sys::lock;
 use crate::text::diff::lines;
 use crate::text::glob;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use nix::fcntl::OFlag;
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-/// Each with the name that shows whether to look for it. A later file overrides an earlier.
-const FILES: [(&str, &str); 3] = [(".git", ".git/info/exclude"), (".gitignore", ".gitignore"), (".ignore", ".ignore")];
 const LARGEST_FILE: usize = 1 << 20;
 /// How much text the matchers that outlive a call may have been made from.
 const CACHED_BYTES: usize = 16 << 10;
@@ -48,20 +47,15 @@ impl Ignores {
     pub fn within(&self, scope: &Scope, directory: &Path, has: impl Fn(&str) -> bool) -> Self {
         let is_repository = has(".git");
         let outer = if is_repository { Self::default() } else { self.clone() };
-        let of_user = is_repository.then(|| (scope.guard.user_ignores().into(), true));
-        let read = |(sign, file): &(&str, &str)| Some((read(scope, &directory.join(file))?, sign.starts_with(".git")));
-        let own = FILES.iter().filter(|(sign, _)| has(sign)).filter_map(read);
+        let of_user = is_repository.then(|| scope.guard.user_ignores().into());
+        let of_repository = is_repository.then(|| repository_excludes(scope, directory)).flatten();
+        let own = |name: &str| has(name).then(|| read(scope, &directory.join(name))).flatten();
         let mut text = String::new();
-        for (content, is_gits) in of_user.into_iter().chain(own) {
-            for line in lines::split(content.strip_prefix(lines::BOM).unwrap_or(&content)).map(lines::body) {
-                if !matches!(line, [] | [b'#', ..]) {
-                    let line = String::from_utf8_lossy(line);
-                    text +=
-                        &if is_gits && line.contains(['{', '}', '[']) { glob::from_git(&line).into() } else { line };
-                    text.push('\n');
-                }
-            }
+        // A later file overrides an earlier.
+        for content in [of_user, of_repository, own(".gitignore")].iter().flatten() {
+            patterns(content).for_each(|line| text.extend([&from_git(&line), "\n"]));
         }
+        own(".ignore").iter().flat_map(|content| patterns(content)).for_each(|line| text.extend([&line, "\n"]));
         if text.is_empty() {
             return outer;
         }
@@ -78,9 +72,31 @@ impl Ignores {
     }
 }
 
+/// The lines of an ignore file that are neither empty nor comments.
+fn patterns(content: &[u8]) -> impl Iterator<Item = Cow<'_, str>> {
+    let lines = content.strip_prefix(lines::BOM).unwrap_or(content).split(|byte| *byte == b'\n');
+    let bodies = lines.map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+    bodies.filter(|body| !matches!(body, [] | [b'#', ..])).map(String::from_utf8_lossy)
+}
+
+/// `line`, spelt so that `ignore` reads it as Git does.
+fn from_git(line: &str) -> Cow<'_, str> {
+    // Git drops only spaces from the end, and `ignore` any blank. The usual patterns for macOS have `Icon` and a CR.
+    match line.trim_end_matches(' ') {
+        kept if kept.ends_with(char::is_whitespace) => (glob::from_git(kept) + "{}").into(),
+        _ if line.contains(['{', '}', '[']) => glob::from_git(line).into(),
+        _ => line.into(),
+    }
+}
+
+/// Those of a worktree or a submodule lie where its `.git` file leads.
+fn repository_excludes(scope: &Scope, top: &Path) -> Option<Vec<u8>> {
+    let read_in = |git_directory: PathBuf| read(scope, &git_directory.join("info/exclude"));
+    read_in(top.join(".git")).or_else(|| read_in(common_git_directory(top)))
+}
+
 fn read(scope: &Scope, path: &Path) -> Option<Vec<u8>> {
-    let place =
-        Some(Place::at(scope, path, path.into())).filter(|place| place.status.is_ok() && !scope.withholds(path))?;
+    let place = Some(scope.at(path)).filter(|place| place.status.is_ok() && !scope.withholds(path))?;
     let (file, status) = place.open_file("read", OFlag::O_RDONLY).ok()?;
     read_at(&file, status.st_size as u64, 0, LARGEST_FILE).ok()
 }

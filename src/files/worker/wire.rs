@@ -22,7 +22,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-const LONGEST_MESSAGE: usize = 64 << 20;
+/// The survey of a staged change with the most paths has each of them twice.
+const LONGEST_MESSAGE: usize = 256 << 20;
 /// Most messages take one read.
 const FIRST_READ_BYTES: usize = 8 << 10;
 /// The kernel takes no more in one call.
@@ -207,4 +208,20 @@ fn read_length(source: &mut impl Read, most: usize) -> io::Result<usize> {
 
 fn broken() -> io::Error {
     ErrorKind::InvalidData.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::restore::MOST_PATHS;
+
+    #[test]
+    fn a_message_has_room_for_the_survey_of_the_largest_staged_change() {
+        // What a changed file with a path of 150 bytes takes.
+        let survey = vec![b' '; MOST_PATHS * 900];
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        let sender = std::thread::spawn(move || send(&ours, JSON, &[&survey]));
+        assert_eq!(receive(&theirs).unwrap().parts[0].len(), MOST_PATHS * 900);
+        sender.join().unwrap().unwrap();
+    }
 }

@@ -77,8 +77,7 @@ fn lines(change: &Listed) -> String {
 
 fn show(args: &Args) -> Result<ExitCode> {
     let [id] = args.exactly()?;
-    let diff =
-        owner()?.diff_from(id, args.value("cursor").map(str::parse).transpose()?.unwrap_or_default(), PAGE_BYTES)?;
+    let diff = owner()?.diff(id, args.value("cursor").map(str::parse).transpose()?.unwrap_or_default(), PAGE_BYTES)?;
     print(&if args.has("json") {
         json_line(serde_json::json!({"id": id, "diff": diff}))
     } else {

@@ -4,6 +4,7 @@
 
 mod changes;
 mod commands;
+mod encoding;
 mod file_tools;
 mod overview;
 mod remote;

@@ -8,12 +8,11 @@ use std::slice;
 
 use serde_json::Value;
 
-use super::copies::is_copy;
 use super::editor::{About, Editor, File, View};
 use crate::config::paths::{normalise, resolve};
 use crate::error::Result;
 use crate::policy::{Dimension, Matcher, Permit, Request, Scope};
-use crate::sandbox::Screen;
+use crate::sandbox::{Screen, is_editors_copy};
 use crate::text::escape;
 
 /// An approved request to one editor.
@@ -137,7 +136,8 @@ impl<'a> Editor<'a> {
     }
 
     fn is_hidden(&self, screen: &Screen, file: &File, cwd: &str) -> bool {
-        let is_hidden = |path: &Path| screen.hides(path, cwd.as_ref()) || is_copy(path, &self.peer.state.copy_endings);
+        let is_hidden =
+            |path: &Path| screen.hides(path, cwd.as_ref()) || is_editors_copy(path, &self.peer.state.copy_endings);
         self.paths_of(file).iter().any(|path| is_hidden(path))
     }
 

@@ -1,7 +1,6 @@
 //! mcp-vim: the live buffers of Vim and Neovim, which dial in.
 
 mod arguments;
-mod copies;
 mod editing;
 mod editor;
 mod ex;

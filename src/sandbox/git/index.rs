@@ -1,22 +1,26 @@
 //! Reads the names in Git's index, versions 2 to 4 of gitformat-index(5).
 
 use super::config::Config;
-use super::{common_directory, directory_of, open_regular};
+use super::{common_git_directory, directory_of, open_regular};
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 const LARGEST_INDEX: u64 = 256 << 20;
 const LONGEST_NAME: u64 = 8192;
 const STAT_BYTES: usize = 40;
 
+/// The index of the work tree at `top`.
+pub fn index_of(top: &Path) -> PathBuf {
+    directory_of(top).join("index")
+}
+
 /// How many tracked files of the work tree at `top` pass `test`. It stops at whatever it cannot read.
 pub fn count_tracked(top: &Path, test: &dyn Fn(&Path) -> bool) -> usize {
-    let own = directory_of(top);
-    let Some(file) = open_regular(&own.join("index")) else { return 0 };
-    let mut config = Config::default();
-    config.read(&common_directory(&own).join("config"), &own, &own);
+    let Some(file) = open_regular(&index_of(top)) else { return 0 };
+    let (mut config, common) = (Config::default(), common_git_directory(top));
+    config.read(&common.join("config"), &common, &common);
     let hash_bytes = if config.get("extensions.objectformat") == Some("sha256") { 32 } else { 20 };
     let mut count = 0;
     let mut visit = |name: &[u8]| count += usize::from(test(&top.join(OsStr::from_bytes(name))));

@@ -3,10 +3,12 @@
 //! Invariant: what a file in a workdir says can narrow a sandbox, but widens it only if the other side agrees.
 
 mod config;
+mod data;
 mod index;
 
 pub use config::parse as parse_git_config;
-pub use index::count_tracked;
+pub use data::is_git_data;
+pub use index::{count_tracked, index_of};
 
 use config::Config;
 use std::env;
@@ -73,6 +75,11 @@ pub fn directory_of(top: &Path) -> PathBuf {
 /// The Git directory that has the objects, hooks and configuration for `own`.
 pub fn common_directory(own: &Path) -> PathBuf {
     pointer(&own.join("commondir"), "").unwrap_or_else(|| own.to_owned())
+}
+
+/// The same for the work tree at `top`.
+pub fn common_git_directory(top: &Path) -> PathBuf {
+    common_directory(&directory_of(top))
 }
 
 /// Whether Git would take `directory` for a Git directory.

@@ -3,8 +3,8 @@
 //! `RLIMIT_AS` and `RLIMIT_DATA` count what is only reserved, which breaks runtimes and sanitizers, and they hold for
 //! one process at a time. `RLIMIT_NPROC` never binds root. So the kernel's limits are only used where they fit.
 //!
-//! Invariant: a short command is never measured, and the pause after a measurement is twenty times its length, up to
-//! the longest pause.
+//! Invariant: of a short command only the stage is measured, and the pause after a measurement is twenty times its
+//! length, up to the longest pause.
 
 use super::{Quota, Resource};
 use crate::sys::spawn::inside;
@@ -79,12 +79,25 @@ impl<'a> Meter<'a> {
         exceeded
     }
 
+    /// Measures once more when the command has ended, since its stage outlasts it.
+    pub fn check_at_end(&self) -> Option<Resource> {
+        self.is_overfull(self.free_bytes()).then_some(Resource::Stage)
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        self.quota.stage.as_ref().and_then(|(top, _)| free_bytes(top))
+    }
+
+    fn is_overfull(&self, free_bytes: Option<u64>) -> bool {
+        free_bytes.zip(self.least_free).is_some_and(|(free, least)| free < least)
+    }
+
     #[allow(clippy::unnecessary_cast, reason = "the figures are narrower on 32-bit systems")]
     fn measure(&self) -> Usage {
         let used =
             |path| statvfs(path).map_or(0, |it| (it.blocks() - it.blocks_free()) as u64 * it.fragment_size() as u64);
         let scratch_bytes = self.quota.scratch.iter().map(|path| used(path.as_os_str())).collect();
-        let free_bytes = self.quota.stage.as_ref().and_then(|(top, _)| free_bytes(top));
+        let free_bytes = self.free_bytes();
         let (mut usage, mut unvisited) = (Usage { scratch_bytes, free_bytes, ..Usage::default() }, Vec::new());
         add_children(&threads_of("self"), &mut unvisited);
         while let Some(mut process) = unvisited.pop() {
@@ -115,7 +128,7 @@ impl<'a> Meter<'a> {
         if usage.scratch_bytes.iter().any(|bytes| is_above(*bytes, self.quota.tmp)) {
             return Some(Resource::Tmp);
         }
-        if usage.free_bytes.zip(self.least_free).is_some_and(|(free, least)| free < least) {
+        if self.is_overfull(usage.free_bytes) {
             return Some(Resource::Stage);
         }
         if !is_above(total(usage.private_bytes, usage.shared_bytes), self.quota.memory) {

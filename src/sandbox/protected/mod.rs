@@ -27,7 +27,8 @@ const USER_SETTINGS: [&str; 4] = [".gitconfig", ".config/git/config", ".hgrc", "
 /// Directories whose protected paths are remembered.
 const MOST_SITES: usize = 256;
 
-fn is_one_of(name: &OsStr, names: &[&str]) -> bool {
+/// Whatever its case, since some file systems ignore that.
+pub fn is_one_of(name: &OsStr, names: &[&str]) -> bool {
     names.iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 

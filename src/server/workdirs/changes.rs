@@ -6,7 +6,6 @@ use crate::files::{Intent, Location, Origin, Purpose, Shelf, Store};
 use crate::policy::Request;
 use crate::sandbox::Workdir;
 use crate::server::{Call, Startup};
-use crate::sys::clock;
 use crate::text::escape;
 
 /// In a local prompt, the diff against the file takes the place of the detail with this label.
@@ -32,7 +31,7 @@ pub fn report(program: &str, notes: Vec<String>) {
 /// What the log is to say about the call that makes `request`.
 pub fn intent(call: &Call, workdir: &Workdir, what: &str, request: &Request) -> Intent {
     Intent {
-        time: clock::now().as_millis() as u64,
+        time: Intent::now(),
         user: call.caller.user.clone(),
         workdir: Location(workdir.resolved.clone()),
         what: what.into(),

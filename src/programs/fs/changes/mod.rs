@@ -1,6 +1,6 @@
 //! Joins calls to the change store, and has the tools `changes` and `change-op`.
 //!
-//! Invariant: a caller finds only the changes that the same user made through this instance, in one of its workdirs.
+//! Invariant: no tool sees a workdir in which an earlier server has left a change half made.
 
 mod tools;
 
@@ -9,7 +9,7 @@ pub use tools::add;
 
 use super::Fs;
 use crate::error::Result;
-use crate::files::{Found, Intent, Origin, Stage, Store};
+use crate::files::{Found, Stage, Store};
 use crate::policy::{Permit, Request};
 use crate::sandbox::Workdir;
 use crate::server::workdirs::Places;
@@ -20,13 +20,11 @@ use crate::server::{Call, Startup};
 pub struct Changes {
     store: Store,
     program: String,
-    instance: String,
 }
 
 impl Changes {
     pub fn new(startup: &Startup, places: &Places) -> Result<Self> {
-        let (program, instance) = (startup.program.clone(), startup.instance.clone());
-        Ok(Self { store: store(startup, places)?, program, instance })
+        Ok(Self { store: store(startup, places)?, program: startup.program.clone() })
     }
 
     /// The store, in which no change of an earlier server is half made.
@@ -39,10 +37,6 @@ impl Changes {
     fn fresh_store(&self) -> &Store {
         report(&self.program, self.store().recover());
         &self.store
-    }
-
-    fn is_callers(&self, call: &Call, origin: &Origin, intent: &Intent) -> bool {
-        origin.program == self.program && origin.instance == self.instance && intent.user == call.caller.user
     }
 }
 
@@ -73,12 +67,9 @@ impl Fs {
 
     /// The caller's change `id`, and its workdir.
     fn find_change(&self, call: &Call, id: &str) -> Result<(Found, &Workdir)> {
-        let workdir_of =
-            |intent: &Intent| self.workdirs.available().find(|workdir| workdir.resolved == intent.workdir.0);
-        let filter =
-            |origin: &_, intent: &_| self.changes.is_callers(call, origin, intent) && workdir_of(intent).is_some();
-        let found = self.changes.fresh_store().shelf.find(id, &filter)?;
-        let workdir = workdir_of(&found.intent).expect("the filter has seen to that");
+        let found = self.changes.fresh_store().find(call.caller.user.as_deref(), id)?;
+        let workdir = self.workdirs.available().find(|workdir| workdir.resolved == found.intent.workdir.0);
+        let workdir = workdir.expect("the store finds changes in our workdirs only");
         Ok((found, workdir))
     }
 }

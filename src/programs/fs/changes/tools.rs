@@ -5,7 +5,7 @@
 use super::{Fs, warning};
 use crate::error::Result;
 use crate::files::{Caller, Cursor, Found, Listed, PREVIEW_BYTES, Verb};
-use crate::policy::{Permit, Request};
+use crate::policy::{Permit, Request, Restrictions};
 use crate::protocol::Output;
 use crate::sandbox::Workdir;
 use crate::server::workdirs::caller;
@@ -16,7 +16,7 @@ use crate::text::budget::Budget;
 use crate::text::escape;
 use std::cell::{Cell, RefCell};
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const CHANGES_PER_PAGE: usize = 50;
@@ -71,9 +71,8 @@ impl Run<Fs> for Changes {
 fn list(fs: &Fs, call: &Call, Cursor(skipped, _): Cursor) -> Result<Output> {
     let workdir = fs.workdir(call)?;
     let permit = fs.authorize(call, workdir, Request { grants: ["workdir-read"].into(), ..Request::new("read") })?;
-    let is_wanted =
-        |origin: &_, intent: &_| fs.changes.is_callers(call, origin, intent) && intent.workdir.0 == workdir.resolved;
-    let mut listed = fs.changes.fresh_store().shelf.list(&is_wanted, skipped.saturating_add(CHANGES_PER_PAGE + 1));
+    let most = skipped.saturating_add(CHANGES_PER_PAGE + 1);
+    let mut listed = fs.changes.fresh_store().list(call.caller.user.as_deref(), workdir, most);
     let guard = fs.sandbox.hiding_guard(&permit)?;
     listed.iter_mut().for_each(|change| change.withhold(&guard));
     let (mut budget, mut text) = (call.budget(None).reserve(NOTE_BYTES), String::new());
@@ -150,13 +149,12 @@ fn authorize(fs: &Fs, call: &Call, workdir: &Workdir, request: Request, found: &
         true => fs.authorize_approved(call, workdir, request)?,
         false => fs.authorize_change(call, workdir, request, &preview)?,
     };
-    let both = |paths: fn(&Permit) -> &[std::path::PathBuf]| {
+    let both = |paths: fn(&Permit) -> &[PathBuf]| {
         let mut all = [paths(&writing), paths(&managing)].concat();
         all.sort_unstable();
         all.dedup();
         all
     };
-    let restrictions =
-        crate::policy::Restrictions { hidden: both(Permit::hidden_paths), denied: both(Permit::denied_paths) };
+    let restrictions = Restrictions { hidden: both(Permit::hidden_paths), denied: both(Permit::denied_paths) };
     Ok(Permit::new(writing.grants().clone(), restrictions))
 }

@@ -4,43 +4,30 @@
 
 use super::jobs::Job;
 use super::report::{MaxBytes, View};
-use super::run::{Allowed, Input, USUAL_TIMEOUT};
+use super::run::{Allowed, USUAL_TIMEOUT};
+use super::stdin::{self, Input};
 use super::subject;
 use crate::error::{Context, Result};
 use crate::policy::vocabulary::FS;
 use crate::policy::{Grants, Request};
 use crate::programs::fs::Fs;
+use crate::programs::fs::encoding::Encoding;
 use crate::programs::fs::requests::is_write;
 use crate::protocol::Output;
 use crate::sandbox::{Invocation, Overlay};
 use crate::server::tool::{Argument, Shape, Value};
 use crate::server::workdirs::requests::names_workdir;
-use crate::server::{Between, Call, Hints, List, Run, choice, tool};
+use crate::server::{Between, Call, Hints, List, Run, tool};
 use crate::text::escape;
 use crate::text::pattern::Pattern;
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 const LONGEST_TIMEOUT: f64 = 21600.0;
-const LARGEST_STDIN: usize = 4 << 20;
-
-/// How much of a binary input a prompt shows.
-const SHOWN_BYTES: usize = 4096;
 
 /// The kernel's limit for one argument, and its usual one for all of them.
 const LONGEST_WORD: usize = (128 << 10) - 1;
 const LONGEST_COMMAND: usize = 2 << 20;
-
-choice! {
-    /// How `stdin` stands for bytes.
-    pub enum Encoding {
-        Utf8 = "utf-8",
-        Latin1 = "latin1",
-        Base64 = "base64",
-    }
-}
 
 /// `true`, `false` or the ID of a change.
 #[derive(Debug, Clone)]
@@ -100,7 +87,7 @@ impl Run<Fs> for Exec {
         }
         let (pattern, view) = (compile(self.grep)?, View::new(self.max_lines, self.max_bytes));
         let encoding = self.stdin_encoding.unwrap_or(Encoding::Utf8);
-        let stdin = self.stdin.map(|text| decode(text, encoding)).transpose()?;
+        let stdin = self.stdin.map(|text| stdin::decode(text, encoding)).transpose()?;
 
         let mut request = Request::new("exec");
         request.grants = match &self.sandbox_grants {
@@ -132,7 +119,7 @@ impl Run<Fs> for Exec {
         let describe = |job: &Job| format!("{} (job {}, grants {})", job.title(), job.id, job.grants);
         request.facts.extend(joined.as_deref().map(|job| ("Shares the network of".into(), describe(job))));
         request.facts.extend(is_interactive.then(|| ("Input".into(), "stays open for more".into())));
-        request.details.extend(stdin.as_deref().map(|bytes| ("View stdin".into(), preview(bytes, encoding))));
+        request.details.extend(stdin.as_deref().map(|bytes| ("View stdin".into(), stdin::preview(bytes, encoding))));
         let permit = fs.authorize(call, workdir, request)?;
 
         let joins = joined.map(|job| check_network(&job, permit.grants()).and_then(|()| job.loopback())).transpose()?;
@@ -219,35 +206,4 @@ fn check_words(argv: &[String], environment: &BTreeMap<String, String>, cwd: Opt
         bail!("argv and env may hold 128 KiB per item and 2 MiB in all; pass more as stdin or in a file");
     }
     Ok(())
-}
-
-fn decode(text: String, encoding: Encoding) -> Result<Vec<u8>> {
-    let narrow = |c: char| {
-        u8::try_from(c).map_err(|_| error!("stdin holds U+{:04X}, which latin1 lacks; use utf-8", u32::from(c)))
-    };
-    let bytes = match encoding {
-        Encoding::Utf8 => text.into_bytes(),
-        Encoding::Latin1 => text.chars().map(narrow).collect::<Result<_>>()?,
-        Encoding::Base64 => {
-            STANDARD.decode(text).context(|| "stdin is not Base64 with padding and without line ends")?
-        }
-    };
-    check_stdin(&bytes).map(|()| bytes)
-}
-
-/// Refuses too much input.
-pub fn check_stdin(bytes: &[u8]) -> Result<()> {
-    if bytes.len() > LARGEST_STDIN {
-        bail!("stdin exceeds 4 MiB; write it to a file and have the command read that");
-    }
-    Ok(())
-}
-
-fn preview(bytes: &[u8], encoding: Encoding) -> String {
-    if encoding == Encoding::Utf8 {
-        return String::from_utf8_lossy(bytes).into_owned();
-    }
-    let (shown, rest) = bytes.split_at(bytes.len().min(SHOWN_BYTES));
-    let cut = if rest.is_empty() { String::new() } else { format!(", of which the first {SHOWN_BYTES} are") };
-    format!("{} bytes{cut}:\n{}", bytes.len(), shown.escape_ascii())
 }

@@ -3,15 +3,14 @@
 //! Invariant: the pipes are always read, so a command never waits for anyone to look.
 
 use super::capture::Capture;
+use super::live::{Cause, End, Live, State};
+use super::progress::Progress;
 use super::report::about_blocked;
 use crate::files::Stage;
-use crate::sandbox::{Change, Ending, Invocation, Proxy, Running, tells_of_refused_change};
-use crate::server::Call;
+use crate::sandbox::{Change, Ending, Invocation, Running, tells_of_refused_change};
 use crate::sys::lock;
 use crate::sys::spawn::{Waiter, Woken};
-use crate::text::escape;
 use nix::poll::PollFlags;
-use serde_json::{Map, Value};
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::os::fd::AsFd;
@@ -21,55 +20,10 @@ use std::time::{Duration, Instant};
 /// How much of the end of a stream is searched for the cause of a failure.
 const HINT_BYTES: usize = 8192;
 
-/// What is known of a command. Its follower writes this, and calls read it.
-pub struct Live {
-    pub state: Mutex<State>,
-    /// Signals the first unread output, and the end.
-    pub changed: Condvar,
-    pub proxy: Option<Arc<Proxy>>,
-    /// The ID of its staged change.
-    pub change: Option<String>,
-    pub began: Instant,
-}
-
-/// The part of it that changes.
-pub struct State {
-    /// What no result has shown yet, of standard output and standard error.
-    pub captures: [Capture; 2],
-    /// When the latest of that came.
-    pub printed_at: Option<Instant>,
-    pub end: Option<End>,
-    /// Whether a result has told of the end.
-    pub is_told: bool,
-}
-
-/// Why a command is no longer followed.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Cause {
-    Finished,
-    TimedOut,
-    /// Its call was cancelled, or its job stopped.
-    Stopped,
-    /// Waiting failed, with these words.
-    Lost(String),
-}
-
-/// All that is to be said of a command that has ended.
-pub struct End {
-    pub cause: Cause,
-    pub ending: Ending,
-    pub at: Instant,
-    pub notes: Vec<String>,
-    /// The notes for the audit trail.
-    pub for_the_record: Vec<String>,
-    /// The fields that describe its staged change.
-    pub staged: Map<String, Value>,
-}
-
 /// Holds a command until it ends.
-pub struct Follower<'a> {
+pub struct Follower {
     // Fields drop in this order, and the stage must stay locked until its sandbox has been told to end.
-    pub running: Running<'a>,
+    pub running: Running,
     pub live: Arc<Live>,
     stage: Option<Stage>,
     /// Each is dropped when it closes.
@@ -79,9 +33,9 @@ pub struct Follower<'a> {
     has_spaced_program: bool,
 }
 
-impl<'a> Follower<'a> {
+impl Follower {
     pub fn new(
-        running: Running<'a>,
+        running: Running,
         invocation: &Invocation,
         pipes: [File; 2],
         captures: [Capture; 2],
@@ -100,26 +54,27 @@ impl<'a> Follower<'a> {
         Self { running, live, stage, pipes: pipes.map(Some), timeout, inspects, has_spaced_program }
     }
 
-    /// The same, free to outlive its call.
-    pub fn into_owned(self) -> Follower<'static> {
-        let Self { running, live, stage, pipes, timeout, inspects, has_spaced_program } = self;
-        Follower { running: running.into_owned(), live, stage, pipes, timeout, inspects, has_spaced_program }
-    }
-
     /// Collects output until there is a cause to stop, or else until `until`.
-    pub fn follow(&mut self, waiter: &Waiter, until: Option<Instant>, mut pulse: Option<&mut Pulse>) -> Option<Cause> {
+    pub fn follow(
+        &mut self,
+        waiter: &Waiter,
+        until: Option<Instant>,
+        mut progress: Option<&mut Progress>,
+    ) -> Option<Cause> {
         let killed_at = self.live.began + self.timeout;
         let last = until.map_or(killed_at, |until| until.min(killed_at));
         loop {
             let pipes = self.pipes.iter().flatten().map(AsFd::as_fd);
             let watched: Vec<_> =
                 [self.running.ending_fd()].into_iter().chain(pipes).map(|fd| (fd, PollFlags::POLLIN)).collect();
-            let next = pulse.as_ref().map_or(last, |pulse| pulse.next_before(last));
+            let next = progress.as_ref().map_or(last, |progress| progress.next_before(last));
             match waiter.wait(&watched, Some(next)) {
                 Ok(Woken::Ready(ready)) if ready & 1 == 0 => (0..2).for_each(|stream| _ = self.read(stream)),
                 Ok(Woken::Ready(_)) => return Some(Cause::Finished),
                 Ok(Woken::Cancelled) => return Some(Cause::Stopped),
-                Ok(Woken::TimedOut) if next < last => pulse.iter_mut().for_each(|pulse| pulse.beat(&self.live)),
+                Ok(Woken::TimedOut) if next < last => {
+                    progress.iter_mut().for_each(|progress| progress.report(&self.live))
+                }
                 Ok(Woken::TimedOut) => return (last == killed_at).then_some(Cause::TimedOut),
                 Err(error) => return Some(Cause::Lost(error.to_string())),
             }
@@ -152,7 +107,7 @@ impl<'a> Follower<'a> {
         (0..2).for_each(|stream| _ = (0..READS_FOR_THE_LARGEST_PIPE).all(|_| self.read(stream)));
         lock(&self.live.state).captures.iter_mut().for_each(Capture::finish_line);
         let cause = if cause == Cause::TimedOut && ending.exit.is_some() { Cause::Finished } else { cause };
-        let excess = ending.exceeded.map(|resource| self.running.explain_excess(resource));
+        let excess = self.running.explain_excess(ending);
         let mut notes: Vec<_> = warning(&changes).into_iter().chain(excess).collect();
         let blocked = self.running.proxy().and_then(|proxy| about_blocked(&proxy.ever_blocked()));
         let for_the_record = notes.iter().cloned().chain(blocked).collect();
@@ -178,41 +133,6 @@ impl<'a> Follower<'a> {
         }
         let printed = if self.inspects { String::new() } else { out.latest(HINT_BYTES) };
         self.running.hint(&format!("{printed}\n{complaints}"))
-    }
-}
-
-impl Live {
-    /// Lets calls see the end.
-    pub fn publish(&self, end: End) {
-        lock(&self.state).end = Some(end);
-        self.changed.notify_all();
-    }
-}
-
-/// Reports a call's progress at growing intervals, if its client asked for that.
-pub struct Pulse<'a> {
-    call: &'a Call<'a>,
-    began: Instant,
-    after: Option<Duration>,
-}
-
-impl<'a> Pulse<'a> {
-    pub fn new(call: &'a Call<'a>) -> Self {
-        Self { call, began: Instant::now(), after: call.wants_progress().then_some(Duration::from_secs(1)) }
-    }
-
-    /// When the next report is due, or `limit` if that is sooner.
-    pub fn next_before(&self, limit: Instant) -> Instant {
-        self.after.map_or(limit, |after| limit.min(self.began + after))
-    }
-
-    /// Reports the latest line of output, if a report is due.
-    pub fn beat(&mut self, live: &Live) {
-        let Some(after) = self.after.as_mut().filter(|after| self.began.elapsed() >= **after) else { return };
-        let latest = lock(&live.state).captures.each_ref().map(|capture| capture.latest(400));
-        let line = latest.iter().find_map(|text| Some(escape::shortened(text.trim_end().lines().next_back()?, 200)));
-        self.call.progress(after.as_secs_f64(), None, line.as_deref().unwrap_or("running"));
-        *after += Duration::from_secs(8).min(*after);
     }
 }
 

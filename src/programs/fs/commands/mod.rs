@@ -7,8 +7,11 @@ mod capture;
 mod exec;
 mod follow;
 mod jobs;
+mod live;
+mod progress;
 mod report;
 mod run;
+mod stdin;
 pub mod subject;
 mod vcs;
 
@@ -47,7 +50,7 @@ pub fn exec_cmd(sandbox: &Sandbox, grants: &Grants, workdir: &Workdir, argv: Vec
     waited.context(|| "cannot wait for the command")?;
     let not_found = || running.hint(&format!("{}: not found", invocation.argv[0].to_string_lossy()));
     let hint = if ending.exit == Some(127) { not_found() } else { None };
-    let excess = ending.exceeded.map(|resource| running.explain_excess(resource));
+    let excess = running.explain_excess(ending);
     let blocked = running.proxy().and_then(|proxy| report::about_blocked(&proxy.take_blocked()));
     for note in [follow::warning(&changes), excess, blocked, hint].into_iter().flatten() {
         remark!("mcp-fs: {note}");

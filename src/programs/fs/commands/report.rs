@@ -3,7 +3,7 @@
 //! Invariant: each byte of output goes to one result, and a result says where some were left out.
 
 use super::capture;
-use super::follow::{Cause, Live};
+use super::live::{Cause, Live};
 use crate::error::{Error, Result};
 use crate::protocol::Output;
 use crate::sandbox::Blocked;

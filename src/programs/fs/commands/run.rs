@@ -3,9 +3,12 @@
 //! Invariant: when this returns, either no process of the command is left or a job stands for it.
 
 use super::capture::{Capture, Filter};
-use super::follow::{Cause, Follower, Pulse};
+use super::follow::Follower;
 use super::jobs::{Origin, Patience};
+use super::live::Cause;
+use super::progress::Progress;
 use super::report::{Report, View};
+use super::stdin::{Input, without_waiting};
 use crate::error::{Context, Result};
 use crate::files::Stage;
 use crate::policy::Permit;
@@ -13,9 +16,9 @@ use crate::programs::fs::Fs;
 use crate::protocol::Output;
 use crate::sandbox::{Invocation, Workdir};
 use crate::server::Call;
-use crate::sys::spawn::{Waiter, memory_file};
+use crate::sys::spawn::Waiter;
 use crate::text::pattern::Pattern;
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::fcntl::OFlag;
 use nix::unistd::pipe2;
 use std::fs::File;
 use std::io;
@@ -24,16 +27,6 @@ use std::time::{Duration, Instant};
 
 /// Seconds that a command may take without the grant `long-running`.
 pub const USUAL_TIMEOUT: u64 = 300;
-
-/// What a command reads.
-pub enum Input {
-    /// Nothing.
-    Empty,
-    /// These bytes.
-    Whole(Vec<u8>),
-    /// These bytes, and then whatever its job is sent.
-    Open(Vec<u8>),
-}
 
 /// A command that has been allowed.
 pub struct Allowed<'a> {
@@ -65,18 +58,18 @@ impl Allowed<'_> {
             let captures = [Capture::new(budget, combine(screen, pattern)), Capture::new(budget, None)];
             (Follower::new(running, &invocation, [out, err], captures, timeout, stage), feed)
         };
-        let (waiter, mut pulse) = (Waiter::new(call.cancel()).context(failed)?, Pulse::new(call));
+        let (waiter, mut progress) = (Waiter::new(call.cancel()).context(failed)?, Progress::new(call));
         let until = match (&feed, wait) {
             (Some(_), _) => Instant::now(),
             (None, wait) => wait.map_or(call.deadline(), |wait| call.deadline().min(Instant::now() + wait)),
         };
         let mut notes = Vec::new();
-        let cause = match follower.follow(&waiter, Some(until), Some(&mut pulse)) {
+        let cause = match follower.follow(&waiter, Some(until), Some(&mut progress)) {
             Some(cause) => cause,
             None => match fs.jobs.reserve(call) {
-                Ok(place) => {
+                Ok(room) => {
                     let origin = Origin { workdir: workdir.clone(), grants: permit.grants().clone(), invocation };
-                    let job = place.fill(call, origin, follower.into_owned(), feed, view)?;
+                    let job = room.fill(call, origin, follower, feed, view)?;
                     return match input {
                         Input::Open(bytes) => job.greet(call, &bytes, Patience::after_input(wait)),
                         _ => job.greet(call, &[], Patience::of_poll(Some(Duration::ZERO))),
@@ -86,7 +79,7 @@ impl Allowed<'_> {
                 // Killing it would lose its work.
                 Err(why) => {
                     notes.push(format!("The call waited for the end, as {why}."));
-                    follower.follow(&waiter, None, Some(&mut pulse)).unwrap_or(Cause::TimedOut)
+                    follower.follow(&waiter, None, Some(&mut progress)).unwrap_or(Cause::TimedOut)
                 }
             },
         };
@@ -100,29 +93,10 @@ impl Allowed<'_> {
     }
 }
 
-impl Input {
-    /// The command's end, and ours if it stays open.
-    fn open(&self) -> io::Result<(OwnedFd, Option<File>)> {
-        match self {
-            Self::Empty => Ok((File::open("/dev/null")?.into(), None)),
-            Self::Whole(bytes) => Ok((memory_file(bytes)?, None)),
-            Self::Open(_) => {
-                let (theirs, ours) = pipe2(OFlag::O_CLOEXEC)?;
-                Ok((theirs, Some(without_waiting(ours)?)))
-            }
-        }
-    }
-}
-
 /// Our end and the command's.
 fn output_pipe() -> io::Result<(File, OwnedFd)> {
     let (ours, theirs) = pipe2(OFlag::O_CLOEXEC)?;
     Ok((without_waiting(ours)?, theirs))
-}
-
-fn without_waiting(end: OwnedFd) -> io::Result<File> {
-    fcntl(&end, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-    Ok(end.into())
 }
 
 fn combine(mut screen: Option<Filter>, pattern: Option<Pattern>) -> Option<Filter> {

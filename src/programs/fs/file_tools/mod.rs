@@ -68,7 +68,7 @@ impl<'a> Errand<'a> {
     /// Runs an operation that changes files, and keeps what undoing it needs.
     fn record(&self, permit: &Permit, intent: Intent, operation: &Operation) -> Result<Output> {
         // A person may have taken long to answer.
-        let intent = Intent { time: crate::sys::clock::now().as_millis() as u64, ..intent };
+        let intent = Intent { time: Intent::now(), ..intent };
         self.fs.changes.store().run(&self.caller(permit), &intent, operation, self.call.budget(None))
     }
 

@@ -3,24 +3,13 @@
 use super::{Errand, Fs, Use, at_most};
 use crate::error::Result;
 use crate::files::{self, LineRange, Operation};
+use crate::programs::fs::encoding::{self, Encoding};
 use crate::protocol::Output;
-use crate::server::{Between, Call, Hints, Run, choice, tool};
+use crate::server::{Between, Call, Hints, Run, tool};
 use crate::text::budget::MAX_BYTES_LIMIT;
 
 const MOST_PATHS: usize = 1000;
 const MOST_RANGES: usize = 100;
-
-choice! {
-    pub enum Encoding { Utf8 = "utf-8", Latin1 = "latin1", Base64 = "base64" }
-}
-
-fn encoding(chosen: Option<Encoding>) -> files::Encoding {
-    match chosen {
-        None | Some(Encoding::Utf8) => files::Encoding::Utf8,
-        Some(Encoding::Latin1) => files::Encoding::Latin1,
-        Some(Encoding::Base64) => files::Encoding::Base64,
-    }
-}
 
 tool! {
     /// Type, size, mode and mtime of each path. Links are not followed.
@@ -55,7 +44,11 @@ impl Run<Fs> for FileRead {
         let errand = Errand::new(fs, call)?;
         let path = errand.locate(&self.path)?;
         let permit = fs.authorize(call, errand.workdir, errand.request("read", &[(&path, Use::Read)]))?;
-        let read = files::Read { path, offset: self.offset.map_or(0, |at| at.0), encoding: encoding(self.encoding) };
+        let read = files::Read {
+            path,
+            offset: self.offset.map_or(0, |at| at.0),
+            encoding: encoding::for_worker(self.encoding),
+        };
         errand.run(&permit, &Operation::Read(read), self.max_bytes.map(|bytes| bytes.0))
     }
 }
@@ -83,7 +76,8 @@ impl Run<Fs> for ReadLines {
             ranges.push(LineRange::WHOLE);
         }
         let request = errand.request("read", &[(&path, Use::Read)]);
-        let read = files::ReadLines { path, ranges, numbered: self.linenums, encoding: encoding(self.encoding) };
+        let read =
+            files::ReadLines { path, ranges, numbered: self.linenums, encoding: encoding::for_worker(self.encoding) };
         errand.perform(request, &Operation::ReadLines(read))
     }
 }

@@ -52,10 +52,8 @@ fn describe(change: &Listed) -> Value {
 /// The part of a diff that starts at `cursor`, and the cursor of the next part, if there is one.
 pub fn show(dirs: &Dirs, input: Value) -> Result<Value> {
     let Input { id, cursor, .. } = read(input)?;
-    let page = match cursor {
-        None => Owner::new(dirs).diff(&id, MAX_DIFF_BYTES)?,
-        Some(cursor) => Owner::new(dirs).diff_from(&id, cursor.parse()?, MAX_DIFF_BYTES)?,
-    };
+    let cursor = cursor.as_deref().map(str::parse).transpose()?.unwrap_or_default();
+    let page = Owner::new(dirs).diff(&id, cursor, MAX_DIFF_BYTES)?;
     let (diff, next) = before_cut(&page).unzip();
     Ok(json!({"diff": escape::block(diff.unwrap_or(&page)), "cursor": next}))
 }

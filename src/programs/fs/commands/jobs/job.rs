@@ -4,7 +4,9 @@
 
 use crate::error::{Context, Result};
 use crate::policy::Grants;
-use crate::programs::fs::commands::follow::{Follower, Live, Pulse};
+use crate::programs::fs::commands::follow::Follower;
+use crate::programs::fs::commands::live::Live;
+use crate::programs::fs::commands::progress::Progress;
 use crate::programs::fs::commands::report::{Report, View};
 use crate::protocol::Output;
 use crate::sandbox::{Invocation, Loopback, Workdir};
@@ -186,7 +188,7 @@ impl Job {
     /// Waits until it ends, the call's patience does, or the call is cancelled.
     pub fn wait(&self, call: &Call, patience: Patience) {
         let limit = patience.limit.map_or(call.deadline(), |limit| call.deadline().min(Instant::now() + limit));
-        let (live, mut pulse) = (Arc::clone(&self.live), Pulse::new(call));
+        let (live, mut progress) = (Arc::clone(&self.live), Progress::new(call));
         // With the lock, the signal cannot fall between a look at the flag and the wait.
         let _hook = call.cancel().on_cancel(move || drop((lock(&live.state), live.changed.notify_all())));
         loop {
@@ -196,8 +198,8 @@ impl Job {
             if state.end.is_some() || call.cancel().is_cancelled() || now >= until {
                 return;
             }
-            drop(self.live.changed.wait_timeout(state, pulse.next_before(until).saturating_duration_since(now)));
-            pulse.beat(&self.live);
+            drop(self.live.changed.wait_timeout(state, progress.next_before(until).saturating_duration_since(now)));
+            progress.report(&self.live);
         }
     }
 

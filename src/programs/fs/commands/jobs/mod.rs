@@ -8,7 +8,8 @@ mod tool;
 pub use job::{Job, Origin, Patience};
 pub use tool::JobTool;
 
-use super::follow::{Cause, Follower};
+use super::follow::Follower;
+use super::live::Cause;
 use super::report::View;
 use crate::error::{Context, Result};
 use crate::server::{Call, Startup};
@@ -48,7 +49,7 @@ struct Table {
 }
 
 /// Room for one job.
-pub struct Place<'a> {
+pub struct Room<'a> {
     jobs: &'a Jobs,
     user: User,
 }
@@ -60,7 +61,7 @@ impl Jobs {
     }
 
     /// Makes room for a job of the caller's.
-    pub fn reserve(&self, call: &Call) -> Result<Place<'_>> {
+    pub fn reserve(&self, call: &Call) -> Result<Room<'_>> {
         if call.server.tools().all(|tool| tool.name != "job") {
             bail!("this server does not offer the tool job");
         }
@@ -73,7 +74,7 @@ impl Jobs {
             );
         }
         table.reserved.push(user.clone());
-        Ok(Place { jobs: self, user: user.clone() })
+        Ok(Room { jobs: self, user: user.clone() })
     }
 
     /// The caller's jobs, oldest first.
@@ -125,13 +126,13 @@ impl Table {
     }
 }
 
-impl Place<'_> {
+impl Room<'_> {
     /// Hands a command to a thread of its own. `feed` leads to its standard input.
     pub fn fill(
         self,
         call: &Call,
         origin: Origin,
-        mut follower: Follower<'static>,
+        mut follower: Follower,
         feed: Option<File>,
         view: View,
     ) -> Result<Arc<Job>> {
@@ -157,7 +158,7 @@ impl Place<'_> {
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Room<'_> {
     fn drop(&mut self) {
         let reserved = &mut lock(&self.jobs.table).reserved;
         reserved.iter().position(|user| *user == self.user).map(|index| reserved.swap_remove(index));

@@ -6,8 +6,8 @@ use super::{Job, Patience, STOP_LIMIT};
 use crate::error::Result;
 use crate::policy::Request;
 use crate::programs::fs::Fs;
-use crate::programs::fs::commands::exec::{check_stdin, seconds_to_wait};
-use crate::programs::fs::commands::subject;
+use crate::programs::fs::commands::exec::seconds_to_wait;
+use crate::programs::fs::commands::{stdin, subject};
 use crate::protocol::Output;
 use crate::server::{Call, Hints, Run, choice, tool};
 use serde_json::json;
@@ -71,7 +71,7 @@ impl Run<Fs> for JobTool {
 }
 
 fn send(fs: &Fs, call: &Call, job: &Job, text: &str, closes: bool) -> Result<()> {
-    check_stdin(text.as_bytes())?;
+    stdin::check_size(text.as_bytes())?;
     job.feed()?;
     let mut request = Request::new("exec");
     request.grants = job.grants.clone();

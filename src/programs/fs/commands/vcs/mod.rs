@@ -6,7 +6,8 @@ mod backend;
 
 use super::exec::compile;
 use super::report::{MaxBytes, View};
-use super::run::{Allowed, Input, USUAL_TIMEOUT};
+use super::run::{Allowed, USUAL_TIMEOUT};
+use super::stdin::Input;
 use super::subject;
 use crate::config::paths::{normalise, resolve};
 use crate::error::Result;
