@@ -5,7 +5,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::owner::json_line;
+use super::json::json_line;
 use crate::config::Dirs;
 use crate::config::options::{Args, Command, Opt, print};
 use crate::error::{Context, Result};

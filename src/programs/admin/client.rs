@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::owner::json_line;
+use super::json::json_line;
 use crate::client::http::{HttpTransport, Target};
 use crate::client::stdio::StdioTransport;
 use crate::client::{Client, Patience, Transport, text_of};

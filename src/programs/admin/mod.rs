@@ -6,6 +6,7 @@ mod client;
 mod console;
 mod doctor;
 mod host;
+mod json;
 mod login;
 mod owner;
 mod pin;

@@ -4,11 +4,11 @@
 
 use serde_json::json;
 
+use super::Vim;
 use super::arguments::{Number, refuse_nul};
 use super::editor::{About, Editor};
 use super::range::Range;
 use super::results::with_output_within;
-use super::{ADDS, Vim};
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, Run, Text, tool};
@@ -110,7 +110,7 @@ history_tool! {
 
 tool! {
     /// Show the user a place: go to a window with the buffer, or show it in the current one.
-    "set-cursor" (ADDS) => pub struct SetCursor {
+    "set-cursor" (Hints::ADDS) => pub struct SetCursor {
         /// The editor.
         target: String,
         /// The buffer's number.

@@ -6,10 +6,10 @@ use std::slice;
 
 use serde_json::json;
 
+use super::Vim;
 use super::arguments::{Number, refuse_nul};
 use super::editor::{About, Editor, View};
 use super::leave::FileUse;
-use super::{ADDS, Vim};
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, Run, tool};
@@ -17,7 +17,7 @@ use crate::server::{Between, Call, Hints, Run, tool};
 tool! {
     /// Load a file into a buffer, without showing it. A loaded buffer keeps its unsaved text. A missing file gives
     /// an empty buffer.
-    "open" (ADDS) => pub struct Open {
+    "open" (Hints::ADDS) => pub struct Open {
         /// The editor.
         target: String,
         /// Literal, without ~ or wildcards. A relative path starts at the editor's directory.

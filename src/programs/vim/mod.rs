@@ -27,7 +27,7 @@ use crate::peers::{Kind, Peers};
 use crate::policy::vocabulary::VIM;
 use crate::sandbox::OffLimits;
 use crate::server::listener::Guests;
-use crate::server::{App, Hints, Server, Service, Start};
+use crate::server::{App, Server, Service, Start};
 
 const HIDE: Key = Key::new("hide.LABEL", "A glob for files that only ex can reach. An empty value cancels a default.");
 
@@ -46,9 +46,6 @@ const EDITOR: Kind = Kind {
     how_to_connect: "targets lists those that are. The user connects one with :Mcp URL",
     newcomer_wins: false,
 };
-
-/// Changes the editor, and loses nothing.
-const ADDS: Hints = Hints { destructive: false, ..Hints::CHANGES };
 
 const SHORT_INSTRUCTIONS: &str = "The user's live Vim and Neovim buffers, with unsaved text. Call targets, then state. \
     An edit needs the buffer's current changedtick, and writes no file until save.";

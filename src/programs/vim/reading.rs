@@ -148,7 +148,7 @@ impl Run<Vim> for Grep {
         let budget = call.budget(self.max_bytes.map(|it| it.0));
         // No match takes less room than this, so more would only be thrown away.
         let most = self.max_results.0.min(budget.raw as u64 / 50 + 1);
-        let arguments = json!([buffers, self.pattern, if self.mode == Mode::Word { "word" } else { "regex" }, most]);
+        let arguments = json!([buffers, self.pattern, self.mode.word(), most]);
         let mut result = leave.editor.work(About::Buffers(&named), &view, "grep", arguments)?;
         let omitted = result["matches"].as_array_mut().map_or(0, |matches| keep_within(matches, budget));
         if omitted > 0 || result["truncated"] == 1 {

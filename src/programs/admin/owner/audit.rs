@@ -12,6 +12,7 @@ use crate::config::options::{Args, print};
 use crate::error::{Context, Result};
 use crate::policy::audit::{ROTATE_BYTES, Trail};
 use crate::policy::history::History;
+use crate::programs::admin::json::json_line;
 use crate::text::escape;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -49,7 +50,7 @@ fn list(history: History, args: &Args) -> Result<()> {
             remark!("{} is not a record", place());
         }
         let is_wanted = record.is_object() && (!args.has("denied") || record["decision"] == "deny");
-        is_wanted.then(|| if args.has("json") { super::json_line(&record) } else { describe(&record) + "\n" })
+        is_wanted.then(|| if args.has("json") { json_line(&record) } else { describe(&record) + "\n" })
     };
     let mut chunk = String::new();
     if let Some(limit) = limit {

@@ -7,13 +7,14 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::{JSON, json_line, pending, rules};
+use super::{JSON, pending, rules};
 use crate::ask::queue::Subject;
 use crate::config::options::{self, Args, Opt, print};
 use crate::config::{Dirs, Layer, Settings, paths};
 use crate::error::{Context, Result};
 use crate::policy::{AutoRule, Decider, Decision, Dimension, Matcher, Mismatch, Policy, Request, Rule, Scope};
 use crate::policy::{Grants, Verdict, Vocabulary, mismatch};
+use crate::programs::admin::json::json_line;
 use crate::sandbox::{Mode, Sandbox, Workdir};
 use crate::server::workdirs::requests::Use;
 use crate::sys::clock;

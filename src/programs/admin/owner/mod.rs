@@ -8,25 +8,11 @@ pub(super) mod rules;
 
 use crate::ask::Interface;
 use crate::config::options::{Command, Opt};
-use crate::text::escape;
 
 const JSON: Opt = Opt::flag("json", "Print JSON lines.");
 const YES: Opt = Opt::flag("yes", "Do not confirm on the terminal. Needs approve_yes = true in [global].");
 const LIFETIME: Opt = Opt::value("lifetime", "SECONDS", "How long the rule lasts, where no rule editor is shown.")
     .choices(&["indefinite", "900", "57600"]);
-
-/// Compact JSON as a line with the same meaning that is safe on a terminal too.
-pub(super) fn json_line(json: impl ToString) -> String {
-    let mut line = String::new();
-    for c in json.to_string().chars() {
-        let is_plain = c == ' ' || c.is_ascii_graphic() || escape::line(c.encode_utf8(&mut [0; 4])).starts_with(c);
-        match is_plain {
-            true => line.push(c),
-            false => line.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!(r"\u{unit:04x}"))),
-        }
-    }
-    line + "\n"
-}
 
 /// The table of these commands.
 pub const COMMANDS: &[Command] = &[

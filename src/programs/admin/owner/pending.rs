@@ -14,6 +14,7 @@ use crate::ask::screen::Screen;
 use crate::config::Dirs;
 use crate::config::options::{Args, print};
 use crate::error::Result;
+use crate::programs::admin::json::json_line;
 use crate::text::escape;
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -24,7 +25,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     for (_, entry) in &entries {
         print(&match (args.has("json"), in_full) {
-            (true, _) => super::json_line(as_json(entry)),
+            (true, _) => json_line(as_json(entry)),
             (false, true) => screen(entry).map(|screen| screen.details_inline() + &screen.summary())?,
             (false, false) => line(entry),
         })?;

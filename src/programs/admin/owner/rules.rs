@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::policy::Vocabulary;
 use crate::policy::review::{Finding, Kind, review};
 use crate::programs::admin::host;
+use crate::programs::admin::json::json_line;
 use crate::sys::clock;
 use crate::text::{escape, names};
 
@@ -58,7 +59,7 @@ pub fn check(file: &Path, args: &Args) -> Result<ExitCode> {
     };
     let is_valid = findings.iter().all(|finding| finding.kind != Kind::Invalid);
     for finding in &findings {
-        print(&if args.has("json") { super::json_line(json!(finding)) } else { format!("{}\n", finding.message) })?;
+        print(&if args.has("json") { json_line(json!(finding)) } else { format!("{}\n", finding.message) })?;
     }
     if !is_valid {
         bail!("{} is invalid, so every call is denied until it is mended", file.display());
