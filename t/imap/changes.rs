@@ -1,5 +1,8 @@
 //! Flagging, copying, moving, storing and removing messages.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
@@ -7,16 +10,10 @@ use super::User;
 use super::relay::{Act, Relay};
 use crate::support::{Value, assert_contains, assert_lacks, json};
 
-fn with_notes() -> User {
-    let mut user = User::new();
-    user.append_notes("INBOX", 1..=5);
-    user
-}
-
 #[test]
 fn flags_and_keywords_change_on_the_named_uids_after_positions_have_shifted() {
     need_dovecot!();
-    let mut user = with_notes();
+    let mut user = User::with_notes(5);
     let (folder, mut server) = (user.folder("INBOX"), user.serve());
     let mut flags = |uids: Value, operation, flags: Value| {
         server.call("flags", folder.with(json!({"uids": uids, "operation": operation, "flags": flags})))
@@ -36,7 +33,7 @@ fn flags_and_keywords_change_on_the_named_uids_after_positions_have_shifted() {
 #[test]
 fn copy_and_move_report_the_new_uids() {
     need_dovecot!();
-    let mut user = with_notes();
+    let mut user = User::with_notes(5);
     user.append_notes("Corbeille", [9]);
     user.change("INBOX", &[r"UID STORE 5 +FLAGS (\Deleted)"]);
     let (folder, trash, mut server) = (user.folder("INBOX"), user.folder("Corbeille"), user.serve());
@@ -54,7 +51,7 @@ fn copy_and_move_report_the_new_uids() {
 #[test]
 fn expunge_removes_only_what_it_names_and_says_what_stayed() {
     need_dovecot!();
-    let mut user = with_notes();
+    let mut user = User::with_notes(5);
     user.change("INBOX", &[r"UID STORE 1:3 +FLAGS (\Deleted)"]);
     let (folder, mut server) = (user.folder("INBOX"), user.serve());
     let mut expunge = |more| server.call("expunge", folder.with(more));
@@ -73,7 +70,7 @@ fn expunge_removes_only_what_it_names_and_says_what_stayed() {
 #[test]
 fn an_expunge_that_the_server_accepts_and_ignores_is_not_called_done() {
     need_dovecot!();
-    let mut user = with_notes();
+    let mut user = User::with_notes(5);
     user.change("INBOX", &[r"UID STORE 1 +FLAGS (\Deleted)"]);
     let _all_mail =
         Relay::start(&user, &[], |line| if line.contains("EXPUNGE") { Act::answer("TAG OK") } else { Act::Pass });
@@ -85,9 +82,23 @@ fn an_expunge_that_the_server_accepts_and_ignores_is_not_called_done() {
 }
 
 #[test]
+fn an_expunge_that_cannot_be_verified_is_marked_as_in_doubt() {
+    need_dovecot!();
+    let mut user = User::with_notes(5);
+    user.change("INBOX", &[r"UID STORE 1 +FLAGS (\Deleted)"]);
+    let has_expunged = AtomicBool::new(false);
+    let _relay = Relay::start(&user, &[], move |line| match has_expunged.fetch_or(line.contains("EXPUNGE"), SeqCst) {
+        true => Act::LoseReply,
+        false => Act::Pass,
+    });
+    let reply = user.serve().call("expunge", user.folder("INBOX").with(json!({"uids": [1]})));
+    reply.assert_tool_error("accepted EXPUNGE").assert_in_doubt(true);
+}
+
+#[test]
 fn what_the_server_lacks_is_named_and_never_imitated() {
     need_dovecot!();
-    let mut user = with_notes();
+    let mut user = User::with_notes(5);
     user.change("INBOX", &[r"UID STORE 1:2 +FLAGS (\Deleted)"]);
     let lacking = &[(" MOVE", ""), (" UIDPLUS", ""), (" SORT", " X"), (" THREAD=ORDEREDSUBJECT", ""), (r" \*)]", ")]")];
     let _plain_server = Relay::start(&user, lacking, |_| Act::Pass);
@@ -169,6 +180,10 @@ fn a_draft_is_built_from_its_fields_and_no_field_adds_a_header() {
         server.call("append", json!({"mailbox": "Drafts", key: value})).assert_tool_error(message);
     }
     assert_eq!(user.find("Drafts", "ALL"), [1, 2]);
+    let (to, subject) = (r#""Jürgen \"JJ\" Müller-Lüdenscheidt, Köln \\" <j@example.net>"#, "word ".repeat(14) + "end");
+    server.call("append", json!({"mailbox": "Drafts", "to": to, "subject": subject})).assert_ok();
+    let read = server.call("message", drafts.with(json!({"uid": 3}))).object();
+    assert_eq!([&read["envelope"]["To"], &read["envelope"]["Subject"]], [to, &subject]);
     assert_lacks(&user.home.read(user.home.state_dir().join("audit.jsonl")), "Hallo");
 }
 

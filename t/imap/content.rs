@@ -293,3 +293,43 @@ fn uuencoded_and_binary_parts_come_back_as_their_bytes() {
     assert_eq!(read_all(&mut server, "part", folder.with(json!({"uid": 1, "part": "1"}))), b"Cats");
     assert_eq!(read_all(&mut server, "part", folder.with(json!({"uid": 1, "part": "2", "max_bytes": 2}))), b"a\0b");
 }
+
+#[test]
+fn parts_read_side_by_side_are_fetched_once_and_only_while_their_message_is_there() {
+    need_dovecot!();
+    let bytes: Vec<u8> = (0..300_000).map(|index| b'a' + (index % 23) as u8).collect();
+    let part = format!("Content-Transfer-Encoding: base64\n\n{}", base64_lines(&bytes));
+    let mut user = User::new();
+    user.append("INBOX", [crlf(&multipart("mixed", "b", &[&part, &part]))]);
+    let (folder, relay, mut server) = (user.folder("INBOX"), Relay::watching(&user), user.serve());
+    let mut piece = |part, offset: usize, as_text| {
+        let more = json!({"uid": 1, "part": part, "offset": offset, "max_bytes": 5000, "decode_text": as_text});
+        server.call("part", folder.with(more))
+    };
+    for (index, expected) in bytes.chunks(5000).enumerate() {
+        for part in ["1", "2"] {
+            assert_eq!(piece(part, index * 5000, false).object()["data_base64"], STANDARD.encode(expected));
+        }
+    }
+    assert_eq!(relay.sent("BODYSTRUCTURE").len(), 2);
+    assert!(relay.take_bytes_received() < 2 * part.len() * 5 / 4);
+
+    [false, true].into_iter().for_each(|as_text| _ = piece("1", 0, as_text).assert_ok());
+    user.change("INBOX", &["MOVE 1 Drafts"]);
+    [false, true].into_iter().for_each(|as_text| _ = piece("1", 5000, as_text).assert_tool_error("has no message 1"));
+}
+
+#[test]
+fn the_text_after_a_huge_inline_picture_goes_on_where_the_message_ended() {
+    need_dovecot!();
+    let (picture, story) = ("0123456789\n".repeat(40_000), "word ".repeat(20_000));
+    let html = format!("<a href=https://example.net/>Look <img src='data:,{picture}'>here</a><p>{story}");
+    let mut user = User::new();
+    user.append("INBOX", [crlf(&format!("Content-Type: text/html\n\n{html}"))]);
+    let (folder, mut server) = (user.folder("INBOX"), user.serve());
+    let start = server.call("message", folder.with(json!({"uid": 1}))).object();
+    let rest = json!({"uid": 1, "part": "1", "decode_text": true, "offset": start["next_offset"]});
+    let whole =
+        [start["text"].as_str().unwrap().as_bytes(), &read_all(&mut server, "part", folder.with(rest))].concat();
+    assert!(whole == format!("Look here (https://example.net/)\n\n{}\n", story.trim_end()).as_bytes());
+}

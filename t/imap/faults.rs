@@ -12,16 +12,10 @@ fn search(word: &str) -> Value {
     json!({"mailbox": "INBOX", "filter": {"body": word}})
 }
 
-fn with_note() -> User {
-    let mut user = User::new();
-    user.append_notes("INBOX", [1]);
-    user
-}
-
 #[test]
 fn an_endless_or_malformed_reply_is_an_error_in_bounded_memory_and_the_next_call_works() {
     need_dovecot!();
-    let user = with_note();
+    let user = User::with_notes(1);
     let endless = |start, again: &str| Act::Endless(start, again.repeat(65536 / again.len()), Duration::ZERO);
     let _relay = Relay::start(&user, &[], move |line| match line.split('"').nth(1).unwrap_or_default() {
         "line" => endless("* SEARCH ", "1"),
@@ -55,7 +49,7 @@ fn an_endless_or_malformed_reply_is_an_error_in_bounded_memory_and_the_next_call
 #[test]
 fn a_silent_or_dripping_server_ends_the_call_at_its_deadline() {
     need_dovecot!();
-    let user = with_note();
+    let user = User::with_notes(1);
     let _relay = Relay::start(&user, &[], |line| match line {
         _ if line.contains("silent") => Act::silence(),
         _ if line.contains("drip") => Act::Endless("* OK ", ".".into(), Duration::from_millis(20)),
@@ -70,7 +64,7 @@ fn a_silent_or_dripping_server_ends_the_call_at_its_deadline() {
 #[test]
 fn a_slow_search_holds_up_no_other_call_and_cancelling_frees_its_connection() {
     need_dovecot!();
-    let user = with_note();
+    let user = User::with_notes(1);
     let relay = Relay::start(&user, &[], |line| if line.contains("slow") { Act::silence() } else { Act::Pass });
     let mut server = user.serve();
     let first = server.begin_call("messages", search("slow"));
@@ -89,7 +83,7 @@ fn a_slow_search_holds_up_no_other_call_and_cancelling_frees_its_connection() {
 #[test]
 fn a_change_whose_reply_is_lost_is_never_repeated() {
     need_dovecot!();
-    let mut user = with_note();
+    let mut user = User::with_notes(1);
     let changes = [" APPEND ", " COPY ", " STORE ", " CREATE "];
     let relay = Relay::start(&user, &[], move |line| match changes.iter().any(|verb| line.contains(verb)) {
         true => Act::LoseReply,
@@ -115,7 +109,7 @@ fn a_change_whose_reply_is_lost_is_never_repeated() {
 #[test]
 fn a_connection_that_died_while_idle_is_replaced_without_an_error() {
     need_dovecot!();
-    let mut user = with_note();
+    let mut user = User::with_notes(1);
     let (relay, mut server) = (Relay::watching(&user), user.serve());
     for _ in 0..3 {
         inbox(&mut server).assert_ok();
@@ -131,7 +125,7 @@ fn a_connection_that_died_while_idle_is_replaced_without_an_error() {
 #[test]
 fn a_server_that_wants_id_first_gets_it_and_one_without_sasl_gets_login() {
     need_dovecot!();
-    let user = with_note();
+    let user = User::with_notes(1);
     let is_named = AtomicBool::new(false);
     let relay = Relay::start(&user, &[(" AUTH=PLAIN", "")], move |line| {
         is_named.fetch_or(line.contains(" ID ("), Ordering::SeqCst);
@@ -145,7 +139,7 @@ fn a_server_that_wants_id_first_gets_it_and_one_without_sasl_gets_login() {
 #[test]
 fn any_text_may_follow_a_plus() {
     need_dovecot!();
-    let user = with_note();
+    let user = User::with_notes(1);
     let _relay =
         Relay::start(&user, &[("+ \r\n", "+ go ahead, (not Base64\r\n"), ("+ OK\r\n", "+\r\n")], |_| Act::Pass);
     assert_eq!(uids(&user.serve().call("messages", search("é")).object()), [0; 0]);
@@ -154,7 +148,7 @@ fn any_text_may_follow_a_plus() {
 #[test]
 fn a_call_that_the_server_has_no_room_for_waits_for_a_connection_of_ours() {
     need_dovecot!();
-    let user = with_note();
+    let user = User::with_notes(1);
     let (is_full, turned_away) = (AtomicBool::new(false), Barrier::new(2));
     let relay = Relay::start(&user, &[], move |line| {
         if line.contains("AUTHENTICATE") && is_full.swap(true, Ordering::SeqCst) {

@@ -32,6 +32,13 @@ impl User {
         Self::on(Dovecot::shared())
     }
 
+    /// A new user with this many messages in the inbox.
+    fn with_notes(count: u32) -> Self {
+        let mut user = Self::new();
+        user.append_notes("INBOX", 1..=count);
+        user
+    }
+
     /// A server that allows everything.
     fn serve(&self) -> Session {
         self.serve_with(&[])

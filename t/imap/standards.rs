@@ -4,16 +4,10 @@ use super::relay::{Act, Relay};
 use super::{User, inbox, uids};
 use crate::support::{Value, assert_lacks, json, wait_until};
 
-fn with_notes() -> User {
-    let mut user = User::new();
-    user.append_notes("INBOX", 1..=3);
-    user
-}
-
 #[test]
 fn an_alert_reaches_the_result_and_the_log_once() {
     need_dovecot!();
-    let user = with_notes();
+    let user = User::with_notes(3);
     let _relay = Relay::start(&user, &[("* 3 EXISTS", "* NO [alert] 95% full\r\n* 3 EXISTS")], |_| Act::Pass);
     let mut server = user.serve();
     assert_eq!(inbox(&mut server).object()["server_alerts_for_the_user"], json!(["95% full"]));
@@ -24,7 +18,7 @@ fn an_alert_reaches_the_result_and_the_log_once() {
 #[test]
 fn a_server_with_only_imap4rev2_gets_utf8_names_and_has_what_that_includes() {
     need_dovecot!();
-    let mut user = with_notes();
+    let mut user = User::with_notes(3);
     let only_rev2 = &[("IMAP4rev1", "IMAP4rev2"), (" MOVE", ""), (" UIDPLUS", "")];
     let relay = Relay::start(&user, only_rev2, |line| match line {
         _ if line.contains(" LSUB ") => Act::answer("TAG BAD unknown command"),
@@ -43,7 +37,7 @@ fn a_server_with_only_imap4rev2_gets_utf8_names_and_has_what_that_includes() {
 #[test]
 fn a_later_kind_of_sort_stands_for_the_first() {
     need_dovecot!();
-    let user = with_notes();
+    let user = User::with_notes(3);
     let _relay = Relay::start(&user, &[(" IDLE SORT ", " IDLE ")], |_| Act::Pass);
     assert_eq!(user.serve().call("sort", json!({"mailbox": "INBOX"})).object()["uids"], json!([1, 2, 3]));
 }
@@ -76,7 +70,7 @@ fn without_unselect_the_open_mailbox_is_left_before_it_is_counted_and_nothing_is
 #[test]
 fn a_move_that_fails_halfway_says_what_has_left_and_one_in_steps_gives_all_new_uids() {
     need_dovecot!();
-    let mut user = with_notes();
+    let mut user = User::with_notes(3);
     let relay = Relay::start(&user, &[], |line| match line {
         _ if line.contains("MOVE 1:2") => Act::answer("* 1 EXPUNGE\r\nTAG NO [OVERQUOTA] full"),
         _ if line.contains("MOVE 2:3") => Act::answer("* OK [COPYUID 7 2 10] a\r\n* OK [COPYUID 7 3 11] b\r\nTAG OK"),
@@ -95,7 +89,7 @@ fn a_move_that_fails_halfway_says_what_has_left_and_one_in_steps_gives_all_new_u
 #[test]
 fn a_flag_whose_removal_would_not_last_is_refused_if_a_message_has_it() {
     need_dovecot!();
-    let mut user = with_notes();
+    let mut user = User::with_notes(3);
     user.change("INBOX", &[r"UID STORE 1 +FLAGS (\Answered)"]);
     let _relay = Relay::start(&user, &[(r"[PERMANENTFLAGS (\Answered ", "[PERMANENTFLAGS (")], |_| Act::Pass);
     let (folder, mut server) = (user.folder("INBOX"), user.serve());
@@ -107,7 +101,7 @@ fn a_flag_whose_removal_would_not_last_is_refused_if_a_message_has_it() {
 #[test]
 fn no_command_line_is_longer_than_servers_must_take() {
     need_dovecot!();
-    let mut user = with_notes();
+    let mut user = User::with_notes(3);
     let scattered: Vec<u32> = (0..1000).map(|index| 4_000_000_000 + 2 * index).collect();
     let all_there =
         format!("* SEARCH {}\r\nTAG OK", scattered.iter().map(u32::to_string).collect::<Vec<_>>().join(" "));
@@ -129,7 +123,7 @@ fn no_command_line_is_longer_than_servers_must_take() {
 #[test]
 fn the_server_logs_out_when_it_ends() {
     need_dovecot!();
-    let user = with_notes();
+    let user = User::with_notes(3);
     let (relay, mut server) = (Relay::watching(&user), user.serve());
     inbox(&mut server).assert_ok();
     server.close_stdin_and_wait();

@@ -110,6 +110,8 @@ fn the_charset_comes_from_the_header_then_the_document_then_a_guess() {
         ("Content-Type: text/html", encoded(encoding_rs::X_MAC_CYRILLIC, "<meta charset=x-mac-cyrillic>\n")),
         ("Content-Type: text/html", encoded(encoding_rs::WINDOWS_1251, "")),
         ("Content-Type: text/plain", encoded(encoding_rs::WINDOWS_1251, &"ascii\n".repeat(20_000))),
+        ("Content-Type: text/plain; name=é; charset=koi8-r", encoded(encoding_rs::KOI8_R, "")),
+        ("Content-Type: text/plain; charset=koi8-r\nContent-Encoding: KOI8-R", encoded(encoding_rs::KOI8_R, "")),
         ("Content-Type: text/csv", (utf16, RUSSIAN.into())),
     ] {
         let site = Site::serving(headers, bytes);

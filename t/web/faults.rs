@@ -83,9 +83,12 @@ fn what_came_before_a_stall_can_still_be_read() {
 #[test]
 fn a_lost_response_leaves_only_a_changing_request_in_doubt() {
     let (home, site) = (Home::create(), Site::start(|_, _| Err(io::ErrorKind::Other.into())));
-    let mut server = allowing(&home, &[]);
+    let location = format!("Location: {}", site.url("/"));
+    let (door, mut server) = (Site::answering(move |_| response(307, &location, "")), allowing(&home, &[]));
     for (method, is_in_doubt) in [("GET", false), ("POST", true)] {
         server.call("request", json!({"url": site.url("/"), "method": method})).assert_in_doubt(is_in_doubt);
+        let redirected = json!({"url": door.url("/"), "method": method, "follow_redirects": true});
+        server.call("request", redirected).assert_tool_error("answered 307").assert_in_doubt(is_in_doubt);
     }
 }
 
@@ -100,6 +103,9 @@ fn a_broken_response_is_an_error_and_nothing_is_sent_again() {
         (b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort".into(), "cut off or damaged"),
         (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n".into(), "cut off or damaged"),
         (response(200, "Content-Encoding: gzip", "this is not gzip"), "cut off or damaged"),
+        (response(200, "Content-Encoding: deflate", b"\x01\x09\x00\xF6\xFFshort"), "cut off or damaged"),
+        (response(200, &"X: y\n".repeat(128), ""), "too many headers"),
+        (response(200, "X: folded\n line", ""), "invalid header name"),
     ] {
         let site = Site::start(move |seen, mut socket| match &*seen.line {
             "GET /" => socket.write_all(&response(200, "", "")),

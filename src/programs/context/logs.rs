@@ -4,7 +4,7 @@
 
 use std::fmt::Write;
 
-use rusqlite::{Connection, OptionalExtension, named_params};
+use rusqlite::{Connection, named_params};
 use serde_json::{Map, Value};
 
 use super::store::Store;
@@ -107,10 +107,10 @@ pub fn load(store: &Store, id: &str) -> Result<Map<String, Value>> {
 
 /// An ISO 8601 time as SQLite counts days. Without a zone it is UTC.
 pub fn day_number(name: &str, time: &str) -> Result<f64> {
-    let convert = |db: Connection| db.query_row("SELECT julianday(?)", [time], |row| row.get(0)).optional();
-    let day: Option<Option<f64>> = Connection::open_in_memory().and_then(convert).context(|| "cannot use SQLite")?;
+    let convert = |db: Connection| db.query_row("SELECT julianday(?)", [time], |row| row.get(0));
+    let day: Option<f64> = Connection::open_in_memory().and_then(convert).context(|| "cannot use SQLite")?;
     // SQLite would also take `now`, a bare number or a time of day.
-    day.flatten().filter(|_| time.as_bytes().get(4) == Some(&b'-')).ok_or_else(|| {
+    day.filter(|_| time.as_bytes().get(4) == Some(&b'-')).ok_or_else(|| {
         let time = escape::shortened(time, 60);
         error!("{name} is \"{time}\", and must be a time such as 2026-03-01T09:30:00Z or a date such as 2026-03-01")
     })

@@ -8,6 +8,7 @@ mod folder;
 mod github;
 mod index;
 mod logs;
+mod sqlite;
 mod store;
 mod todo;
 mod tools;

@@ -12,8 +12,9 @@ use ureq::http::{self, HeaderMap, HeaderValue, Method, StatusCode, header};
 use ureq::{Agent, AsSendBody, Body};
 
 use super::cookies::Jar;
+use super::failure::failure;
 use super::target::Target;
-use super::{addresses, connections, headers, media};
+use super::{addresses, headers, media};
 use crate::error::{Context, Result};
 use crate::net::address::is_public;
 use crate::net::agent;
@@ -139,7 +140,7 @@ impl Approved<'_> {
             Some(body) => run(agent, request.map(|()| body), limit),
             None => run(agent, request, limit),
         };
-        outcome.map_err(|cause| connections::failure(target, !method.is_safe(), cause))
+        outcome.map_err(|cause| failure(target, !method.is_safe(), cause))
     }
 
     fn all_headers(&self, about: &Circumstances) -> Result<HeaderMap> {

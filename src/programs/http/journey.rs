@@ -86,7 +86,7 @@ impl Journey<'_> {
         }
         let jar = redirect.and_then(|mut response| response.fields.shift_remove("cookie_jar"));
         let jar = jar.map_or(String::new(), |jar| format!(" The cookie_jar is now {jar}"));
-        bail!("{why}\nBefore that, {cause}, leading to {next}.{jar}")
+        Err(error!("{why}\nBefore that, {cause}, leading to {next}.{jar}").in_doubt(why.is_in_doubt()))
     }
 
     fn suspend_if_repeated(&self, progress: Progress) -> Result<bool> {

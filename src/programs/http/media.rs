@@ -22,25 +22,28 @@ pub struct Media {
 impl Media {
     pub fn of(headers: &HeaderMap) -> Self {
         let text = |name: HeaderName| {
-            headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_ascii_lowercase()
+            String::from_utf8_lossy(headers.get(name).map_or(b"", |value| value.as_bytes())).to_ascii_lowercase()
         };
         let content_type = text(header::CONTENT_TYPE);
         let mut parts = content_type.split(';').map(str::trim);
+        // Some servers put a charset or `none` there, which browsers pass over.
+        let is_coding =
+            |it: &String| !matches!(&**it, "identity" | "none") && Encoding::for_label(it.as_bytes()).is_none();
         Self {
             kind: parts.next().unwrap_or_default().into(),
             charset: parts.find_map(|part| part.strip_prefix("charset=")).map(Into::into),
-            coding: text(header::CONTENT_ENCODING),
+            coding: Some(text(header::CONTENT_ENCODING)).filter(is_coding).unwrap_or_default(),
         }
     }
 
     /// A compression that we cannot undo.
     pub fn unknown_coding(&self) -> Option<&str> {
-        Some(&*self.coding).filter(|coding| !matches!(*coding, "" | "identity" | "gzip" | "x-gzip" | "deflate"))
+        Some(&*self.coding).filter(|coding| !matches!(*coding, "" | "gzip" | "x-gzip" | "deflate"))
     }
 
     /// This waits for the first byte of a compressed body.
     pub fn decompress<'a>(&self, body: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-        if matches!(&*self.coding, "" | "identity") {
+        if self.coding.is_empty() {
             return Ok(Box::new(body));
         }
         let mut body = BufReader::with_capacity(32 * 1024, body);

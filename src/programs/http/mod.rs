@@ -5,6 +5,7 @@ mod connections;
 mod cookies;
 mod credentials;
 mod download;
+mod failure;
 mod filter;
 mod headers;
 mod hop;

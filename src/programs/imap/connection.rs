@@ -7,86 +7,15 @@ use std::io::{self, BufReader, ErrorKind, Read};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::wire::{Command, Item, Reader, Response, Status, uids};
+use super::wire::{Command, Reader, Reply, Response, Status};
 use crate::error::{Context, Error, Result};
 use crate::net::stream::Stream;
-use crate::text::escape;
-
-/// About as many as fit in a reply that spells each one out.
-const MAX_MATCHES: usize = 1_000_000;
 
 /// The most alerts that wait to be shown.
 const MAX_ALERTS: usize = 3;
 
 /// What IMAP4rev2 has without saying so (RFC 9051, appendix E). Of `BINARY` that is fetching, which is all we use.
 const PART_OF_REV2: [&str; 5] = ["BINARY", "LIST-EXTENDED", "MOVE", "UIDPLUS", "UNSELECT"];
-
-/// All that the server said in answer to a command.
-pub struct Reply {
-    data: Vec<Vec<Item>>,
-    /// The untagged ones, then the one that ended the command.
-    statuses: Vec<Status>,
-}
-
-impl Reply {
-    /// What follows `name` in each response that starts with it.
-    pub fn named<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a [Item]> {
-        self.data.iter().filter_map(move |items| items.split_first().filter(|(word, _)| word.is(name))).map(|it| it.1)
-    }
-
-    /// What a search found: the numbers in the responses that start with `name`, or with IMAP4rev2's `ESEARCH`.
-    pub fn matches(&self, name: &str) -> Result<Vec<u32>> {
-        let mut found: Vec<u32> = self.named(name).flatten().filter_map(Item::number).collect();
-        if !found.is_empty() {
-            return Ok(found);
-        }
-        let unusable = |why: &str| error!("the server's ESEARCH answer cannot be used: {why}");
-        for items in self.named("ESEARCH") {
-            let after = |word| items.iter().position(|item| item.is(word)).map(|at| items.get(at + 1));
-            if let Some(set) = after("ALL") {
-                let members = set.and_then(|set| uids::expand(&set.text()?, MAX_MATCHES - found.len()));
-                let too_many = || unusable(&format!("its set is malformed, or has over {MAX_MATCHES} messages"));
-                found.extend(members.ok_or_else(too_many)?);
-            } else if ["MIN", "MAX", "COUNT", "PARTIAL"].into_iter().filter_map(after).flatten().any(|it| !it.is("0")) {
-                return Err(unusable("it has matches, but does not list them all"));
-            }
-        }
-        Ok(found)
-    }
-
-    /// The responses that are data.
-    pub fn into_data(self) -> Vec<Vec<Item>> {
-        self.data
-    }
-
-    /// The arguments of the response code `name`.
-    pub fn code(&self, name: &str) -> Option<&str> {
-        self.codes(name).last()
-    }
-
-    /// The same for each time that it came.
-    pub fn codes(&self, name: &str) -> impl Iterator<Item = &str> {
-        self.statuses.iter().filter_map(move |status| status.code(name))
-    }
-
-    /// The status that ended the command, unless that is `OK`.
-    pub fn refusal(&self) -> Option<&Status> {
-        self.statuses.last().filter(|status| status.word != "OK")
-    }
-
-    /// Turns a refusal of `command` into an error, in the server's own words.
-    pub fn accepted(self, command: &Command) -> Result<Self> {
-        match self.refusal() {
-            Some(status) => bail!("the server refused {}: {}", command.verb(), quote(status)),
-            None => Ok(self),
-        }
-    }
-}
-
-/// The server's words, safe to show.
-pub fn quote(status: &Status) -> String {
-    escape::shortened(&status.text, 400)
-}
 
 struct Input {
     stream: Arc<Stream>,
@@ -99,17 +28,14 @@ impl Read for Input {
     }
 }
 
-/// From this many messages on, a mailbox is worth keeping open: to open a Maildir, a server goes through them all.
-const LARGE_MAILBOX: u32 = 10_000;
-
 /// The mailbox that is open on a connection.
 pub struct Opened {
     /// The name that it had then.
     pub name: String,
     /// The number under which its UIDs hold.
     pub uidvalidity: u32,
-    /// It is open for reading only.
-    pub is_examined: bool,
+    /// What tells it from any other of that name, if it is kept open for reading.
+    pub identity: Option<String>,
 }
 
 /// A connection, and what is known of its state.
@@ -122,6 +48,8 @@ pub struct Connection {
     capabilities: Vec<String>,
     /// What the server wants its user to read, and nobody has taken yet.
     pub alerts: Vec<String>,
+    /// Whether the server has named itself Dovecot.
+    pub is_dovecot: bool,
     /// How many messages the open mailbox has.
     pub exists: u32,
     /// The open mailbox.
@@ -140,6 +68,7 @@ impl Connection {
             answered_this_call: false,
             capabilities: Vec::new(),
             alerts: Vec::new(),
+            is_dovecot: false,
             exists: 0,
             opened: None,
             mailboxes: HashMap::new(),
@@ -172,10 +101,9 @@ impl Connection {
         !self.in_step && !self.answered_this_call
     }
 
-    /// The UIDVALIDITY of the open mailbox, if it is large and was opened for reading under this name.
-    pub fn large_open(&self, name: &str) -> Option<u32> {
-        let opened = self.opened.as_ref().filter(|opened| opened.is_examined && opened.name == name)?;
-        (self.exists >= LARGE_MAILBOX).then_some(opened.uidvalidity)
+    /// The open mailbox, if it was opened under this name and is kept open for reading.
+    pub fn kept(&self, name: &str) -> Option<&Opened> {
+        self.opened.as_ref().filter(|opened| opened.identity.is_some() && opened.name == name)
     }
 
     /// Whether the server has sent more than was read.
@@ -222,7 +150,7 @@ impl Connection {
                 keep_alert(&mut self.alerts, &status);
                 Ok(status)
             }
-            Response::Status(_, status) => bail!("the server turned the connection away: {}", quote(&status)),
+            Response::Status(_, status) => bail!("the server turned the connection away: {}", status.quote()),
             _ => bail!("the server did not greet as IMAP does"),
         }
     }
@@ -272,7 +200,7 @@ impl Connection {
         let (tag, stream) = (format!("a{}", self.commands_sent), Arc::clone(self.stream()));
         let mut turns = command.turns(&tag).into_iter();
         stream.send(&turns.next().unwrap_or_default()).map_err(explain)?;
-        let mut reply = Reply { data: Vec::new(), statuses: Vec::new() };
+        let mut reply = Reply::default();
         let mut reader = Reader::new(&mut self.input);
         loop {
             let response = reader.response().map_err(explain)?;
@@ -292,7 +220,7 @@ impl Connection {
                     _ => reply.data.push(items),
                 },
                 Response::Status(_, status) if status.word == "BYE" => {
-                    bail!("the server closed the connection: {}", quote(&status))
+                    bail!("the server closed the connection: {}", status.quote())
                 }
                 Response::Status(other, status) if other == "*" => reply.statuses.push(status),
                 Response::Status(other, _) if other != tag => bail!("the server answered a command that was not sent"),

@@ -173,7 +173,7 @@ impl Pool {
 
 impl Idle {
     fn has_open(&self, name: &str) -> bool {
-        self.connection.large_open(name).is_some()
+        self.connection.kept(name).is_some()
     }
 
     fn revive(mut self, account: &Arc<Account>, deadline: Instant) -> Option<Connection> {

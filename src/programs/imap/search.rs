@@ -7,11 +7,10 @@
 
 use std::time::Instant;
 
-use super::connection::{Reply, quote};
 use super::filter::Filter;
 use super::mailbox::Open;
 use super::mime::Headers;
-use super::wire::Command;
+use super::wire::{Command, Reply};
 use crate::error::Result;
 
 const FIRST_STRETCH: u32 = 256;
@@ -113,7 +112,7 @@ fn accepted(reply: Reply, command: &Command) -> Result<Reply> {
         Some(status) => Err(error!(
             "nothing was searched: this server takes only ASCII here ({}). Search for an ASCII part of the text, or \
              use the tool messages with from, to, cc, bcc, subject or header, which work with any text",
-            quote(status)
+            status.quote()
         )),
         None => reply.accepted(command),
     }

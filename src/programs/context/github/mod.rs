@@ -4,11 +4,13 @@
 //! nothing of the workdir, and a request is never sent twice.
 
 mod mirror;
+mod plan;
 mod post;
 mod repository;
 pub mod sync;
 
 pub use mirror::render;
+pub use plan::{Mode, Order, Side};
 pub use repository::Repository;
 
 use std::fs::File;

@@ -4,6 +4,7 @@
 //! from catching up to the last query, so a result has only what that caller may see.
 
 mod chunks;
+mod fill;
 mod follow;
 mod search;
 mod terms;
@@ -20,10 +21,9 @@ use std::time::Duration;
 
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, ToSql, params};
-use sha2::{Digest, Sha256};
 
 use super::folder::{Folder, Turn};
-use super::store::{explain, is_damage};
+use super::sqlite::{explain, is_damage};
 use super::workspace::Workspace;
 use crate::error::{Error, Result};
 use crate::server::choice;
@@ -193,49 +193,5 @@ impl Index {
 
     fn set_fact(&self, name: &str, value: impl ToSql) -> rusqlite::Result<()> {
         self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", params![name, value]).map(drop)
-    }
-
-    /// Makes `text` the content of a document. A chunk that stays the same keeps its words and vector.
-    /// Returns how many chunks are new.
-    fn fill(&self, document: i64, source: Source, path: &str, text: &str) -> rusqlite::Result<u64> {
-        let mut old: Vec<(i64, i64)> = self
-            .db
-            .prepare_cached("SELECT hash, id FROM chunks WHERE document = ? ORDER BY hash")?
-            .query_map([document], |row| Ok((row.get(0)?, row.get(1)?)))?
-            .collect::<Result<_, _>>()?;
-        let mut new = Vec::new();
-        for (position, chunk) in chunks::cut(text, source != Source::File || chunks::is_prose(path)).iter().enumerate()
-        {
-            let digest = Sha256::new_with_prefix(chunk.heading).chain_update("\n").chain_update(chunk.text).finalize();
-            let hash = i64::from_be_bytes(digest[..8].try_into().expect("eight bytes"));
-            if let Ok(at) = old.binary_search_by_key(&hash, |(hash, _)| *hash) {
-                self.db
-                    .prepare_cached("UPDATE chunks SET position = ?, first_line = ?, last_line = ? WHERE id = ?")?
-                    .execute(params![position, chunk.first_line, chunk.last_line, old.remove(at).1])?;
-            } else {
-                let row =
-                    params![document, hash, position, chunk.first_line, chunk.last_line, chunk.heading, chunk.text];
-                let id =
-                    self.db.prepare_cached("INSERT INTO chunks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)")?.insert(row)?;
-                new.push((id, chunk.heading, chunk.text));
-            }
-        }
-        // FTS5 writes a segment whenever a row's ID is lower than the one before.
-        old.sort_by_key(|(_, id)| *id);
-        let name = |heading: &str| terms::words(&format!("{path} {heading}"));
-        for (_, id) in old {
-            let mut query = self.db.prepare_cached("SELECT heading, content FROM chunks WHERE id = ?")?;
-            let (heading, content): (String, String) = query.query_row([id], |row| Ok((row.get(0)?, row.get(1)?)))?;
-            self.db
-                .prepare_cached("INSERT INTO words (words, rowid, name, body) VALUES ('delete', ?, ?, ?)")?
-                .execute(params![id, name(&heading), terms::words(&content)])?;
-            self.db.prepare_cached("DELETE FROM chunks WHERE id = ?")?.execute([id])?;
-            self.db.prepare_cached("DELETE FROM vectors WHERE chunk = ?")?.execute([id])?;
-        }
-        for (id, heading, text) in &new {
-            let mut insert = self.db.prepare_cached("INSERT INTO words (rowid, name, body) VALUES (?, ?, ?)")?;
-            insert.execute(params![id, name(heading), terms::words(text)])?;
-        }
-        Ok(new.len() as u64)
     }
 }

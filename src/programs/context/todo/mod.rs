@@ -4,13 +4,16 @@
 
 #[cfg(test)]
 mod fuzz;
+mod item;
 mod list;
+mod spell;
 mod splice;
 #[cfg(test)]
 mod tests;
 mod yaml;
 
-pub use list::{Fields, Item, List, Priority, as_lines, folded};
+pub use item::{Fields, Item, Priority, as_lines};
+pub use list::{List, folded};
 
 use std::path::{Component, Path};
 use std::sync::{Arc, Mutex};

@@ -3,16 +3,13 @@
 //! Invariant: the new text is read again, and is returned only if it means exactly what was intended.
 //! A comment is lost only with the list item that it stands in.
 
-use std::fmt::Write;
 use std::ops::Range;
 
 use serde_json::{Map, Value};
 
+use super::spell::{block, entries, flow, items, scalar};
 use super::yaml::{self, Entry, Kind, Node};
 use crate::error::Result;
-
-/// Words that YAML 1.1 reads as something other than text.
-const RESERVED: [&str; 9] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"];
 
 /// A step from a node to one in it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -54,7 +51,7 @@ impl Document {
     /// The line on which the node at `path` starts, or the nearest one around it.
     pub fn line(&self, path: &[Step]) -> usize {
         let node = (0..=path.len()).rev().find_map(|length| self.node(&path[..length]));
-        1 + self.text[..node.map_or(0, |node| node.range.start)].matches('\n').count()
+        yaml::line_at(&self.text, node.map_or(0, |node| node.range.start))
     }
 
     /// The item at `path` of a block list, with the comments just above it, as if its dash stood at the margin.
@@ -307,56 +304,4 @@ impl<'a> Edit<'a> {
 
 fn indent_of(line: &str) -> usize {
     line.len() - line.trim_start_matches(' ').len()
-}
-
-/// What follows the colon of a key at `column`.
-fn block(value: &Value, column: usize) -> String {
-    match value {
-        Value::Array(values) if !values.is_empty() => items(values, column + 2),
-        Value::Object(members) if !members.is_empty() => entries(members, column + 2),
-        other => format!(" {}", flow(other)),
-    }
-}
-
-/// Each starts with a line feed.
-fn items(values: &[Value], column: usize) -> String {
-    let item = |value: &Value| format!("\n{:column$}- {}", "", block(value, column).trim_start());
-    values.iter().map(item).collect()
-}
-
-fn entries(members: &Map<String, Value>, column: usize) -> String {
-    members.iter().map(|(key, value)| format!("\n{:column$}{}:{}", "", scalar(key), block(value, column))).collect()
-}
-
-fn flow(value: &Value) -> String {
-    match value {
-        Value::String(text) => scalar(text),
-        Value::Array(values) => format!("[{}]", values.iter().map(flow).collect::<Vec<_>>().join(", ")),
-        Value::Object(members) => {
-            let entry = |(key, value): (&String, _)| format!("{}: {}", scalar(key), flow(value));
-            format!("{{{}}}", members.iter().map(entry).collect::<Vec<_>>().join(", "))
-        }
-        other => other.to_string(),
-    }
-}
-
-/// Bare only where every reader of YAML, in any context, takes it as this text.
-fn scalar(text: &str) -> String {
-    let is_bare = text.starts_with(char::is_alphabetic)
-        && !text.ends_with([' ', '-'])
-        && text.chars().all(|c| c.is_alphanumeric() || " -_./()'".contains(c))
-        && !RESERVED.iter().any(|word| word.eq_ignore_ascii_case(text));
-    if is_bare {
-        return text.into();
-    }
-    let mut quoted = String::new();
-    for c in Value::from(text).to_string().chars() {
-        match c {
-            '\u{7F}'..='\u{9F}' | '\u{2028}' | '\u{2029}' | '\u{FEFF}' | '\u{FFFE}' | '\u{FFFF}' => {
-                let _ = write!(quoted, "\\u{:04X}", c as u32);
-            }
-            _ => quoted.push(c),
-        }
-    }
-    quoted
 }

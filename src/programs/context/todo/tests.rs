@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::{Fields, Latest, List, Priority};
 
 pub const STYLES: [&str; 7] = [
-    "app: # c1\n  high-priority:\n    # c2\n    - id: A # c3\n      title: 'é''s' # c4\n      description: # c5\n        \
-     - one # c6\n        # c7\n        - \"two \\\" #\" # c8\n      done: false\n    - id: B\n      title: b\n# c9\n",
-    "\u{FEFF}app:\r\n  High-Priority:\r\n  - title: é # c1\r\n    id: A\r\n    note: | # c2\r\n      text\r\n      # text\r\n\r\n  \
+    "app: # c1\n  high-priority:\n    # c2\n    - id: A # c3 €\n      title: 'é''s' # c4\n      description: # c5\n        \
+     - one # c6\n        # c7 €\n        - \"two \\\" #\" # c8\n      done: false\n    - id: B\n      title: b\n# c9\n",
+    "\u{FEFF}app:\r\n  High-Priority:\r\n  - title: é # c1\r\n    id: A\r\n    note: | # c2\r\n      tëxt that is longer than the buffer €\r\n      # text\r\n\r\n  \
      # c3\r\n  - id: B\r\n    description: [x, y] # c4",
     "# c1\napp: {high-priority: [{id: A, title: é, note: }, {id: B}]} # c2\n",
     "---\napp:\n    low-priority: [] # c1\n    high-priority:\n        -\n            id: A\n            title: long\n              é\n            \

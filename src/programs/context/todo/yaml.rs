@@ -61,7 +61,7 @@ impl Node {
 pub fn parse(text: &str) -> Result<Option<Node>> {
     // The parser would take a NUL for the end, and hide all that follows.
     if let Some(at) = text.find('\0') {
-        bail!("line {}: it has a NUL character; remove that", 1 + text[..at].matches('\n').count());
+        bail!("line {}: it has a NUL character; remove that", line_at(text, at));
     } else if text.contains('\r') && !text.contains('\n') {
         bail!("its lines end in CR alone; save it with LF or CRLF");
     }
@@ -187,8 +187,13 @@ impl Reader<'_> {
     }
 
     fn line(&self, offset: usize) -> usize {
-        1 + self.text[..offset].matches('\n').count()
+        line_at(self.text, offset)
     }
+}
+
+/// The line of an offset, from 1.
+pub fn line_at(text: &str, offset: usize) -> usize {
+    1 + text[..offset].matches('\n').count()
 }
 
 /// The characters of a stretch between scalars, with their offsets.

@@ -12,7 +12,7 @@ use crate::config::store::{self, Durability};
 use crate::error::Result;
 use crate::policy::Permit;
 use crate::programs::context::folder::Turn;
-use crate::programs::context::github::sync::{self, Mode, Order, Side};
+use crate::programs::context::github::{Mode, Order, Side, sync};
 use crate::programs::context::index::{Depth, Index};
 use crate::programs::context::workspace::{RESERVE, Workspace};
 use crate::protocol::Output;

@@ -4,7 +4,7 @@
 
 mod open;
 
-pub use open::{Fetched, Open, close, status};
+pub use open::{Fetched, Open, close, identity};
 
 use super::connection::Connection;
 use super::wire::{Command, Item, utf7};
@@ -110,6 +110,17 @@ pub fn list(connection: &mut Connection, verb: &str) -> Result<Vec<Listed>> {
         connection.mailboxes = listed.iter().map(|each| (each.name.0.clone(), each.encoded.clone())).collect();
     }
     Ok(listed)
+}
+
+/// A fact about a mailbox, such as `MESSAGES`, if the server gives it.
+pub fn status(connection: &mut Connection, name: &Name, item: &str) -> Result<Option<String>> {
+    let command = Command::new("STATUS").string(name.find(connection)?).words(&format!("({item})"));
+    let reply = connection.run(&command)?;
+    // A server may also speak of other mailboxes, and give further facts.
+    let own =
+        reply.named("STATUS").filter(|items| items.first().is_some_and(|it| Name::spelt(it, connection) == *name));
+    let pairs = own.filter_map(|items| items.get(1)).flat_map(|pairs| pairs.list().chunks_exact(2));
+    Ok(pairs.filter(|pair| pair[0].is(item)).last().and_then(|pair| pair[1].text().map(String::from)))
 }
 
 /// The members of a list of flags or attributes.

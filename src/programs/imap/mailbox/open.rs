@@ -4,12 +4,15 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::Name;
+use super::{Name, status};
 use crate::error::Result;
-use crate::programs::imap::connection::{Connection, Opened, Reply};
+use crate::programs::imap::connection::{Connection, Opened};
 use crate::programs::imap::mime::Part;
-use crate::programs::imap::wire::{Command, Item, uids};
+use crate::programs::imap::wire::{Command, Item, Reply, uids};
 use crate::text::escape;
+
+/// From this many messages on, a mailbox is worth keeping open: to open a Maildir, a server goes through them all.
+const LARGE_MAILBOX: u32 = 10_000;
 
 /// What the server sent about one message: names and values in turn.
 #[derive(Default)]
@@ -19,6 +22,11 @@ impl Fetched {
     /// The value of an attribute such as `FLAGS`.
     pub fn get(&self, name: &str) -> Option<&Item> {
         self.0.chunks_exact(2).rfind(|pair| pair[0].is(name)).map(|pair| &pair[1])
+    }
+
+    /// The tree of parts, if `BODYSTRUCTURE` was asked for.
+    pub fn structure(&self) -> Result<Part> {
+        self.get("BODYSTRUCTURE").map(Part::parse).ok_or_else(|| error!("the server did not describe the message"))
     }
 
     /// The content of the one section that was asked for. Servers differ in how they repeat its name.
@@ -46,19 +54,22 @@ impl<'a> Open<'a> {
         Self::anew("EXAMINE", connection, name)?.checked(uidvalidity)
     }
 
-    /// The same, but goes on with the mailbox that is open if the name is known to lead to `current` now.
+    /// The same, but goes on with the mailbox that is open if `current`, the [`identity`] under its name, is its own.
     pub fn resume(
         connection: &'a mut Connection,
         name: &'a Name,
-        current: Option<u32>,
+        current: Option<&str>,
         uidvalidity: Option<&str>,
     ) -> Result<Self> {
-        let Some(current) = current.filter(|_| connection.large_open(name.as_str()) == current) else {
-            return Self::examine(connection, name, uidvalidity);
-        };
-        // This brings the news of other clients' changes.
-        connection.run(&Command::new("NOOP"))?;
-        Self { connection, name, uidvalidity: current, permanent_flags: None }.checked(uidvalidity)
+        let kept = connection.kept(name.as_str()).filter(|opened| opened.identity.as_deref() == current);
+        if let Some(own) = kept.map(|opened| opened.uidvalidity) {
+            // This brings the news of other clients' changes. Dovecot warns in it if the mailbox's files have gone.
+            let news = connection.attempt(&Command::new("NOOP"))?;
+            if news.statuses.iter().all(|status| status.word == "OK") && news.code("UIDVALIDITY").is_none() {
+                return Self { connection, name, uidvalidity: own, permanent_flags: None }.checked(uidvalidity);
+            }
+        }
+        Self::examine(connection, name, uidvalidity)
     }
 
     /// Opens a mailbox for changes.
@@ -70,9 +81,13 @@ impl<'a> Open<'a> {
         let command = Command::new(verb).string(name.find(connection)?);
         (connection.exists, connection.opened) = (0, None);
         let reply = connection.run(&command)?;
-        let uidvalidity = reply.code("UIDVALIDITY").and_then(|number| number.trim().parse().ok());
+        let uidvalidity = reply.code("UIDVALIDITY").and_then(|number| number.trim().parse::<u32>().ok());
         let uidvalidity = uidvalidity.ok_or_else(|| error!("the server gave no UIDVALIDITY for {}", name.shown()))?;
-        connection.opened = Some(Opened { name: name.as_str().into(), uidvalidity, is_examined: verb == "EXAMINE" });
+        let identity = match verb == "EXAMINE" && connection.exists >= LARGE_MAILBOX {
+            true => Some(inbox_guid(connection, name)?.unwrap_or_else(|| uidvalidity.to_string())),
+            false => None,
+        };
+        connection.opened = Some(Opened { name: name.as_str().into(), uidvalidity, identity });
         if verb == "SELECT" && reply.code("READ-ONLY").is_some() {
             bail!("nothing was done: the server lets this account only read {}", name.shown());
         }
@@ -144,7 +159,7 @@ impl<'a> Open<'a> {
             return Ok(found);
         }
         let command = Command::new("UID FETCH").words(&uids::spell(wanted)).words(&format!("(UID {attributes})"));
-        for mut items in self.connection.run(&command)?.into_data() {
+        for mut items in self.connection.run(&command)?.data {
             let is_fetch = items.get(1).is_some_and(|word| word.is("FETCH"));
             let Some(Item::List(pairs)) = items.pop().filter(|_| is_fetch) else { continue };
             let fetched = Fetched(pairs);
@@ -186,13 +201,23 @@ pub fn close(connection: &mut Connection) -> Result<()> {
     Ok(())
 }
 
-/// A number about a mailbox, such as `MESSAGES`, if the server gives it.
-pub fn status(connection: &mut Connection, name: &Name, item: &str) -> Result<Option<u32>> {
-    let command = Command::new("STATUS").string(name.find(connection)?).words(&format!("({item})"));
-    let reply = connection.run(&command)?;
-    // A server may also speak of other mailboxes, and give further numbers.
-    let own =
-        reply.named("STATUS").filter(|items| items.first().is_some_and(|it| Name::spelt(it, connection) == *name));
-    let pairs = own.filter_map(|items| items.get(1)).flat_map(|pairs| pairs.list().chunks_exact(2));
-    Ok(pairs.filter(|pair| pair[0].is(item)).last().and_then(|pair| pair[1].number()))
+/// What tells the mailbox that `name` leads to now from any earlier one.
+pub fn identity(connection: &mut Connection, name: &Name) -> Result<Option<String>> {
+    // For a mailbox that is open, a server answers even after it was replaced.
+    if connection.opened.as_ref().is_some_and(|opened| opened.name == name.as_str()) {
+        close(connection)?;
+    }
+    inbox_guid(connection, name)?.map_or_else(|| status(connection, name, "UIDVALIDITY"), |guid| Ok(Some(guid)))
+}
+
+/// For the UIDVALIDITY of its inbox, Dovecot goes through all recent messages. For the GUID it does not.
+/// That of another mailbox will not do: it can lag behind a rename.
+fn inbox_guid(connection: &mut Connection, name: &Name) -> Result<Option<String>> {
+    if !connection.is_dovecot || name.as_str() != "INBOX" {
+        return Ok(None);
+    }
+    match status(connection, name, "X-GUID") {
+        Err(_) if connection.is_in_step() => Ok(None),
+        guid => guid,
+    }
 }

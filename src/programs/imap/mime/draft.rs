@@ -1,17 +1,23 @@
 //! Makes the messages that `append` stores, and checks those that come ready-made.
 //!
-//! Invariant: no argument can add a header of its own.
+//! Invariant: no argument can add a header of its own, and each reads back as it was given.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use mail_builder::MessageBuilder;
-use mail_builder::headers::address::Address;
-use mail_builder::mime::MimePart;
+use mail_parser::DateTime;
 use mail_parser::parsers::MessageStream;
 
+use super::headers::quoted;
 use crate::error::{Context, Result};
-use crate::sys::random;
+use crate::sys::{clock, random};
 use crate::text::{escape, hex};
+
+/// RFC 2047 allows no more where there are encoded words.
+const USUAL_LINE: usize = 76;
+/// RFC 5322, section 2.1.1.
+const LONGEST_LINE: usize = 998;
+/// So many make a word that fits on a line after `Subject:`.
+const ENCODED_WORD_BYTES: usize = 39;
 
 /// What a draft says.
 pub struct Draft<'a> {
@@ -28,29 +34,71 @@ pub struct Draft<'a> {
 impl Draft<'_> {
     /// The message.
     pub fn build(&self) -> Result<Vec<u8>> {
-        let mut message = MessageBuilder::new();
-        for (header, lists) in self.people.into_iter().filter(|(_, lists)| !lists.is_empty()) {
+        let mut message = String::new();
+        for (name, lists) in self.people.into_iter().filter(|(_, lists)| !lists.is_empty()) {
             let people: Result<Vec<_>> = lists.iter().map(|list| addresses(list)).collect();
-            message = message.header(header, Address::new_list(people.context(|| header.to_lowercase())?.concat()));
+            let mut words = people.context(|| name.to_lowercase())?.concat();
+            words.last_mut().and_then(String::pop);
+            message += &header(name, words);
         }
         if let Some(subject) = self.subject {
-            message = message.subject(one_line(subject).context(|| "subject")?);
+            let subject = one_line(subject).context(|| "subject")?;
+            let plain = || subject.split(' ').map(String::from).collect();
+            message += &header("Subject", if is_plain(subject) { plain() } else { encoded_words(subject) });
         }
         if let Some(thread) = self.in_reply_to {
             let thread = message_ids(thread)?;
-            message = message.in_reply_to(thread[thread.len() - 1]).references(thread);
+            message += &header("In-Reply-To", thread.last().cloned());
+            message += &header("References", thread);
         }
-        let text = self.text.replace("\r\n", "\n").replace(['\r', '\n'], "\r\n");
-        let body = if mbox_separator(text.as_bytes()).is_some() || text.contains('\0') {
-            let lines: Vec<_> = text.as_bytes().chunks(57).map(|line| STANDARD.encode(line) + "\r\n").collect();
-            MimePart::new("text/plain; charset=utf-8", lines.concat()).transfer_encoding("base64")
-        } else {
-            MimePart::new("text/plain", text)
-        };
+        let (encoding, body) = body(self.text);
         // The usual host name in the ID would tell every recipient about this machine.
-        let message = message.message_id(format!("{}@mcp-imap.invalid", hex(&random::bytes::<16>())));
-        message.body(body).write_to_vec().context(|| "cannot make the draft")
+        let (id, date) = (hex(&random::bytes::<16>()), DateTime::from_timestamp(clock::now().as_secs() as i64));
+        message += &format!(
+            "Message-ID: <{id}@mcp-imap.invalid>\r\nDate: {}\r\nMIME-Version: 1.0\r\n\
+             Content-Type: text/plain; charset=utf-8\r\nContent-Transfer-Encoding: {encoding}\r\n\r\n{body}",
+            date.to_rfc822()
+        );
+        Ok(message.into())
     }
+}
+
+/// A header of `words` and a space between each two, folded at those spaces.
+fn header(name: &str, words: impl IntoIterator<Item = String>) -> String {
+    let (mut text, mut line_start) = (format!("{name}:"), 0);
+    for (index, word) in words.into_iter().enumerate() {
+        if index > 0 && text.len() - line_start + word.len() >= USUAL_LINE {
+            text += "\r\n";
+            line_start = text.len();
+        }
+        text.extend([" ", &word]);
+    }
+    text + "\r\n"
+}
+
+/// Whether a header can hold `text` as it is, and a reader gets the same back.
+fn is_plain(text: &str) -> bool {
+    text.is_ascii() && !text.contains("=?") && text.split(' ').all(|word| (1..USUAL_LINE).contains(&word.len()))
+}
+
+/// Any text as the words of RFC 2047, each of whole characters.
+fn encoded_words(mut text: &str) -> Vec<String> {
+    let mut words = Vec::new();
+    while let Some(end) = (1..=ENCODED_WORD_BYTES).rfind(|&end| text.is_char_boundary(end)) {
+        words.push(format!("=?utf-8?B?{}?=", STANDARD.encode(&text[..end])));
+        text = &text[end..];
+    }
+    words
+}
+
+/// The transfer encoding for `text`, and the text in it.
+fn body(text: &str) -> (&'static str, String) {
+    let text = text.replace("\r\n", "\n").replace(['\r', '\n'], "\r\n");
+    let is_7bit = |line: &str| line.is_ascii() && !line.contains('\0') && line.len() <= LONGEST_LINE;
+    if text.lines().all(is_7bit) && mbox_separator(text.as_bytes()).is_none() {
+        return ("7bit", text);
+    }
+    ("base64", text.as_bytes().chunks(57).map(|line| STANDARD.encode(line) + "\r\n").collect())
 }
 
 fn one_line(text: &str) -> Result<&str> {
@@ -60,30 +108,36 @@ fn one_line(text: &str) -> Result<&str> {
     Ok(text)
 }
 
-fn addresses(list: &str) -> Result<Vec<Address<'static>>> {
+/// The words of a header for `list`. Each address ends in a comma.
+fn addresses(list: &str) -> Result<Vec<String>> {
     let line = format!("{}\n", one_line(list)?);
     let parsed = MessageStream::new(line.as_bytes()).parse_address();
     let is_address = |text: &&str| {
-        let is_whole = text.rsplit_once('@').is_some_and(|(local, host)| !local.is_empty() && !host.is_empty());
+        // The parser joins `<a@x> <b@y>` into one.
+        let is_whole = text.split('@').map(str::is_empty).eq([false, false]);
         is_whole && !text.contains(|c: char| c.is_whitespace() || c.is_control() || "<>,;".contains(c))
     };
     let read = |one: &mail_parser::Addr| {
-        let name = one.name().map(|name| name.replace(char::is_control, " "));
-        Some(Address::new_address(name, one.address().filter(is_address)?.to_owned()))
+        let mut words = match one.name().map(|name| name.replace(char::is_control, " ")) {
+            Some(name) if is_plain(&name) && name.len() < USUAL_LINE => vec![quoted(&name)],
+            name => encoded_words(&name.unwrap_or_default()),
+        };
+        words.push(format!("<{}>,", one.address().filter(is_address)?));
+        Some(words)
     };
-    let people = parsed.as_address().and_then(|people| people.iter().map(read).collect());
-    people.ok_or_else(|| {
+    let people: Option<Vec<_>> = parsed.as_address().and_then(|people| people.iter().map(read).collect());
+    people.filter(|people| !people.is_empty()).map(|people| people.concat()).ok_or_else(|| {
         let list = escape::shortened(list, 100);
         error!("\"{list}\" is not a list of addresses, such as: a@example.net, \"Doe, Jo\" <b@example.net>")
     })
 }
 
-fn message_ids(text: &str) -> Result<Vec<&str>> {
+fn message_ids(text: &str) -> Result<Vec<String>> {
     let ids: Vec<_> = text.split([' ', '<', '>']).filter(|id| !id.is_empty()).collect();
     if ids.is_empty() || !ids.iter().all(|id| id.contains('@') && id.bytes().all(|byte| byte.is_ascii_graphic())) {
         bail!("in_reply_to must be a Message-ID such as <1@example.net>; messages gives it in the field message-id");
     }
-    Ok(ids)
+    Ok(ids.iter().map(|id| format!("<{id}>")).collect())
 }
 
 /// The number of the first line that an mbox file would take for the start of another message.
@@ -97,4 +151,43 @@ pub fn mbox_separator(message: &[u8]) -> Option<usize> {
         })
     };
     message.split(|&byte| byte == b'\n').position(is_separator).map(|index| index + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use mail_parser::MessageParser;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn build(to: &str, subject: &str, text: &str) -> Result<Vec<u8>> {
+        let people = [("From", &[][..]), ("To", &[to.into()]), ("Cc", &[]), ("Bcc", &[])];
+        Draft { people, subject: Some(subject), in_reply_to: None, text }.build()
+    }
+
+    #[test]
+    fn addresses_without_a_separator_are_refused() {
+        assert_eq!(addresses("a@x.test; b@y.test").unwrap(), ["<a@x.test>,", "<b@y.test>,"]);
+        assert!(addresses("a@x.test b@y.test").is_err() && addresses("<a@x.test> <b@y.test>").is_err());
+    }
+
+    proptest! {
+        #![proptest_config(crate::fuzz::seeded(200))]
+
+        #[test]
+        fn a_draft_reads_back_as_it_was_given(
+            name in r#"J[a-cü",\\<@ ]{0,60}n"#,
+            subject in r"([a-z]{1,9} ){0,16}(=\?utf-8\?q\?a\?=|é€|  |x{999})?z",
+            text in "(a|é|\n| |\0|x{999}|From a 10){0,6}",
+        ) {
+            let bytes = build(&format!("{} <j@x.test>, k@x.test", quoted(&name)), &subject, &text).unwrap();
+            let message = MessageParser::new().parse(&bytes).unwrap();
+            let to: Vec<_> = message.to().unwrap().iter().map(|one| (one.name(), one.address().unwrap())).collect();
+            prop_assert_eq!(to, [(Some(&*name), "j@x.test"), (None, "k@x.test")]);
+            prop_assert_eq!(message.subject(), Some(&*subject));
+            prop_assert_eq!(message.body_text(0).unwrap_or_default().replace("\r\n", "\n"), text);
+            prop_assert!((clock::now().as_secs() as i64 - message.date().unwrap().to_timestamp()).abs() < 3600);
+            prop_assert!(bytes.is_ascii() && bytes.split(|byte| *byte == b'\n').all(|line| line.len() < 1000));
+        }
+    }
 }

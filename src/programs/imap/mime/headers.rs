@@ -14,6 +14,9 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 /// A longer value is cut, so that no sender can fill a result.
 const MAX_VALUE_BYTES: usize = 4096;
 
+/// What is decoded of a value. The parser takes quadratic time over encoded words that never end.
+const MAX_RAW_VALUE_BYTES: usize = 4 * MAX_VALUE_BYTES;
+
 /// Some headers of one message.
 pub struct Headers<'a>(Vec<(&'a [u8], &'a [u8])>);
 
@@ -54,12 +57,15 @@ impl<'a> Headers<'a> {
 
 /// The text of an unstructured value.
 pub fn decode(raw: &[u8]) -> String {
-    clip(MessageStream::new(as_line(raw).as_bytes()).parse_unstructured().as_text().unwrap_or_default().into())
+    let text = MessageStream::new(as_line(raw).as_bytes()).parse_unstructured().as_text().unwrap_or_default().into();
+    clip(text, raw.len().saturating_sub(MAX_RAW_VALUE_BYTES))
 }
 
 /// A value in the form that the parser takes: in UTF-8, on one line, with its line end.
 fn as_line(raw: &[u8]) -> String {
-    let text = charset::decode(&escape_stray_bytes(raw), true, None, false).replace(['\r', '\n'], "");
+    let start = &raw[..raw.len().min(MAX_RAW_VALUE_BYTES)];
+    let text =
+        charset::decode(&escape_stray_bytes(start), start.len() == raw.len(), None, false).replace(['\r', '\n'], "");
     join_encoded_words(text.trim()) + "\n"
 }
 
@@ -101,25 +107,31 @@ fn join_encoded_words(text: &str) -> String {
     joined
 }
 
-fn clip(mut text: String) -> String {
-    if let Some(cut) = (MAX_VALUE_BYTES..text.len()).find(|&index| text.is_char_boundary(index)) {
-        text.replace_range(cut.., &format!("[{} more bytes]", text.len() - cut));
+/// `unread` bytes were cut off before.
+fn clip(mut text: String, unread: usize) -> String {
+    let cut = (MAX_VALUE_BYTES..text.len()).find(|&index| text.is_char_boundary(index)).unwrap_or(text.len());
+    if let left_out @ 1.. = text.len() - cut + unread {
+        text.replace_range(cut.., &format!("[{left_out} more bytes]"));
     }
     text
 }
 
+/// `text` as a quoted string.
+pub fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""))
+}
+
 fn address(name: &str, address: &str) -> String {
-    let name = name.replace('\\', r"\\").replace('"', "\\\"");
     match (name.is_empty(), address.is_empty()) {
         (true, _) => address.into(),
-        (false, true) => format!("\"{name}\""),
-        (false, false) => format!("\"{name}\" <{address}>"),
+        (false, true) => quoted(name),
+        (false, false) => format!("{} <{address}>", quoted(name)),
     }
 }
 
 fn join(addresses: impl Iterator<Item = String>) -> Option<String> {
     let addresses: Vec<_> = addresses.filter(|address| !address.is_empty()).collect();
-    (!addresses.is_empty()).then(|| clip(addresses.join(", ")))
+    (!addresses.is_empty()).then(|| clip(addresses.join(", "), 0))
 }
 
 /// An `ENVELOPE` as an object.
@@ -139,13 +151,15 @@ pub fn envelope(item: &Item) -> Map<String, Value> {
 pub fn parameters(item: &Item) -> BTreeMap<String, String> {
     let mut line = String::from("a/b");
     for pair in item.list().chunks_exact(2) {
-        let value = as_line(pair[1].spelling()).trim_end().replace('\\', r"\\").replace('"', "\\\"");
-        line += &format!("; {}=\"{value}\"", pair[0].text().unwrap_or_default());
+        line += &format!("; {}={}", pair[0].text().unwrap_or_default(), quoted(as_line(pair[1].spelling()).trim_end()));
+        if line.len() > MAX_RAW_VALUE_BYTES {
+            break;
+        }
     }
     line.push('\n');
     let parsed = MessageStream::new(line.as_bytes()).parse_content_type();
     let attributes = parsed.as_content_type().and_then(|kind| kind.attributes()).unwrap_or_default();
-    attributes.iter().map(|each| (each.name.to_lowercase(), clip(each.value.to_string()))).collect()
+    attributes.iter().map(|each| (each.name.to_lowercase(), clip(each.value.to_string(), 0))).collect()
 }
 
 #[cfg(test)]
@@ -167,6 +181,16 @@ mod tests {
             assert_eq!(decode(raw), text);
         }
         assert!(decode("é".repeat(5000).as_bytes()).ends_with("é[5904 more bytes]"));
+    }
+
+    #[test]
+    fn only_the_start_of_a_huge_value_is_decoded() {
+        // Decoded whole, this would take hours.
+        let raw = "=?aa?q?x".repeat(1 << 19);
+        assert_eq!(decode(raw.as_bytes()), format!("{}[{} more bytes]", &raw[..4096], raw.len() - 4096));
+        assert!(decode(format!("a{}", "é".repeat(9000)).as_bytes()).starts_with("aéé"));
+        let pairs = [Item::Bytes("name".into()), Item::Bytes(raw[..8000].into())];
+        assert!(parameters(&Item::List(pairs.iter().cycle().take(2000).cloned().collect())).len() <= 1);
     }
 
     #[test]

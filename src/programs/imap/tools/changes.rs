@@ -10,11 +10,10 @@ use super::{ADDS, CHANGES, MAX_UIDS, Room, Uid, distinct, request, room, with_de
 use crate::error::{Error, Result};
 use crate::policy::{Permit, Request, Verdict};
 use crate::programs::imap::Mail;
-use crate::programs::imap::connection::Reply;
 use crate::programs::imap::filter::is_keyword;
 use crate::programs::imap::mailbox::{Name, Open};
 use crate::programs::imap::mime::Headers;
-use crate::programs::imap::wire::{Command, uids};
+use crate::programs::imap::wire::{Command, Reply, uids};
 use crate::protocol::Output;
 use crate::server::{Call, Preview, Run, choice, tool};
 use crate::text::escape;
@@ -293,6 +292,7 @@ impl Expunge {
 
 fn unverified(cause: Error) -> Error {
     error!("the server accepted EXPUNGE, but what it removed is not known; list the messages. Cause: {cause}")
+        .in_doubt(true)
 }
 
 fn report_kept(result: &mut Value, kept: &[u32]) {

@@ -2,13 +2,13 @@
 //!
 //! Invariant: offsets count decoded bytes, and reading all pieces in order costs no more than a few times the whole.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::sync::Mutex;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::reading::structure;
 use super::{FRAME_BYTES, READS, UNTRUSTED, Uid};
 use crate::error::Result;
 use crate::programs::imap::Mail;
@@ -21,8 +21,13 @@ use crate::text::budget::Budget;
 use crate::text::escape;
 
 /// Text is decoded whole, since its charset and its markup depend on all of it.
-const MAX_TEXT_BYTES: usize = 16 << 20;
+pub const MAX_TEXT_BYTES: usize = 16 << 20;
 
+/// How many parts can be read side by side at no extra cost.
+const MAX_BOOKMARKS: usize = 4;
+
+/// For a piece that is at hand already.
+const PROBE_FETCH: usize = 1;
 const SMALLEST_FETCH: usize = 16 << 10;
 const LARGEST_FETCH: usize = 4 << 20;
 
@@ -68,41 +73,57 @@ impl Run<Mail> for Raw {
     }
 }
 
-/// How far the last part was decoded, so that its next piece need not start over.
-#[derive(Clone)]
-pub struct Bookmark {
-    subject: Subject,
-    progress: Progress,
-}
+/// The parts that are being read, oldest first, so that a next piece need not start over.
+#[derive(Default)]
+pub struct Bookmarks(Mutex<VecDeque<(Subject, Part, Content)>>);
 
-#[derive(Clone, PartialEq, Eq)]
+/// It names the same content for ever (RFC 9051, section 2.3.1.1).
+#[derive(PartialEq, Eq)]
 struct Subject {
     account: (String, String),
     mailbox: Name,
     uidvalidity: u32,
     uid: u32,
     part: String,
+    decode_text: bool,
     keep_html: bool,
 }
 
-#[derive(Clone)]
-enum Progress {
-    Text(Arc<str>),
-    Bytes(Position),
+enum Content {
+    Text(String),
+    Bytes(Window),
 }
 
-/// The same place in a part, as stored and as decoded.
-#[derive(Clone, Copy, Default)]
-struct Position {
-    stored: usize,
-    decoded: usize,
+/// The bytes of a part that were last decoded.
+#[derive(Default)]
+struct Window {
+    /// The offset of the first one.
+    start: usize,
+    bytes: Vec<u8>,
+    /// Where the stored bytes that follow them start.
+    next_stored: usize,
+}
+
+impl Bookmarks {
+    fn take(&self, subject: &Subject) -> Option<(Part, Content)> {
+        let mut all = lock(&self.0);
+        let index = all.iter().position(|(other, ..)| other == subject)?;
+        all.remove(index).map(|(_, part, content)| (part, content))
+    }
+
+    fn put(&self, subject: Subject, part: Part, content: Content) {
+        let mut all = lock(&self.0);
+        if all.len() == MAX_BOOKMARKS {
+            all.pop_front();
+        }
+        all.push_back((subject, part, content));
+    }
 }
 
 impl Run<Mail> for ReadPart {
     fn run(self, mail: &Mail, call: &Call) -> Result<Output> {
         let (uid, offset) = (self.uid.0 as u32, self.offset.0 as usize);
         mail.read(call, &self.mailbox, Some(&self.uidvalidity), |mailbox| {
-            let part = self.find(mailbox)?;
             let (uidvalidity, account) = (mailbox.uidvalidity, mail.account()?);
             let subject = Subject {
                 account: (account.host.clone(), account.user.clone()),
@@ -110,9 +131,15 @@ impl Run<Mail> for ReadPart {
                 uidvalidity,
                 uid,
                 part: self.part.clone(),
+                decode_text: self.decode_text,
                 keep_html: self.keep_html,
             };
-            let earlier = lock(&mail.memory.bookmark).clone().filter(|mark| mark.subject == subject);
+            let (part, mut content) = match mail.memory.bookmarks.take(&subject) {
+                // A message that has left the mailbox must not be served from memory.
+                Some(mark @ (_, Content::Text(_))) => mailbox.fetch_one(uid, "FLAGS").map(|_| mark)?,
+                Some(mark) => mark,
+                None => self.begin(mailbox)?,
+            };
             let mut result = json!({"uid": uid, "uidvalidity": uidvalidity, "part": self.part, "untrusted": UNTRUSTED});
             result["content_type"] = part.content_type.as_str().into();
             if let Some(name) = part.name() {
@@ -120,26 +147,19 @@ impl Run<Mail> for ReadPart {
             }
             let budget =
                 call.budget(self.max_bytes.map(|bytes| bytes.0)).reserve(FRAME_BYTES + result.to_string().len());
-            let (next_offset, progress) = match (self.decode_text, earlier.map(|mark| mark.progress)) {
-                (true, Some(Progress::Text(text))) => show_text(&mut result, text, offset, budget)?,
-                (true, _) => show_text(&mut result, self.text(mailbox, &part)?.into(), offset, budget)?,
-                (false, earlier) => {
-                    let start = match earlier {
-                        Some(Progress::Bytes(position)) if position.decoded <= offset => position,
-                        _ => Position::default(),
-                    };
-                    let length = budget.raw.min(budget.encoded / 4 * 3).max(1);
-                    let (mut bytes, position) = read_bytes(mailbox, uid, &part, start, offset, length + 1)?;
-                    let next_offset = (bytes.len() > length).then_some(offset + length);
-                    bytes.truncate(length);
-                    result["data_base64"] = STANDARD.encode(bytes).into();
-                    (next_offset, Progress::Bytes(position))
+            let next_offset = match &mut content {
+                Content::Text(text) => show_text(&mut result, text, offset, budget)?,
+                Content::Bytes(window) => {
+                    let length = budget.base64_page();
+                    let bytes = window.move_to(mailbox, uid, &part, offset, length + 1)?;
+                    result["data_base64"] = STANDARD.encode(&bytes[..length.min(bytes.len())]).into();
+                    (bytes.len() > length).then_some(offset + length)
                 }
             };
             result["truncated"] = next_offset.is_some().into();
             if let Some(next_offset) = next_offset {
                 result["next_offset"] = next_offset.into();
-                *lock(&mail.memory.bookmark) = Some(Bookmark { subject, progress });
+                mail.memory.bookmarks.put(subject, part, content);
             }
             Ok(Output::object(&result))
         })
@@ -147,6 +167,16 @@ impl Run<Mail> for ReadPart {
 }
 
 impl ReadPart {
+    fn begin(&self, mailbox: &mut Open) -> Result<(Part, Content)> {
+        let part = self.find(mailbox)?;
+        let content = if self.decode_text {
+            Content::Text(self.text(mailbox, &part)?)
+        } else {
+            Content::Bytes(Window::default())
+        };
+        Ok((part, content))
+    }
+
     fn find(&self, mailbox: &mut Open) -> Result<Part> {
         let uid = self.uid.0 as u32;
         if self.part.is_empty() {
@@ -155,7 +185,7 @@ impl ReadPart {
         if self.part == Part::whole_body().number {
             return Ok(Part::whole_body());
         }
-        let message = structure(&mailbox.fetch_one(uid, "BODYSTRUCTURE")?)?;
+        let message = mailbox.fetch_one(uid, "BODYSTRUCTURE")?.structure()?;
         message.find(&self.part).cloned().ok_or_else(|| {
             let numbers: Vec<_> = message.leaves().into_iter().take(20).map(|part| &*part.number).collect();
             error!("message {uid} has no part {}; it has {}", escape::shortened(&self.part, 40), numbers.join(", "))
@@ -177,52 +207,43 @@ impl ReadPart {
     }
 }
 
-fn show_text(
-    result: &mut Value,
-    text: Arc<str>,
-    offset: usize,
-    mut budget: Budget,
-) -> Result<(Option<usize>, Progress)> {
+/// Returns the next offset.
+fn show_text(result: &mut Value, text: &str, offset: usize, budget: Budget) -> Result<Option<usize>> {
     let Some(rest) = text.get(offset..) else {
         bail!("offset {offset} is inside a character or beyond the text's {} bytes; use a next_offset", text.len());
     };
-    let first = rest.chars().next().map_or(0, char::len_utf8);
-    let end = offset + budget.take_start(rest).len().max(first);
-    result["size"] = text.len().into();
-    result["text"] = text[offset..end].into();
-    Ok(((end < text.len()).then_some(end), Progress::Text(text)))
+    let shown = budget.page_of(rest);
+    (result["size"], result["text"]) = (text.len().into(), shown.into());
+    Ok((shown.len() < rest.len()).then_some(offset + shown.len()))
 }
 
-/// Up to `length` decoded bytes from `offset`, and a position from which the next ones can be reached.
-fn read_bytes(
-    mailbox: &mut Open,
-    uid: u32,
-    part: &Part,
-    mut at: Position,
-    offset: usize,
-    length: usize,
-) -> Result<(Vec<u8>, Position)> {
-    if part.transfer() == Transfer::Identity {
-        return Ok((mailbox.fetch_range(uid, part, offset.min(u32::MAX as usize), length)?, at));
-    }
-    let mut bytes = Vec::new();
-    loop {
-        // Base64 with its line ends takes less than one and a half times the bytes.
-        let size = ((offset + length - at.decoded) * 3 / 2).clamp(SMALLEST_FETCH, LARGEST_FETCH);
-        let stored = mailbox.fetch_range(uid, part, at.stored, size)?;
-        let is_last = stored.len() < size;
-        let (decoded, used) = part.transfer().decode(&stored, is_last);
-        let wanted = decoded.iter().skip(offset.saturating_sub(at.decoded)).take(length - bytes.len());
-        bytes.extend(wanted);
-        if is_last || bytes.len() == length {
-            // The longest start of this piece that decodes to no more than what was returned.
-            let returned = (offset + length - 1).saturating_sub(at.decoded);
-            let (decoded, used) = part.transfer().decode(&stored[..returned.min(stored.len())], false);
-            return Ok((bytes, Position { stored: at.stored + used, decoded: at.decoded + decoded.len() }));
+impl Window {
+    /// The decoded bytes from `offset`: at least `length`, unless the part ends. It always asks the server, which
+    /// shows that the message is still there.
+    fn move_to(&mut self, mailbox: &mut Open, uid: u32, part: &Part, offset: usize, length: usize) -> Result<&[u8]> {
+        if part.transfer() == Transfer::Identity {
+            self.bytes = mailbox.fetch_range(uid, part, offset.min(u32::MAX as usize), length)?;
+            return Ok(&self.bytes);
         }
-        if used == 0 {
-            bail!("the part is too damaged to decode; raw shows it as it is stored");
+        if offset < self.start {
+            *self = Self::default();
         }
-        at = Position { stored: at.stored + used, decoded: at.decoded + decoded.len() };
+        loop {
+            // Base64 with its line ends takes less than one and a half times the bytes.
+            let missing = (offset + length).saturating_sub(self.start + self.bytes.len());
+            let size = if missing == 0 { PROBE_FETCH } else { (missing * 3 / 2).clamp(SMALLEST_FETCH, LARGEST_FETCH) };
+            let stored = mailbox.fetch_range(uid, part, self.next_stored, size)?;
+            let is_last = stored.len() < size;
+            let (decoded, used) = part.transfer().decode(&stored, is_last);
+            self.bytes.extend(decoded);
+            self.next_stored += used;
+            self.start += self.bytes.drain(..self.bytes.len().min(offset - self.start)).len();
+            if is_last || self.bytes.len() >= length {
+                return Ok(&self.bytes);
+            }
+            if used == 0 {
+                bail!("the part is too damaged to decode; raw shows it as it is stored");
+            }
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod alerts;
 mod append;
 mod arrange;
+mod body;
 mod changes;
 mod content;
 mod mailboxes;
@@ -13,11 +14,10 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 
 use super::Mail;
-use super::connection::Connection;
 use super::mailbox::{self, Name, Open};
 use super::pool::Choice;
 use crate::error::Result;
-use crate::policy::{Dimension, Permit, Request};
+use crate::policy::{Dimension, Request};
 use crate::server::{Between, Call, Hints, Tools, record};
 use crate::text::budget::Room;
 
@@ -49,7 +49,7 @@ pub struct Memory {
     /// What the server wants its user to read.
     pub alerts: alerts::Alerts,
     snapshots: Mutex<arrange::Snapshots>,
-    bookmark: Mutex<Option<content::Bookmark>>,
+    bookmarks: content::Bookmarks,
     half_allowed: Mutex<mailboxes::HalfAllowed>,
 }
 
@@ -91,23 +91,12 @@ impl Mail {
         mut work: impl FnMut(&mut Open) -> Result<T>,
     ) -> Result<T> {
         let permit = call.authorize(request(call, "read", name, &[]))?;
-        let current = self.current_uidvalidity(&permit, call, name);
+        // Without an answer from a second connection, the mailbox is just opened again.
+        let ask = || self.connected_by(Choice::Without(name.as_str()), &permit, call, |it| mailbox::identity(it, name));
+        let current = if self.pool.has_open(name.as_str()) { ask().ok().flatten() } else { None };
         self.connected_by(Choice::With(name.as_str()), &permit, call, |connection| {
-            work(&mut Open::resume(connection, name, current, uidvalidity)?)
+            work(&mut Open::resume(connection, name, current.as_deref(), uidvalidity)?)
         })
-    }
-
-    /// What the name of a large, open mailbox leads to now. Without an answer, the mailbox is just opened again.
-    ///
-    /// A second connection must ask: on the first, a server answers for the open mailbox even after it was replaced.
-    fn current_uidvalidity(&self, permit: &Permit, call: &Call, name: &Name) -> Option<u32> {
-        let ask = |connection: &mut Connection| {
-            mailbox::close(connection)?;
-            let is_impartial = connection.opened.as_ref().is_none_or(|opened| opened.name != name.as_str());
-            if is_impartial { mailbox::status(connection, name, "UIDVALIDITY") } else { Ok(None) }
-        };
-        let is_open = self.pool.has_open(name.as_str());
-        is_open.then(|| self.connected_by(Choice::Without(name.as_str()), permit, call, ask).ok()?)?
     }
 }
 

@@ -80,6 +80,11 @@ impl Status {
         let (word, rest) = code.split_once(' ').unwrap_or((code, ""));
         word.eq_ignore_ascii_case(name).then_some(rest)
     }
+
+    /// The server's words, safe to show.
+    pub fn quote(&self) -> String {
+        escape::shortened(&self.text, 400)
+    }
 }
 
 /// One response.
