@@ -2,7 +2,8 @@
 
 use crate::error::Result;
 use std::fmt::{self, Display};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
 /// A host and a port, either of which may be left out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,6 +66,22 @@ pub fn is_local_host(host: &str) -> bool {
 pub fn localhost(name: &str) -> Option<[IpAddr; 2]> {
     let is_local = name.parse::<IpAddr>().is_err() && HostPort { host: name, port: None }.is_loopback();
     is_local.then_some([Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()])
+}
+
+/// The addresses of a name or address. No name server is asked about [`localhost`].
+pub fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    match localhost(host) {
+        Some(addresses) => Ok(addresses.map(|address| SocketAddr::new(address, port)).into()),
+        None => (host, port).to_socket_addrs().map(Vec::from_iter),
+    }
+}
+
+/// Whether URL parsers and the C library take this lower-case name for an IPv4 address, as they do `127.1`,
+/// `0x7f000001` and `2130706433`. An empty last label counts too.
+pub fn ends_in_a_number(name: &str) -> bool {
+    let last = name.rsplit('.').next().unwrap_or(name);
+    let (digits, radix) = last.strip_prefix("0x").map_or((last, 10), |digits| (digits, 16));
+    digits.chars().all(|c| c.is_digit(radix))
 }
 
 /// Whether `address` is loopback, also in the IPv4-mapped form that a dual-stack socket reports.

@@ -12,12 +12,12 @@ use crate::sys::lock;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
-use ureq::Agent;
 use ureq::config::Config;
 use ureq::http::Uri;
 use ureq::http::uri::Authority;
 use ureq::unversioned::resolver::{DefaultResolver, ResolvedSocketAddrs, Resolver};
 use ureq::unversioned::transport::{DefaultConnector, NextTimeout};
+use ureq::{Agent, Proxy, ProxyProtocol};
 
 /// How long connecting may take, with the TLS handshake.
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
@@ -67,14 +67,17 @@ pub fn trust_advice(words: &str) -> &'static str {
 
 /// The settings for requests to `uri`.
 pub fn config_for(uri: &Uri) -> Result<Config> {
+    let proxy = proxy_for(uri)?;
+    let needs_tls =
+        uri.scheme_str() == Some("https") || proxy.as_ref().map(Proxy::protocol) == Some(ProxyProtocol::Https);
     let mut config = Config::builder()
         .http_status_as_error(false)
         .max_redirects(0)
         .user_agent(concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION")))
         .timeout_connect(Some(CONNECT_LIMIT))
         .timeout_per_write(Some(WRITE_LIMIT))
-        .proxy(proxy_for(uri)?);
-    if uri.scheme_str() == Some("https") {
+        .proxy(proxy);
+    if needs_tls {
         config = tls::with_trust(config)?;
     }
     Ok(config.build())

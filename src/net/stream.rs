@@ -2,11 +2,12 @@
 //!
 //! Invariant: a write goes out whole and in order, or the connection is shut.
 
+use super::address::resolve;
 use super::tls::{self, Identity};
 use crate::sys::lock;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Shutdown, SocketAddr, TcpStream, ToSocketAddrs};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -38,7 +39,7 @@ impl Stream {
 
     /// Connects to the first address of `host` that answers. The addresses share `limit`.
     pub fn connect(host: &str, port: u16, limit: Duration) -> io::Result<Self> {
-        let (start, addresses) = (Instant::now(), Vec::from_iter((host, port).to_socket_addrs()?));
+        let (start, addresses) = (Instant::now(), resolve(host, port)?);
         let mut outcome = Err(io::Error::new(ErrorKind::NotFound, "the name has no address"));
         for (tried, address) in addresses.iter().enumerate() {
             let share = limit.saturating_sub(start.elapsed()) / (addresses.len() - tried) as u32;
@@ -159,7 +160,7 @@ impl Socket {
     }
 
     pub(super) fn write(&self, bytes: &[u8]) -> io::Result<()> {
-        (&self.tcp).write_all(bytes)
+        (&self.tcp).write_all(bytes).map_err(name_timeout)
     }
 
     pub(super) fn receive(
@@ -179,11 +180,15 @@ impl Socket {
         loop {
             match attempt(&self.tcp) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(ErrorKind::TimedOut.into()),
-                outcome => return outcome,
+                outcome => return outcome.map_err(name_timeout),
             }
         }
     }
+}
+
+/// The kernel reports a socket's time limit as "Resource temporarily unavailable".
+fn name_timeout(error: io::Error) -> io::Error {
+    if error.kind() == ErrorKind::WouldBlock { ErrorKind::TimedOut.into() } else { error }
 }
 
 #[cfg(test)]
@@ -198,5 +203,15 @@ mod tests {
         stream.check_writes(|| Err(ErrorKind::PermissionDenied.into()));
         assert_eq!(stream.send(b"after").unwrap_err().kind(), ErrorKind::PermissionDenied);
         assert_eq!(io::read_to_string(door.accept().unwrap().0).unwrap(), "before");
+    }
+
+    #[test]
+    fn a_name_below_localhost_needs_no_name_server_and_a_stalled_write_is_a_timeout() {
+        let door = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        // The C library refuses this name without asking anyone.
+        let stream = Stream::connect("a..localhost", door.local_addr().unwrap().port(), WRITE_LIMIT).unwrap();
+        stream.socket.tcp.set_write_timeout(Some(Duration::from_millis(1))).unwrap();
+        let stalled = std::iter::repeat_with(|| stream.send(&[0; 1 << 16])).find_map(Result::err).unwrap();
+        assert_eq!(stalled.kind(), ErrorKind::TimedOut);
     }
 }

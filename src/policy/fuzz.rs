@@ -8,7 +8,7 @@ use crate::fuzz::{fuzz_text, fuzz_times};
 const FILES: [&str; 5] = [
     "[rule]\ndecision = allow\naction = exec\nmatch.workdir = /a/../b/\nsandbox-grants = workdir-read, network:*.a.test:80\n",
     "\u{FEFF}[Rule]\r\ndecision=deny\r\naction=^read|write\r\npath=/a/é\r\nmessage=No\r\nexpires=99\r\n; note\r\n",
-    "[rule]\ndecision=ask\naction=get\nmatch.url=HTTPS://a.test:443/b?c\nmatch.user=^\\Qa.b\\E\\z\n",
+    "[rule]\ndecision=ask\naction=get\nmatch.url=HTTPS://a.test:443/b?c\nmatch.user=^\\Qglobal:a.b\\E\\z\n",
     "[rule]\ndecision=deny\naction=read\nmatch.mailbox=inbox/a\n[rule]\ndecision=ask\naction=^\n",
     "[rule]\ndecision=deny\naction=open\nmatch.directory=/a/b\nmatch.subject=target:ed\n",
 ];
@@ -39,10 +39,10 @@ fn a_rule_saved_for_a_value_fits_that_value_alone() {
     fuzz_times(500, &["ann", "^a.* ; b", "\"a\" #é", "C:\\x{20}\\E|b"], |bytes| {
         let value = &*String::from_utf8_lossy(bytes);
         let (mut rule, matcher, file) =
-            (RuleText::new(Decision::Deny, "read"), Matcher::exactly(value), Path::new("fs-a"));
-        rule.set("match.user", &matcher);
+            (RuleText::new(Decision::Deny, "read"), Matcher::exactly(value), Path::new("other"));
+        rule.set("match.name", &matcher);
         let rules = Rule::parse_all(&rule.to_string(), file, Vocabulary::of_file(file)).unwrap();
-        let fits = |value: &str| rules[0].dimensions["user"].matches(value).unwrap();
+        let fits = |value: &str| rules[0].dimensions["name"].matches(value).unwrap();
         assert!(fits(value) && !fits(&format!("{value}\n")) && !fits(&format!(" {value}")));
         assert_eq!(Matcher::in_words(&matcher), value);
         matcher == value

@@ -55,12 +55,7 @@ impl Matcher {
         Ok(match text.strip_prefix('^') {
             None => Self::Exact(text.into()),
             Some("") => Self::Any,
-            // Without the group, only the first of several alternatives would be anchored.
-            Some(rest) if rest.contains('|') && !rest.contains(r"\Q") => {
-                Pattern::new(text)?;
-                Self::Pattern(Box::new(Pattern::new(&format!("^(?:{rest})"))?), text.into())
-            }
-            Some(_) => Self::Pattern(Box::new(Pattern::new(text)?), text.into()),
+            Some(_) => Self::Pattern(Box::new(Pattern::anchored(text)?), text.into()),
         })
     }
 
@@ -71,6 +66,21 @@ impl Matcher {
             Self::Exact(exact) => Ok(exact == value),
             Self::Pattern(pattern, _) => pattern.is_match(value),
         }
+    }
+
+    /// What every value that passes starts with, as far as that is plain to see.
+    pub(super) fn start(&self) -> &str {
+        match self {
+            Self::Any => "",
+            Self::Exact(exact) => exact,
+            Self::Pattern(pattern, _) => pattern.start(),
+        }
+    }
+
+    /// Whether it might pass a value that starts with one of `starts`.
+    pub(super) fn may_start_with(&self, starts: &[&str]) -> bool {
+        let (own, may_go_on) = (self.start(), !matches!(self, Self::Exact(_)));
+        starts.iter().any(|start| own.starts_with(start) || (may_go_on && start.starts_with(own)))
     }
 
     /// As written in a rule.

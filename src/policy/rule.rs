@@ -108,10 +108,13 @@ impl Rule {
         if rule.decision != Decision::Deny && (rule.path.is_some() || rule.message.is_some()) {
             bail!("{}: only a deny rule can have a path or a message", place(section.line));
         }
-        // With quotes or a comment in its value, a rule would fit nothing and let a later allowance through.
+        // A rule that fits nothing would let a later allowance through.
         for entry in &section.entries {
-            ini::check_bare(must_be_bare(entry, is_allow))
-                .context(|| format!("{}: {}", place(entry.line), entry.key))?;
+            let (key, at) = (entry.key.to_ascii_lowercase(), || format!("{}: {}", place(entry.line), entry.key));
+            ini::check_bare(must_be_bare(&key, entry.value, is_allow)).context(at)?;
+            if let Some(dimension) = key.strip_prefix("match.").filter(|_| !is_allow) {
+                vocabulary.check_reach(&rule, dimension).context(at)?;
+            }
         }
         Ok(rule)
     }
@@ -157,9 +160,8 @@ impl Rule {
 const PATH_END: &str = "/.";
 
 /// The part of a value in which quotes or a comment can only be a slip.
-fn must_be_bare<'a>(entry: &ini::Entry<'a>, is_allow: bool) -> &'a str {
-    let (key, value) = (entry.key.to_ascii_lowercase(), entry.value);
-    match &*key {
+fn must_be_bare<'a>(key: &str, value: &'a str, is_allow: bool) -> &'a str {
+    match key {
         "action" => value,
         _ if is_allow || value.ends_with(PATH_END) => "",
         // These hold JSON strings, within which anything may stand.

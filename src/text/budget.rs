@@ -41,12 +41,10 @@ impl Budget {
 
     /// Charges all of `text`, or nothing if it does not fit.
     pub fn take(&mut self, text: &str) -> bool {
-        // Or each page of a long text would measure all the rest.
+        // Measuring first would cost each page of a long text a pass over all the rest.
         if text.len() > self.raw.min(self.encoded) {
             return false;
         }
-        #[cfg(test)]
-        tests::MEASURED.set(tests::MEASURED.get() + text.len());
         let encoded = encoded_len(text);
         let fits = encoded <= self.encoded;
         if fits {
@@ -115,26 +113,7 @@ impl Room {
 
 #[cfg(test)]
 mod tests {
-    use std::cell::Cell;
-
     use super::*;
-
-    thread_local! {
-        /// The bytes that `take` has measured.
-        pub static MEASURED: Cell<usize> = const { Cell::new(0) };
-    }
-
-    #[test]
-    fn paging_measures_each_byte_a_few_times_at_most_and_fills_each_page() {
-        let text = "aé\n€\u{1}😀".repeat(100_000);
-        let mut rest = &*text;
-        while !rest.is_empty() {
-            let mut budget = Budget::of_result(20_000);
-            rest = &rest[budget.take_start(rest).len()..];
-            assert!(rest.chars().next().is_none_or(|next| !budget.take(&next.to_string())));
-        }
-        assert!(MEASURED.get() < 3 * text.len(), "{}", MEASURED.get());
-    }
 
     #[test]
     fn either_end_is_the_longest_that_fits_any_budget() {
@@ -152,5 +131,16 @@ mod tests {
         assert_eq!(Budget::of_content(4).take_start("aé€"), "aé");
         assert_eq!(Budget::of_content(4).take_end("aé€"), "€");
         assert_eq!(Budget::of_result(5).take_start("\n\n\n"), "\n\n");
+    }
+
+    #[test]
+    fn each_page_of_a_long_text_is_full_and_costs_no_pass_over_the_rest() {
+        let text = "aé\n€\u{1}😀".repeat(3_000_000);
+        let mut rest = &*text;
+        for size in [100; 2000].into_iter().chain([20_000; 5]) {
+            let mut budget = Budget::of_result(size);
+            rest = &rest[budget.take_start(rest).len()..];
+            assert!(!budget.take(&rest.chars().next().unwrap().to_string()));
+        }
     }
 }

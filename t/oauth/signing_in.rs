@@ -7,6 +7,7 @@ use std::process::{Child, Stdio};
 
 use super::rig::{LOGIN_FILE, Provider};
 use crate::support::*;
+use crate::web::site::{Site, response};
 
 #[test]
 fn a_login_opens_the_server_and_a_logout_revokes_it() {
@@ -122,4 +123,17 @@ fn mistakes_are_named_before_anything_is_sent() {
     assert_lacks(&run(&["login", "notes"]).assert_failure("is damaged").stderr, "hush");
     run(&["logout", "notes"]).assert_success();
     assert!(!home.exists(LOGIN_FILE));
+}
+
+#[test]
+fn a_server_that_lists_many_tools_without_a_token_is_asked_for_its_metadata() {
+    let tools = json!({"result": {"tools": vec![json!({"name": "a"}); 9000]}}).to_string();
+    let site = Site::answering(move |seen| match &*seen.line {
+        "POST /mcp" => response(200, "Content-Type: application/json\r\n", &tools),
+        _ => response(404, "", ""),
+    });
+    Home::create()
+        .run("anyevent-mcp", &["login", "notes", &site.url("/mcp")])
+        .assert_failure("registered no OAuth client");
+    assert_eq!(site.lines()[1], "GET /.well-known/oauth-protected-resource/mcp");
 }

@@ -96,3 +96,21 @@ fn without_a_sandbox_only_a_rule_for_everything_will_do() {
     home.rules("fs-default", &ALLOW_ALL.replace("network", "network,host-proc"));
     read(&mut fs, "a.txt").assert_ok();
 }
+
+#[test]
+fn a_denied_command_is_found_however_its_json_is_spaced() {
+    let home = project();
+    let others = "[rule]\ndecision=allow\naction=exec\nsandbox-grants=\nmatch.subject=no command\n\
+        [rule]\ndecision=deny\naction=vcs-log\nmatch.subject=git\nmatch.host=^remote\nmatch.user=^global\n";
+    for subject in [
+        r#"[ "echo", "a\", b" ]"#,
+        r#"{"B": "2", "A": "1"}["echo", "a\", b"]"#,
+        r#"^\Q{"A":"1","B":"2"} ["echo","a\", b"#,
+    ] {
+        let rules = format!("[rule]\ndecision=deny\naction=exec\nmatch.subject={subject}\n{others}{ALLOW_ALL}");
+        let mut fs = ruled(&home, &rules, &[]);
+        let denied = fs.call("exec", json!({"argv": ["echo", "a\", b"], "env": {"A": "1", "B": "2"}}));
+        denied.assert_tool_error("Permission denied by rule");
+        run_with(&mut fs, &[]).assert_ok();
+    }
+}

@@ -10,7 +10,7 @@ pub use watched::Watched;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::fcntl::{Flock, FlockArg};
 
@@ -66,47 +66,87 @@ pub fn update(file: &Path, change: impl FnOnce(&str) -> Result<String>) -> Resul
 
 /// As [`update`], with a choice of durability.
 pub fn update_with(file: &Path, durability: Durability, change: impl FnOnce(&str) -> Result<String>) -> Result<()> {
-    let failed = || format!("cannot save {}", file.display());
-    let target = paths::resolve(&std::path::absolute(file).context(failed)?);
-    let dir = target.parent().unwrap_or(&target);
-    create_private_dir(dir)?;
-    let locked = lock(&target).context(failed)?;
-    let old = read_opened(&locked, file)?;
-    let new = change(&old)?;
-    if new == old {
-        return Ok(());
-    }
-    let mut draft = target.clone().into_os_string();
-    draft.push(format!(".{}~", std::process::id()));
-    let replace = || {
-        // Whatever has this name was left by a killed process with our ID.
-        fs::remove_file(&draft).ok();
-        let mut written = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
-        let before = locked.metadata()?;
-        // Only root may give a file away, and only root needs to.
-        fchown(&written, Some(before.uid()), Some(before.gid())).ok();
-        written.set_permissions(before.permissions())?;
-        written.write_all(new.as_bytes())?;
-        if durability == Durability::Cached {
-            return fs::rename(&draft, &target);
+    let locked = Locked::open(file)?;
+    let old = read_opened(&locked.file, file)?;
+    match change(&old)? {
+        new if new == old => Ok(()),
+        new if new.len() as u64 > MAX_FILE_BYTES => {
+            bail!("{}: it would exceed {} MiB", failed(file), MAX_FILE_BYTES >> 20)
         }
-        written.sync_all()?;
-        fs::rename(&draft, &target)?;
-        File::open(dir)?.sync_all()
-    };
-    replace().inspect_err(|_| drop(fs::remove_file(&draft))).context(failed)
+        new => locked.replace(&new, durability).context(|| failed(file)),
+    }
 }
 
-/// The lock is on the file itself, so it counts only if the path still names that file.
-fn lock(path: &Path) -> io::Result<Flock<File>> {
-    loop {
-        let opened = OpenOptions::new().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)?;
-        let locked = Flock::lock(opened, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
-        let held = locked.metadata()?;
-        if fs::metadata(path).is_ok_and(|named| (named.dev(), named.ino()) == (held.dev(), held.ino())) {
-            return Ok(locked);
+fn failed(file: &Path) -> String {
+    format!("cannot save {}", file.display())
+}
+
+/// A file that no other writer can have meanwhile. One that was made only to be locked goes away again.
+struct Locked {
+    file: Flock<File>,
+    /// Without links.
+    path: PathBuf,
+    is_new: bool,
+}
+
+impl Locked {
+    fn open(file: &Path) -> Result<Self> {
+        let path = paths::resolve(&std::path::absolute(file).context(|| failed(file))?);
+        create_private_dir(path.parent().unwrap_or(&path))?;
+        let attempt = || loop {
+            let mut options = OpenOptions::new();
+            options.read(true).write(true).mode(0o600);
+            let (opened, is_new) = match options.clone().create_new(true).open(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => (options.create(true).open(&path)?, false),
+                created => (created?, true),
+            };
+            let file = Flock::lock(opened, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
+            // The writer before us may have put another file in its place.
+            if is_named(&file, &path)? {
+                return io::Result::Ok((file, is_new));
+            }
+        };
+        let (file, is_new) = attempt().context(|| failed(file))?;
+        Ok(Self { file, path, is_new })
+    }
+
+    fn replace(&self, text: &str, durability: Durability) -> io::Result<()> {
+        let mut draft = self.path.clone().into_os_string();
+        draft.push(format!(".{}~", std::process::id()));
+        let attempt = || {
+            // Whatever has this name was left by a killed process with our ID.
+            fs::remove_file(&draft).ok();
+            let mut written = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;
+            let before = self.file.metadata()?;
+            // Only root may give a file away, and only root needs to.
+            fchown(&written, Some(before.uid()), Some(before.gid())).ok();
+            written.set_permissions(before.permissions())?;
+            written.write_all(text.as_bytes())?;
+            if durability == Durability::OnDisk {
+                written.sync_all()?;
+            }
+            fs::rename(&draft, &self.path)
+        };
+        attempt().inspect_err(|_| drop(fs::remove_file(&draft)))?;
+        match durability {
+            Durability::OnDisk => File::open(self.path.parent().unwrap_or(&self.path))?.sync_all(),
+            Durability::Cached => Ok(()),
         }
     }
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        let is_empty = || self.file.metadata().is_ok_and(|held| held.len() == 0);
+        if self.is_new && is_named(&self.file, &self.path).unwrap_or(false) && is_empty() {
+            fs::remove_file(&self.path).ok();
+        }
+    }
+}
+
+fn is_named(file: &File, path: &Path) -> io::Result<bool> {
+    let held = file.metadata()?;
+    Ok(fs::metadata(path).is_ok_and(|named| (named.dev(), named.ino()) == (held.dev(), held.ino())))
 }
 
 #[cfg(test)]
@@ -130,5 +170,15 @@ mod tests {
         assert_eq!(read(&real).unwrap(), "xxxxxxxx");
         assert_eq!(fs::metadata(&real).unwrap().mode() & 0o777, 0o640);
         assert_eq!(fs::read_dir(&dir).unwrap().count(), 2);
+    }
+
+    #[test]
+    fn a_save_that_fails_or_could_not_be_read_back_leaves_no_file() {
+        let dir = tempfile::tempdir().unwrap();
+        let file = dir.path().join("f");
+        assert!(update(&file, |_| Err(error!("no"))).is_err());
+        let too_long = update(&file, |_| Ok("x".repeat(MAX_FILE_BYTES as usize + 1)));
+        assert!(too_long.unwrap_err().message().contains("would exceed 16 MiB"));
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 0);
     }
 }

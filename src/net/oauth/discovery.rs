@@ -104,11 +104,11 @@ impl Discovery {
     }
 }
 
-/// Sends a harmless request without a token, to hear the refusal.
+/// Sends a harmless request without a token, to hear the refusal. Some servers list their tools to anyone.
 fn probe(server: &Url) -> Result<Challenge> {
     let headers = [("content-type", "application/json"), ("accept", "application/json, text/event-stream")];
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": {}});
-    Ok(endpoint::send(Method::POST, server, &headers, &request.to_string())?.challenge)
+    Ok(Challenge::of(endpoint::start(Method::POST, server, &headers, &request.to_string())?.headers()))
 }
 
 fn named_by(server: &Url, text: &str) -> Result<Url> {

@@ -5,10 +5,11 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use ureq::http::{Method, Request, StatusCode};
+use ureq::Body;
+use ureq::http::{Method, Request, Response, StatusCode};
 use url::Url;
 
-use super::{Challenge, origin};
+use super::origin;
 use crate::error::{Context, Result};
 use crate::net::agent;
 
@@ -20,7 +21,6 @@ const MAX_ANSWER_BYTES: u64 = 64 * 1024;
 /// An answer of any status.
 pub(super) struct Answer {
     pub status: StatusCode,
-    pub challenge: Challenge,
     /// Null unless the body is JSON.
     pub json: Value,
 }
@@ -30,20 +30,26 @@ pub(super) fn get(url: &Url, headers: &[(&str, &str)]) -> Result<Answer> {
 }
 
 pub(super) fn send(method: Method, url: &Url, headers: &[(&str, &str)], body: &str) -> Result<Answer> {
-    let failed = || format!("the request to {} failed", origin(url));
-    let uri = agent::parse_url(url.as_str())?;
-    let agent = agent::for_one_request(&uri)?;
-    let request = headers.iter().fold(Request::builder(), |request, (name, value)| request.header(*name, *value));
-    let request = request.method(method).uri(uri).body(body).context(failed)?;
-    let mut response =
-        agent.run(agent.configure_request(request).timeout_global(Some(TIME_LIMIT)).build()).context(failed)?;
+    let mut response = start(method, url, headers, body)?;
     // A stream of events need never end.
     let body = match response.body().mime_type() {
         Some("text/event-stream" | "text/html") => Vec::new(),
-        _ => response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().context(failed)?,
+        _ => response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec().context(|| failed(url))?,
     };
-    let json = serde_json::from_slice(&body).unwrap_or_default();
-    Ok(Answer { status: response.status(), challenge: Challenge::of(response.headers()), json })
+    Ok(Answer { status: response.status(), json: serde_json::from_slice(&body).unwrap_or_default() })
+}
+
+/// Leaves the body of the response unread.
+pub(super) fn start(method: Method, url: &Url, headers: &[(&str, &str)], body: &str) -> Result<Response<Body>> {
+    let uri = agent::parse_url(url.as_str())?;
+    let agent = agent::for_one_request(&uri)?;
+    let request = headers.iter().fold(Request::builder(), |request, (name, value)| request.header(*name, *value));
+    let request = request.method(method).uri(uri).body(body).context(|| failed(url))?;
+    agent.run(agent.configure_request(request).timeout_global(Some(TIME_LIMIT)).build()).context(|| failed(url))
+}
+
+fn failed(url: &Url) -> String {
+    format!("the request to {} failed", origin(url))
 }
 
 /// The strings in a JSON array.

@@ -30,7 +30,7 @@ impl Discovery {
             request["scope"] = scope.into();
         }
         let headers = [("content-type", "application/json"), ("accept", "application/json")];
-        let Answer { status, json, .. } = endpoint::send(Method::POST, &url, &headers, &request.to_string())?;
+        let Answer { status, json } = endpoint::send(Method::POST, &url, &headers, &request.to_string())?;
         let text = |key| json[key].as_str().filter(|text| !text.is_empty());
         let Some(id) = text("client_id").filter(|_| status.is_success()) else {
             let why = text("error_description").or(text("error"));

@@ -61,7 +61,7 @@ impl Client {
         let url = protected_url(&self.token_endpoint).context(|| "the token endpoint").map_err(Failure::Final)?;
         let mut form = grant.to_vec();
         form.extend(self.resource.as_deref().map(|resource| ("resource", resource)));
-        let Answer { status, json, .. } = self.post(&url, form).map_err(Failure::Passing)?;
+        let Answer { status, json } = self.post(&url, form).map_err(Failure::Passing)?;
         let text = |key| json[key].as_str().filter(|text| !text.is_empty());
         let said = |what: &str| error!("the token endpoint at {} answered {status}{what}", origin(&url));
         if let Some(code) = text("error").filter(|code| FINAL_ERRORS.contains(code) && !status.is_server_error()) {

@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use std::net::IpAddr;
 
 use crate::error::Result;
-use crate::net::address::HostPort;
+use crate::net::address::{HostPort, ends_in_a_number};
 use crate::text::escape;
 
 const PREFIX: &str = "network:";
@@ -84,11 +84,8 @@ impl Display for Hosts {
     }
 }
 
-/// The C library reads `127.1`, `0x7f000001` and `2130706433` as addresses.
 fn is_name(name: &str) -> bool {
-    let last = name.rsplit('.').next().unwrap_or(name);
-    let is_number = last.starts_with("0x") || last.bytes().all(|byte| byte.is_ascii_digit());
-    name.len() <= LONGEST_NAME && !is_number && name.split('.').all(|label| !label.is_empty())
+    name.len() <= LONGEST_NAME && !ends_in_a_number(name) && name.split('.').all(|label| !label.is_empty())
 }
 
 #[cfg(test)]

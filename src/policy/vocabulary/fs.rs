@@ -1,6 +1,10 @@
 //! What the rules of mcp-fs may name.
 
-use super::{OPEN, Vocabulary, grant};
+use serde_json::{Deserializer, Value};
+
+use super::{OPEN, Vocabulary, grant, literal};
+use crate::error::Result;
+use crate::policy::{Matcher, Rule};
 
 /// The words of mcp-fs.
 pub const FS: Vocabulary = Vocabulary {
@@ -32,5 +36,51 @@ pub const FS: Vocabulary = Vocabulary {
         grant("long-running", &[], "Run for more than five minutes"),
     ],
     dimensions: &["workdir", "host", "subject"],
+    normal_form: |value| literal::any(&command(value).unwrap_or_else(|| value.into())),
+    check_test,
     ..OPEN
 };
+
+/// A command as requests spell it, if `text` is one: an array of strings, perhaps after an object of variables.
+fn command(text: &str) -> Option<String> {
+    let mut parts: Vec<Value> = Deserializer::from_str(text).into_iter().collect::<Result<_, _>>().ok()?;
+    parts.iter_mut().for_each(Value::sort_all_objects);
+    let argv = parts.pop().filter(|argv| argv.as_array().is_some_and(|words| words.iter().all(Value::is_string)))?;
+    match &parts[..] {
+        [] => Some(argv.to_string()),
+        [variables @ Value::Object(_)] => Some(format!("{variables} {argv}")),
+        _ => None,
+    }
+}
+
+fn check_test(rule: &Rule, dimension: &str) -> Result<()> {
+    let test = &rule.dimensions[dimension];
+    match dimension {
+        "workdir" if !test.may_start_with(&["/"]) => {
+            bail!("a workdir starts with /; for any part of it, write ^.*PART")
+        }
+        "host" if !test.may_start_with(&["remote "]) && test.matches("local") == Ok(false) => {
+            bail!("write local, or remote HOST")
+        }
+        "subject" if !may_pass_a_command(test) && !may_pass_a_backend(rule, test) => {
+            bail!(r#"write a command as in ["git","push"], or its start, without spaces, as in ^\["git","push""#)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn may_pass_a_command(test: &Matcher) -> bool {
+    if let Matcher::Exact(text) = test {
+        return command(text).is_some();
+    }
+    let unescaped = test.start().replace(r"\\", "").replace(r#"\""#, "");
+    let is_tight = |between: &str| !between.contains(' ') || between.starts_with('}');
+    test.may_start_with(&["[\"", "{\""]) && unescaped.split('"').step_by(2).all(is_tight)
+}
+
+/// A version-control tool has the name of its backend as the subject.
+fn may_pass_a_backend(rule: &Rule, test: &Matcher) -> bool {
+    let mut actions = FS.actions.iter().filter(|(action, _)| action.starts_with("vcs-"));
+    test.start().bytes().all(|byte| byte.is_ascii_lowercase())
+        && actions.any(|(action, _)| rule.action.matches(action) != Ok(false))
+}

@@ -6,7 +6,7 @@
 use std::net::IpAddr;
 
 use crate::error::Result;
-use crate::net::address::HostPort;
+use crate::net::address::{HostPort, ends_in_a_number};
 use crate::text::escape;
 
 /// Whether `value` looks like a glob. Such a value can be matched only by a pattern.
@@ -79,10 +79,7 @@ fn host(text: &str) -> Result<String> {
     if let Ok(address) = name.parse::<IpAddr>() {
         return Ok(address.to_canonical().to_string());
     }
-    // A URL's host that ends in a number is an IPv4 address, however oddly it is written.
-    let last = name.rsplit('.').next().unwrap_or_default();
-    let (digits, radix) = last.strip_prefix("0x").map_or((last, 10), |digits| (digits, 16));
-    if digits.chars().all(|c| c.is_digit(radix)) {
+    if ends_in_a_number(&name) {
         bail!("\"{}\" is neither a name nor an address such as 127.0.0.1", escape::shortened(text, 60));
     }
     Ok(name)

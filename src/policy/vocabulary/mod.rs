@@ -20,7 +20,7 @@ pub use webbrowser::WEBBROWSER;
 
 use std::path::Path;
 
-use super::Grants;
+use super::{Grants, Rule};
 use crate::error::{Context, Result};
 use crate::text::{escape, names};
 
@@ -51,11 +51,19 @@ pub struct Vocabulary {
     pub upper_case_actions: bool,
     /// Spells a literal value of any dimension but `user` as requests do, or says why none could have it.
     pub normal_form: fn(&str) -> Result<String>,
+    /// Fails if no request could pass a rule's test of this dimension. Allowances are not checked: their miss is safe.
+    pub check_test: fn(&Rule, &str) -> Result<()>,
 }
 
 /// For a server that has no sandbox and declares nothing.
-pub const OPEN: Vocabulary =
-    Vocabulary { actions: &[], grants: &[], dimensions: &[], upper_case_actions: false, normal_form: literal::any };
+pub const OPEN: Vocabulary = Vocabulary {
+    actions: &[],
+    grants: &[],
+    dimensions: &[],
+    upper_case_actions: false,
+    normal_form: literal::any,
+    check_test: |_, _| Ok(()),
+};
 
 const fn grant(name: &'static str, implies: &'static [&'static str], description: &'static str) -> Grant {
     Grant { name, description, implies }
@@ -152,6 +160,14 @@ impl Vocabulary {
     /// A literal value of `dimension`, as a request would have it.
     pub fn literal(&self, dimension: &str, value: &str) -> Result<String> {
         if dimension == "user" { literal::any(value) } else { (self.normal_form)(value) }
+    }
+
+    /// Fails if `rule`, which denies or asks, tests `dimension` for what no request has.
+    pub(super) fn check_reach(&self, rule: &Rule, dimension: &str) -> Result<()> {
+        if dimension == "user" && !rule.dimensions[dimension].may_start_with(&["global:", "program:", "instance:"]) {
+            bail!("write SCOPE:NAME, such as global:ann, as `anyevent-mcp list-users` shows it");
+        }
+        (self.check_test)(rule, dimension)
     }
 
     /// Checks the name of a dimension.

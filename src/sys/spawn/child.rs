@@ -8,7 +8,7 @@ use crate::sys::threads::Servant;
 use nix::errno::Errno;
 use nix::poll::PollFlags;
 use nix::sys::signal::{Signal, kill, killpg};
-use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
+use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -62,12 +62,18 @@ impl Child {
         self.exit.as_fd()
     }
 
-    /// How it ended, if it has.
+    /// How it ended, if it has. Unlike nix's wrapper, this copes with real-time signals.
     pub fn status(&self) -> io::Result<Option<ExitStatus>> {
-        let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
-        Ok(match waitid(Id::Pid(self.pid), peek)? {
-            WaitStatus::Exited(_, code) => Some(ExitStatus::from_raw(code << 8)),
-            WaitStatus::Signaled(_, signal, _) => Some(ExitStatus::from_raw(signal as i32)),
+        let peek = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+        // SAFETY: all zeroes is a valid `siginfo_t`, and the call leaves it so or fills in a child's fields.
+        let (how, number) = unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            Errno::result(libc::waitid(libc::P_PID, self.id(), &raw mut info, peek))?;
+            (info.si_code, info.si_status())
+        };
+        Ok(match how {
+            libc::CLD_EXITED => Some(ExitStatus::from_raw(number << 8)),
+            libc::CLD_KILLED | libc::CLD_DUMPED => Some(ExitStatus::from_raw(number)),
             _ => None,
         })
     }

@@ -130,4 +130,12 @@ mod tests {
         drop(child);
         assert_eq!(output.read(&mut [0]).unwrap(), 0);
     }
+
+    #[test]
+    fn an_end_by_a_real_time_signal_is_an_end() {
+        assert_eq!(
+            shell("kill -40 $$").wait(None, &Cancel::default()).unwrap(),
+            Waited::Exited(ExitStatus::from_raw(40))
+        );
+    }
 }

@@ -2,6 +2,10 @@
 //!
 //! Invariant: a match ends in bounded time. One that backtracks too much is an error, never a miss.
 
+mod perl;
+
+pub use perl::from_perl;
+
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -16,9 +20,6 @@ const LONG_TEXT_BYTES: usize = 8 << 10;
 /// At how many places one step looks for the start of a match.
 const STEP_CHARS: usize = 256;
 const LONGEST_MATCHING: Duration = Duration::from_secs(10);
-/// Perl's `\h` and `\v`. Rust's engines read a hex digit and a vertical tab.
-const HORIZONTAL_SPACE: &str = r"\t\x20\xA0\x{1680}\x{2000}-\x{200A}\x{202F}\x{205F}\x{3000}";
-const VERTICAL_SPACE: &str = r"\x0A-\x0D\x85\x{2028}\x{2029}";
 
 /// A compiled Perl-style pattern.
 #[derive(Debug, Clone)]
@@ -76,9 +77,24 @@ fn after_chars(text: &str, from: usize, count: usize) -> Option<usize> {
 impl Pattern {
     /// Compiles `perl`.
     pub fn new(perl: &str) -> Result<Self> {
+        Self::compile(&from_perl(perl), perl)
+    }
+
+    /// Compiles `perl`, which starts with `^`, so that this holds for all of its alternatives.
+    pub fn anchored(perl: &str) -> Result<Self> {
         let source = from_perl(perl);
-        let regex = Regex::new(&source).context(|| format!("invalid pattern {}", escape::shortened(perl, 200)))?;
-        Ok(Self { regex: regex.into(), start: fixed_start(&source), in_steps: OnceLock::new() })
+        let has_alternatives = source.contains('|') && matches!(parsed(&source), Some(Expr::Alt(_)));
+        Self::compile(&if has_alternatives { format!("^(?:{source})") } else { source }, perl)
+    }
+
+    fn compile(source: &str, perl: &str) -> Result<Self> {
+        let regex = Regex::new(source).context(|| format!("invalid pattern {}", escape::shortened(perl, 200)))?;
+        Ok(Self { regex: regex.into(), start: fixed_start(source), in_steps: OnceLock::new() })
+    }
+
+    /// What every matching text starts with, as far as that is plain to see.
+    pub fn start(&self) -> &str {
+        &self.start
     }
 
     /// Whether the pattern occurs in `text`.
@@ -135,9 +151,13 @@ impl Pattern {
     }
 }
 
+fn parsed(source: &str) -> Option<Expr> {
+    Expr::parse_tree(source).ok().map(|tree| tree.expr)
+}
+
 /// The plain characters after a leading `^`.
 fn fixed_start(source: &str) -> String {
-    let Ok(Expr::Concat(parts)) = Expr::parse_tree(source).map(|tree| tree.expr) else { return String::new() };
+    let Some(Expr::Concat(parts)) = parsed(source) else { return String::new() };
     let [Expr::Assertion(Assertion::StartText), rest @ ..] = &parts[..] else { return String::new() };
     let (mut start, mut unread) = (String::new(), Vec::from_iter(rest.iter().rev()));
     loop {
@@ -149,32 +169,6 @@ fn fixed_start(source: &str) -> String {
     }
 }
 
-/// Respells what Perl and Rust's engines read differently: `\Q...\E`, `\h`, `\v`, and a backslash before a non-letter.
-pub fn from_perl(perl: &str) -> String {
-    let mut rust = String::with_capacity(perl.len());
-    let mut chars = perl.chars();
-    while let Some(c) = chars.next() {
-        if c != '\\' {
-            rust.push(c);
-            continue;
-        }
-        match chars.next() {
-            Some('Q') => {
-                let (literal, rest) = chars.as_str().split_once(r"\E").unwrap_or((chars.as_str(), ""));
-                rust.push_str(&quote(literal));
-                chars = rest.chars();
-            }
-            Some(c @ ('h' | 'H' | 'v' | 'V')) => {
-                let members = if c.eq_ignore_ascii_case(&'h') { HORIZONTAL_SPACE } else { VERTICAL_SPACE };
-                rust.extend([if c.is_ascii_uppercase() { "[^" } else { "[" }, members, "]"]);
-            }
-            Some(c) if c == '<' || c == '>' || !c.is_ascii() => rust.push(c),
-            escaped => rust.extend(Some('\\').into_iter().chain(escaped)),
-        }
-    }
-    rust
-}
-
 /// A pattern that matches `literal`, in Perl and here.
 pub fn quote(literal: &str) -> String {
     fancy_regex::escape(literal).into_owned()
@@ -183,31 +177,6 @@ pub fn quote(literal: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn what_perl_quotes_matches_itself() {
-        let literal: String = (' '..='~').chain(['é', '\u{A0}']).collect();
-        let quotemeta = |c: char| if c.is_ascii_alphanumeric() { c.to_string() } else { format!("\\{c}") };
-        for source in [literal.chars().map(quotemeta).collect(), quote(&literal), format!(r"\Q{literal}\E")] {
-            let pattern = Pattern::new(&format!(r"^(?:{source})\z")).unwrap();
-            assert!(pattern.is_match(&literal).unwrap(), "{source}");
-            assert!(!pattern.is_match(&literal[1..]).unwrap());
-        }
-    }
-
-    #[test]
-    fn kinds_of_space_are_perls() {
-        for (source, hit, miss) in [
-            (r"^\h+$", " \t\u{A0}", "a"),
-            (r"^\H$", "a", " "),
-            (r"^(?=.)[\hx]+$", "x ", "a"),
-            (r"^\v$", "\x0C", " "),
-            (r"^\V$", " ", "\x0C"),
-        ] {
-            let pattern = Pattern::new(source).unwrap();
-            assert!(pattern.is_match(hit).unwrap() && !pattern.is_match(miss).unwrap(), "{source}");
-        }
-    }
 
     #[test]
     fn only_what_every_match_starts_with_is_tested_first() {
@@ -263,5 +232,14 @@ mod tests {
     #[test]
     fn runaway_backtracking_is_an_error() {
         assert!(Pattern::new(r"^(a*)*\1b").unwrap().is_match(&"a".repeat(60)).is_err());
+    }
+
+    #[test]
+    fn an_anchor_holds_for_every_alternative() {
+        for source in ["^a|b", r"^\Qa\E|b", r"^(?i)a|\Qb"] {
+            let pattern = Pattern::anchored(source).unwrap();
+            assert_eq!(["a", "b", "xb"].map(|text| pattern.is_match(text).unwrap()), [true, true, false], "{source}");
+        }
+        assert!(Pattern::anchored("^a)|(b").is_err());
     }
 }
