@@ -17,6 +17,9 @@ fn each_mode_reads_the_pattern_its_way() {
         (json!({"pattern": "a++ab", "mode": "pcre"}), ""),
         (json!({"pattern": r"\r$"}), "a:3:Foo foo\n"),
         (json!({"pattern": r"(?<=o)\r$", "mode": "pcre"}), "a:3:Foo foo\n"),
+        (json!({"pattern": r"\s$|o\W$"}), ""),
+        (json!({"pattern": r"o\z"}), "a:3:Foo foo\n"),
+        (json!({"pattern": r"o\W"}), "a:3:Foo foo\n"),
         (json!({"pattern": "^$"}), ""),
         (json!({"pattern": "absent"}), ""),
     ] {
@@ -34,6 +37,8 @@ fn a_search_that_cannot_be_made_fails() {
         (json!({"pattern": "f("}), "unclosed group; mode \"fixed\""),
         (json!({"pattern": "f(", "mode": "pcre"}), "invalid pattern"),
         (json!({"pattern": "a\nb"}), "line break"),
+        (json!({"pattern": r"a\nb"}), "line break"),
+        (json!({"pattern": r"a\nb", "mode": "pcre"}), "line break"),
         (json!({"pattern": "a", "path": "missing"}), "No such file"),
         (json!({"pattern": "a", "include": ["[x"]}), "include:"),
         (json!({"pattern": r"^(a*)*\1b", "mode": "pcre", "path": "a"}), "too costly"),

@@ -12,7 +12,7 @@ use super::walk::{Entry, Globs, Page, Paging, Remark, Visitor, walk};
 use crate::error::{Context, Result};
 use crate::protocol::Output;
 use crate::sys::fs::{self, Kind};
-use matcher::Engine;
+use matcher::LineMatcher;
 use nix::fcntl::OFlag;
 use search::{SEPARATOR, Search, Tools};
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,7 @@ struct Found<'a> {
 struct Searching<'a> {
     grep: &'a Grep,
     scope: &'a Scope<'a>,
-    engine: Engine,
+    matcher: LineMatcher,
     include: Globs,
     exclude: Globs,
     /// Whether `include` has matched a file.
@@ -87,8 +87,14 @@ impl Grep {
         let page = Page::new(question, &self.paging, scope.budget)?;
         let (include, exclude) =
             (Globs::new("include", &self.include, scope)?, Globs::new("exclude", &self.exclude, scope)?);
-        let searching =
-            Searching { grep: self, scope, engine: Engine::new(self)?, include, exclude, has_included: false.into() };
+        let searching = Searching {
+            grep: self,
+            scope,
+            matcher: LineMatcher::new(self)?,
+            include,
+            exclude,
+            has_included: false.into(),
+        };
         if root.kind() == Some(Kind::Directory) {
             walk(root, VERB, &searching, &page)?;
             if !self.include.is_empty() && !searching.has_included.into_inner() && page.is_whole() {
@@ -101,7 +107,7 @@ impl Grep {
         let (parent, name) = root.entry().map_err(|errno| root.failure(VERB, errno))?;
         let entry = Entry { parent: parent.as_fd(), name, kind: Kind::File, below_root: shown, root: Path::new("") };
         let search = Search { grep: self, scope, entry: &entry, page: &page, was_named: true };
-        search.run(&mut Tools::new(self, &searching.engine), file).map_err(|error| root.failure(VERB, error))?;
+        search.run(&mut Tools::new(self, &searching.matcher), file).map_err(|error| root.failure(VERB, error))?;
         Ok(page)
     }
 }
@@ -124,7 +130,7 @@ impl Visitor for Searching<'_> {
     }
 
     fn visit(&self, tools: &mut Option<Tools>, entry: &Entry, page: &Page) {
-        let tools = tools.get_or_insert_with(|| Tools::new(self.grep, &self.engine));
+        let tools = tools.get_or_insert_with(|| Tools::new(self.grep, &self.matcher));
         let search = Search { grep: self.grep, scope: self.scope, entry, page, was_named: false };
         match fs::open_in(entry.parent, entry.name, OFlag::O_RDONLY).map(|file| search.run(tools, file.into())) {
             Ok(Ok(())) => {}

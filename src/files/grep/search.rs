@@ -3,7 +3,7 @@
 //! Invariant: memory is bounded by the longest line, which has a limit, and not by the file.
 
 use super::Grep;
-use super::matcher::Engine;
+use super::matcher::LineMatcher;
 use crate::files::scope::{Pulse, Scope};
 use crate::files::walk::{Entry, Page, Position, Restart, Role, Row};
 use crate::text::diff::lines;
@@ -18,19 +18,19 @@ const FIRST_READ_BYTES: usize = 64 << 10;
 const LONGEST_LINE: usize = 64 << 20;
 const SHOWN_LINE_BYTES: usize = 500;
 
-/// What one thread reuses from file to file. Its own copy of the engine shares no lock with the others.
+/// What one thread reuses from file to file. Its own copy of the matcher shares no lock with the others.
 pub struct Tools {
-    engine: Engine,
+    matcher: LineMatcher,
     searcher: Searcher,
     buffer: Vec<u8>,
 }
 
 impl Tools {
-    pub fn new(grep: &Grep, engine: &Engine) -> Self {
+    pub fn new(grep: &Grep, matcher: &LineMatcher) -> Self {
         let context = if grep.files_only { 0 } else { grep.context };
         let mut builder = SearcherBuilder::new();
         builder.before_context(context).after_context(context).heap_limit(Some(LONGEST_LINE));
-        Self { engine: engine.clone(), searcher: builder.build(), buffer: Vec::with_capacity(FIRST_READ_BYTES) }
+        Self { matcher: matcher.clone(), searcher: builder.build(), buffer: Vec::with_capacity(FIRST_READ_BYTES) }
     }
 }
 
@@ -50,7 +50,7 @@ impl Search<'_> {
         if origin.offset > 0 {
             file.seek(SeekFrom::Start(origin.offset))?;
         }
-        let Tools { engine, searcher, buffer } = tools;
+        let Tools { matcher, searcher, buffer } = tools;
         buffer.clear();
         (&file).take(FIRST_READ_BYTES as u64).read_to_end(buffer)?;
         // The searcher drops a byte order mark and converts UTF-16, so its offsets are then not the file's.
@@ -68,7 +68,7 @@ impl Search<'_> {
         let apart = self.grep.context > 0 && first_line == 0;
         let rows = Rows {
             search: self,
-            engine,
+            matcher,
             shown: None,
             first_line,
             origin,
@@ -78,10 +78,9 @@ impl Search<'_> {
             apart,
         };
         let reader = buffer.chain(Watched { file, pulse: Pulse::new(self.scope) });
-        let searched = match &*engine {
-            Engine::Linear(matcher) if is_whole => searcher.search_slice(matcher, buffer, rows),
-            Engine::Linear(matcher) => searcher.search_reader(matcher, reader, rows),
-            Engine::Backtracking(matcher) => searcher.search_reader(matcher, reader, rows),
+        let searched = match is_whole {
+            true => searcher.search_slice(&*matcher, buffer, rows),
+            false => searcher.search_reader(&*matcher, reader, rows),
         };
         // The searcher has no type for this error.
         searched.map_err(|error| match error.to_string().contains("allocation limit") {
@@ -106,7 +105,7 @@ impl Read for Watched<'_> {
 
 struct Rows<'a> {
     search: &'a Search<'a>,
-    engine: &'a Engine,
+    matcher: &'a LineMatcher,
     shown: Option<String>,
     /// Earlier lines were on the page before.
     first_line: u64,
@@ -127,7 +126,8 @@ impl Rows<'_> {
             return true;
         }
         let body = lines::body(bytes);
-        let focus = if role == Role::Item && body.len() > SHOWN_LINE_BYTES { self.engine.start_in(body) } else { None };
+        let focus =
+            if role == Role::Item && body.len() > SHOWN_LINE_BYTES { self.matcher.start_in(body) } else { None };
         let file = self.shown.get_or_insert_with(|| self.search.entry.shown());
         let sign = if role == Role::Item { ':' } else { '-' };
         let text = format!("{separator}{file}{sign}{line}{sign}{}\n", excerpt(body, focus.unwrap_or(0)));
