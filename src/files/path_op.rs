@@ -194,8 +194,13 @@ fn record_truncation(place: &Place, length: u64, journal: &mut Journal) -> nix::
     } else {
         Content { size: length, blob: Default::default(), ..before.clone() }
     };
-    let [old, new] = [&before, &after].map(|content| Node::File(mode, content.clone()));
+    let new_mode = mode & !SET_ID_BITS.bits();
+    let (old, new) = (Node::File(mode, before.clone()), Node::File(new_mode, after.clone()));
     journal.recorder.record(Entry::new(&place.real, old, new));
+    // The kernel would drop some of the bits by itself, and an undo must know which.
+    if new_mode != mode {
+        journal.change_mode(place, new_mode)?;
+    }
     if !journal.recorder.keeps() {
         return Ok(());
     }

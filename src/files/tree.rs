@@ -134,7 +134,7 @@ fn remove_within((parent, name): Name, levels: usize) -> nix::Result<()> {
     unlinkat(parent, name, UnlinkatFlags::RemoveDir)
 }
 
-/// How to copy. Modes are kept, apart from the set-ID bits.
+/// How to copy. Modes are kept, apart from a file's set-ID bits.
 #[derive(Clone, Copy)]
 pub struct Copying {
     /// Whether the copy is to stand for the original, with its time and extended attributes.
@@ -186,6 +186,7 @@ impl Copying {
             fs::attributes(source).iter().flatten().for_each(|attribute| _ = fs::set_attribute(copy, attribute));
             futimens(copy, &TimeSpec::UTIME_OMIT, &TimeSpec::new(status.st_mtime, status.st_mtime_nsec))?;
         }
-        Ok(fchmod(copy, Mode::from_bits_truncate(status.st_mode) - SET_ID_BITS)?)
+        let dropped = if Kind::of(status) == Kind::File { SET_ID_BITS } else { Mode::empty() };
+        Ok(fchmod(copy, Mode::from_bits_truncate(status.st_mode) - dropped)?)
     }
 }

@@ -111,3 +111,14 @@ fn a_list_reads_what_it_shows_however_many_changes_there_are() {
     let (listed, reads) = list(&mut home.fs_with(&["--name", "other"]));
     assert!(listed == "There are no changes." && reads < 300, "{reads}");
 }
+
+#[test]
+fn changes_are_kept_again_after_the_store_was_removed_under_a_running_server() {
+    let home = sample();
+    let mut fs = home.fs();
+    write(&mut fs, "a", "first");
+    fs::remove_dir_all(home.state_dir().join("changes")).unwrap();
+    let id = write(&mut fs, "a", "second");
+    operate(&mut fs, "undo", &id).assert_ok();
+    assert_eq!(home.read("project/a"), "first");
+}

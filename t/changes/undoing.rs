@@ -50,6 +50,17 @@ fn every_kind_of_change_is_undone_exactly() {
 }
 
 #[test]
+fn a_truncated_program_loses_its_set_id_bits_and_gets_them_back() {
+    let home = sample();
+    home.sh("chmod 6755 run");
+    let mut fs = home.fs();
+    let id = change(&mut fs, "path-op", json!({"path": "run", "truncate": 2}));
+    assert_eq!(home.sh("stat -c %a run"), "755\n");
+    operate(&mut fs, "undo", &id).assert_ok();
+    assert_eq!(home.sh("stat -c %a run; cat run"), "6755\necho hi\n");
+}
+
+#[test]
 fn a_change_is_undone_after_a_restart_and_only_once() {
     let home = sample();
     let (before, mut first) = (home.snapshot("project"), home.fs());

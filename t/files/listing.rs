@@ -152,7 +152,7 @@ fn brackets_in_an_ignore_file_mean_what_they_do_to_git() {
 #[test]
 fn only_spaces_are_dropped_from_the_end_of_a_pattern_as_in_git() {
     let home = project(&["Icon/a", "Icon\r", "tab", "spaced", "last"].map(|path| (path, "")));
-    home.write("project/.gitignore", "Icon\r\r\ntab\t\nspaced  \r\n.*\nlast\r");
+    home.write("project/.gitignore", "Icon\r\r\ntab\t\nspaced  \r\n.*\n!\nlast\r");
     assert_eq!(home.sh("git init -q && git ls-files --others --exclude-standard"), "Icon/a\ntab\n");
     assert_eq!(names(&mut home.fs(), "find", json!({"type": "file"})), ["Icon/a", "tab"]);
 }
@@ -164,4 +164,13 @@ fn a_linked_worktree_has_the_excludes_of_its_repository() {
     home.sh("echo private >.git/info/exclude && git worktree add -q ../tree && touch ../tree/private");
     let mut fs = home.spawn("mcp-fs", &["--stdio", "--auto-allow", "*", "tree"]);
     assert_eq!(names(&mut fs, "list", json!({})), ["a.txt"]);
+}
+
+#[test]
+fn braces_of_any_depth_do_not_end_the_worker() {
+    let deep = format!("{}*{}", "{x,".repeat(20_000), "}".repeat(20_000));
+    let home = project(&[("a", ""), (".ignore", &format!("{deep}\n.*\n"))]);
+    let mut fs = home.fs();
+    fs.call("find", json!({"name": deep})).assert_tool_error("at most 50 pairs of braces");
+    assert_eq!(names(&mut fs, "list", json!({})), ["a"]);
 }

@@ -51,10 +51,11 @@ fn trees_are_copied_and_removed_without_following_links() {
 fn a_tree_moves_to_another_mount_as_it_is() {
     let home = project(&[("tree/sub/a", "a"), ("tree/run", "b")]);
     home.symlink("run", "project/tree/link");
-    home.sh("chmod 700 tree/run; touch -d @1000000 tree/run");
+    home.sh("chmod 700 tree/run; chmod 2775 tree/sub; touch -d @1000000 tree/run");
     let (tree, destination) = (home.snapshot("project/tree"), home.outside().join("moved"));
     home.fs().call("path-op", json!({"path": "tree", "rename": destination})).assert_ok();
     assert_eq!(home.snapshot(&destination), tree);
+    assert_eq!(destination.join("sub").metadata().unwrap().mode() & 0o7777, 0o2775);
     assert_eq!(destination.join("run").metadata().unwrap().mtime(), 1_000_000);
     assert!(home.snapshot("project").0.is_empty());
 }

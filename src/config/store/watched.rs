@@ -39,7 +39,7 @@ impl Stamp {
         Self::from_metadata(&fs::symlink_metadata(file).ok()?)
     }
 
-    fn from_metadata(meta: &fs::Metadata) -> Option<Self> {
+    pub fn from_metadata(meta: &fs::Metadata) -> Option<Self> {
         let changed = Duration::new(meta.ctime().try_into().ok()?, meta.ctime_nsec().try_into().ok()?);
         Some(Self { identity: (meta.dev(), meta.ino(), meta.len()), changed })
     }

@@ -11,16 +11,15 @@ use super::Location;
 use super::place::{Link, Place};
 use super::read::read_at;
 use super::scope::{Access, Scope};
+use crate::config::store::Stamp;
 use crate::error::Result;
 use crate::protocol::Output;
-use crate::sys::clock;
 use crate::text::diff::lines;
 use crate::text::utf16;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
 use nix::sys::stat::FileStat;
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
 
 /// A larger file has no text for an index.
 pub const LARGEST_INDEXED: usize = 1 << 20;
@@ -80,11 +79,9 @@ impl Scan {
 fn for_index(scope: &Scope, path: &Location) -> Option<Loaded> {
     let path = scope.workdir.join(&path.0);
     let place = Place::locate(scope, &path, Link::Itself, Access::Look).ok()?;
-    // The clock comes first: a write after the read must fall into a later tick than the stamp's.
-    let now = clock::now();
     let (file, status) = place.open_file("read", OFlag::O_RDONLY).ok()?;
-    let tick = Duration::from_millis(if status.st_ctime_nsec == 0 { 2000 } else { 20 });
-    let has_settled = now > Duration::new(status.st_ctime as u64, status.st_ctime_nsec as u32) + tick;
+    // Before the read, so that a write after it falls into a later tick.
+    let has_settled = Stamp::from_metadata(&file.metadata().ok()?).is_some_and(|stamp| stamp.has_settled());
     let limit = if status.st_size as usize > LARGEST_INDEXED { 0 } else { LARGEST_INDEXED };
     let text = decode(read_at(&file, status.st_size as u64, 0, limit).ok()?);
     Some(Loaded { stamp: if has_settled { stamp(&status) } else { 0 }, text })

@@ -116,7 +116,7 @@ impl Store {
 
     fn lease(&self) -> Result<Lease> {
         let idle = lock(&self.idle).pop();
-        match idle {
+        match idle.filter(|lease| !lease.is_gone()) {
             Some(lease) if !lease.is_spent(&self.shelf) => Ok(lease),
             spent => {
                 spent.into_iter().for_each(|lease| self.give_back(lease));

@@ -12,6 +12,7 @@ use crate::error::{Context, Result};
 use crate::files::log::{Blob, Phase, Record, VERSION};
 use crate::sys::clock::retry_until;
 use crate::sys::fs::try_lock_byte;
+use nix::unistd::{AccessFlags, access};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
@@ -193,6 +194,12 @@ impl Lease {
         self.end >= shelf.segment_bytes()
             || self.records >= MOST_RECORDS
             || self.created.elapsed().is_ok_and(|age| age > LONGEST_USE)
+    }
+
+    /// Whether someone has removed it to make room. No undo would find what it took from then on.
+    pub fn is_gone(&self) -> bool {
+        // Unlike `stat`, this does not make the kernel take a fresh time for the next write.
+        access(&self.segment.path, AccessFlags::F_OK).is_err()
     }
 
     pub fn close(self) {

@@ -2,6 +2,7 @@
 //!
 //! Invariant: as in Git, the deepest rule that matches decides, and a repository inherits none from outside.
 
+use super::globs::is_shallow;
 use crate::files::read::read_at;
 use crate::files::scope::Scope;
 use crate::sandbox::common_git_directory;
@@ -55,7 +56,9 @@ impl Ignores {
         for content in [of_user, of_repository, own(".gitignore")].iter().flatten() {
             patterns(content).for_each(|line| text.extend([&from_git(&line), "\n"]));
         }
-        own(".ignore").iter().flat_map(|content| patterns(content)).for_each(|line| text.extend([&line, "\n"]));
+        if let Some(content) = own(".ignore") {
+            patterns(&content).filter(|line| is_shallow(line)).for_each(|line| text.extend([&line, "\n"]));
+        }
         if text.is_empty() {
             return outer;
         }
@@ -83,6 +86,8 @@ fn patterns(content: &[u8]) -> impl Iterator<Item = Cow<'_, str>> {
 fn from_git(line: &str) -> Cow<'_, str> {
     // Git drops only spaces from the end, and `ignore` any blank. The usual patterns for macOS have `Icon` and a CR.
     match line.trim_end_matches(' ') {
+        // To `ignore`, this would take back every pattern before it.
+        "!" => "".into(),
         kept if kept.ends_with(char::is_whitespace) => (glob::from_git(kept) + "{}").into(),
         _ if line.contains(['{', '}', '[']) => glob::from_git(line).into(),
         _ => line.into(),
