@@ -23,7 +23,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const LONGEST_WAIT_FOR_TURN: Duration = Duration::from_secs(10);
-const LONGEST_PAUSE_MS: u8 = 20;
 const LONGEST_PATH_SHOWN: usize = 500;
 const SPARE_PREFIX: &str = ".mcp-fs-";
 
@@ -156,13 +155,8 @@ impl<'a> Place<'a> {
     /// Returns its status, or `None` if the name now stands for another file.
     pub fn take_turn(&self, verb: &str, file: &File) -> Result<Option<FileStat>> {
         let give_up = self.scope.deadline.min(Instant::now() + LONGEST_WAIT_FOR_TURN);
-        let mut pause_ms = 1;
-        // A blocking lock could be neither cancelled nor timed.
-        while !fs::try_lock(file) {
-            if self.scope.cancelled_within(pause_ms.into()) || Instant::now() > give_up {
-                return Err(self.refusal(verb, "another program keeps it locked; try again later"));
-            }
-            pause_ms = LONGEST_PAUSE_MS.min(pause_ms + 1);
+        if !fs::lock_by(file, give_up, &|| self.scope.is_cancelled()) {
+            return Err(self.refusal(verb, "another program keeps it locked; try again later"));
         }
         let (open, named) = (fstat(file).map_err(|errno| self.failure(verb, errno))?, self.current_status());
         Ok(named.ok().filter(|named| (named.st_dev, named.st_ino) == (open.st_dev, open.st_ino)))

@@ -75,14 +75,14 @@ impl Scope<'_> {
         bail!("Permission denied: {} {reason}", self.show(path))
     }
 
-    /// Waits for at most `pause`, and tells whether the call was cancelled.
-    pub fn cancelled_within(&self, pause: PollTimeout) -> bool {
-        poll(&mut [PollFd::new(self.lane.as_fd(), PollFlags::POLLIN)], pause).is_ok_and(|ready| ready > 0)
+    /// Whether the call was cancelled.
+    pub fn is_cancelled(&self) -> bool {
+        poll(&mut [PollFd::new(self.lane.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
     }
 
     /// Fails if the work must stop now.
     pub fn carry_on(&self) -> Result<()> {
-        if self.cancelled_within(PollTimeout::ZERO) {
+        if self.is_cancelled() {
             bail!("the call was cancelled");
         }
         if Instant::now() > self.deadline + OVERTIME {

@@ -6,7 +6,7 @@ use super::init::{Ending, Order, STARTED};
 use super::join::Loopback;
 use crate::error::{Context, Error, Result};
 use crate::sys::cancel::Cancel;
-use crate::sys::fs::receive_descriptor;
+use crate::sys::descriptors::receive_descriptor;
 use crate::sys::spawn::{Child, Waiter, Woken};
 use crate::text::escape;
 use nix::poll::PollFlags;

@@ -7,7 +7,7 @@ use super::limits::{Meter, Quota, Resource};
 use super::place::{Identity, identity};
 use super::{find_program, join, proxy};
 use crate::error::{Context, Result};
-use crate::sys::fs::send_descriptor;
+use crate::sys::descriptors::send_descriptor;
 use crate::sys::spawn::inside::{self, SocketFence};
 use crate::sys::threads;
 use crate::text::escape;

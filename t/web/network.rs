@@ -81,6 +81,17 @@ fn each_scheme_goes_through_its_own_proxy_unless_the_host_is_exempt() {
 }
 
 #[test]
+fn a_proxy_that_speaks_tls_is_reached_for_a_plain_url_too() {
+    need_programs!("cc", "openssl");
+    let home = Home::create();
+    let own = Certificates::create(&home, "own");
+    let proxy = Listening::fs(&home, &[&own.options()[..], &["--set", "hosts=far.test"]].concat());
+    let mut command = resolving(&home, &[], &ALLOW);
+    command.env("http_proxy", format!("https://127.0.0.1:{}", proxy.port)).env("SSL_CERT_FILE", &own.authority);
+    assert_eq!(fetch(&mut open(&mut command), json!({"url": "http://far.test/health"}))["status"], 200);
+}
+
+#[test]
 fn a_socks_proxy_is_used() {
     need_programs!("cc");
     let (home, listener) = (Home::create(), TcpListener::bind("127.0.0.1:0").unwrap());

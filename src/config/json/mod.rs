@@ -19,7 +19,6 @@ use serde_json::{Serializer, Value, json};
 
 use self::extras::{BYTE_ORDER_MARK, end_of_string, without_extras};
 use crate::error::{Context, Error, Result};
-pub use crate::text::json::plain;
 use crate::text::{escape, line_end};
 
 /// A text that is known to be valid.

@@ -5,7 +5,6 @@
 
 use super::segment::Segment;
 use super::{Found, Listed, Origin, Shelf, Store, Verb, Viewer, as_caller};
-use crate::config::json::plain;
 use crate::config::{Dirs, Layer, Settings};
 use crate::error::{Context, Result};
 use crate::files::Workers;
@@ -13,6 +12,7 @@ use crate::files::diff::Cursor;
 use crate::policy::audit::{self, Record, Trail};
 use crate::sandbox::{Mode, Sandbox, Workdir};
 use crate::text::budget::Budget;
+use crate::text::json::plain;
 use std::cmp::Reverse;
 use std::path::Path;
 use std::sync::Arc;

@@ -6,8 +6,9 @@
 use super::Entry;
 use crate::error::Result;
 use crate::sys::lock;
-use crate::text::budget::{Budget, encoded_len};
+use crate::text::budget::Budget;
 use crate::text::escape;
+use crate::text::json::encoded_len;
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};

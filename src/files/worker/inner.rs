@@ -12,7 +12,7 @@ use crate::files::log::Recorder;
 use crate::files::scope::Scope;
 use crate::protocol::Output;
 use crate::sandbox::Guard;
-use crate::sys::{fs, threads};
+use crate::sys::{descriptors, memory, threads};
 use nix::errno::Errno;
 use std::io;
 use std::os::fd::AsFd;
@@ -28,7 +28,7 @@ const LARGE_CALL: Duration = Duration::from_millis(2);
 
 /// The worker's `main`.
 pub fn serve() -> ExitCode {
-    fs::keep_no_large_blocks();
+    memory::keep_no_large_blocks();
     match accept_lanes() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -46,7 +46,7 @@ fn accept_lanes() -> io::Result<()> {
     wire::send_reply(&control, &greeting)?;
     let shared = Arc::new((guard.map_err(io::Error::other)?, setup.workdir));
     loop {
-        let lane = match fs::receive_descriptor(&control) {
+        let lane = match descriptors::receive_descriptor(&control) {
             Ok(Some(lane)) => UnixStream::from(lane),
             Ok(None) => return Ok(()),
             Err(Errno::EINTR) => continue,
@@ -72,7 +72,7 @@ fn serve_lane(lane: &UnixStream, guard: &Guard, workdir: &Path) -> io::Result<()
         change::release_replaced();
         if started.elapsed() > LARGE_CALL {
             drop((operation, reply));
-            fs::release_memory();
+            memory::release_memory();
         }
     }
 }

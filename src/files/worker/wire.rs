@@ -10,7 +10,7 @@ use crate::files::log::Keeping;
 use crate::files::{Location, Operation};
 use crate::protocol::Output;
 use crate::sandbox::GuardSpec;
-use crate::sys::fs;
+use crate::sys::descriptors;
 use crate::text::budget::Budget;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -166,7 +166,7 @@ fn send_with(socket: &UnixStream, tag: u8, parts: &[&[u8]], mut descriptor: Opti
     let mut slices: Vec<_> = [&total[..], &tag].into_iter().chain(body).map(IoSlice::new).collect();
     let mut unsent = &mut slices[..];
     while !unsent.is_empty() {
-        match fs::send_with(socket.as_fd(), &unsent[..unsent.len().min(MOST_SLICES)], descriptor) {
+        match descriptors::send_with(socket.as_fd(), &unsent[..unsent.len().min(MOST_SLICES)], descriptor) {
             Ok(sent) => {
                 IoSlice::advance_slices(&mut unsent, sent);
                 descriptor = None;
@@ -181,7 +181,7 @@ fn send_with(socket: &UnixStream, tag: u8, parts: &[&[u8]], mut descriptor: Opti
 fn receive(socket: &UnixStream) -> io::Result<Message> {
     let mut first = [0; FIRST_READ_BYTES];
     let (filled, descriptor) = loop {
-        match fs::receive_with(socket.as_fd(), &mut first) {
+        match descriptors::receive_with(socket.as_fd(), &mut first) {
             Err(Errno::EINTR) => {}
             other => break other?,
         }

@@ -219,7 +219,7 @@ fn alias(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
 
 /// The standard form is JSON in a string. Some endpoints send the object itself.
 fn arguments_in(given: &Value) -> Result<Map<String, Value>> {
-    let text = crate::config::json::plain(given);
+    let text = crate::text::json::plain(given);
     if matches!(text.trim(), "" | "null") {
         return Ok(Map::new());
     }

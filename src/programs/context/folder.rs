@@ -14,7 +14,6 @@ use crate::error::{Context, Result};
 use crate::sandbox::Workdir;
 use crate::server::Startup;
 use crate::sys::cancel::Cancel;
-use crate::sys::clock::retry_until;
 use crate::sys::fs;
 use crate::text::hex;
 
@@ -53,9 +52,7 @@ impl Turn {
         file.parent().map_or(Ok(()), create_private_dir)?;
         let opened = File::options().create(true).append(true).open(file);
         let opened = opened.context(|| format!("cannot open {}", file.display()))?;
-        let is_over = retry_until(deadline, &|| fs::try_lock(&opened) || cancel.is_cancelled());
-        // Taking a lock that we hold changes nothing.
-        Ok((is_over && fs::try_lock(&opened)).then(|| Self(opened)))
+        Ok(fs::lock_by(&opened, deadline, &|| cancel.is_cancelled()).then(|| Self(opened)))
     }
 }
 

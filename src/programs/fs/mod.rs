@@ -71,7 +71,7 @@ pub fn main() -> ExitCode {
     if let Some(status) = sandbox::enter_if_inner(files::serve) {
         return status;
     }
-    crate::sys::fs::keep_no_large_blocks();
+    crate::sys::memory::keep_no_large_blocks();
     let mut app = App {
         vocabulary: &FS,
         short_instructions: SHORT_INSTRUCTIONS,

@@ -9,7 +9,7 @@ use url::Host;
 
 use super::target::Target;
 use crate::error::{Context, Result};
-use crate::net::agent;
+use crate::net::address;
 use crate::sys::cancel::Cancel;
 use crate::sys::threads;
 
@@ -21,7 +21,7 @@ pub fn evident(target: &Target) -> Option<Vec<IpAddr>> {
     match target.host() {
         Host::Ipv4(address) => Some(vec![address.into()]),
         Host::Ipv6(address) => Some(vec![address.into()]),
-        Host::Domain(name) => agent::localhost(name).map(Vec::from),
+        Host::Domain(name) => address::localhost(name).map(Vec::from),
     }
 }
 

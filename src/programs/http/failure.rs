@@ -8,7 +8,7 @@ use ureq::Timeout;
 
 use super::target::Target;
 use crate::error::Error;
-use crate::net::agent;
+use crate::net::{agent, proxy};
 use crate::text::escape;
 
 /// A request that `changes_things`, and may have arrived, is left in doubt.
@@ -16,7 +16,7 @@ pub fn failure(target: &Target, changes_things: bool, cause: ureq::Error) -> Err
     use ErrorKind::{AddrNotAvailable, ConnectionRefused, HostUnreachable, NetworkUnreachable};
     const UNKNOWN: &str = "the request may have had its effect, and was not repeated";
     let (origin, text) = (target.origin(), escape::shortened(&cause.to_string(), 300));
-    let unreached = || match agent::proxy_for(target.uri()) {
+    let unreached = || match proxy::proxy_for(target.uri()) {
         Ok(Some(proxy)) => error!("cannot connect to {origin} through the proxy {}: {text}", proxy.host()),
         _ => error!("cannot connect to {origin}, so nothing was sent: {text}"),
     };

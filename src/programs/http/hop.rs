@@ -17,7 +17,7 @@ use super::target::Target;
 use super::{addresses, headers, media};
 use crate::error::{Context, Result};
 use crate::net::address::is_public;
-use crate::net::agent;
+use crate::net::proxy;
 use crate::policy::Request;
 use crate::server::Call;
 
@@ -63,7 +63,7 @@ impl Hop {
             let start = Instant::now();
             let found = addresses::look_up(self.target.host_text(), *time_left, call.cancel());
             *time_left = time_left.saturating_sub(start.elapsed());
-            let has_proxy = agent::proxy_for(self.target.uri())?.is_some();
+            let has_proxy = proxy::proxy_for(self.target.uri())?.is_some();
             self.addresses = Some(if has_proxy { found.unwrap_or_default() } else { found? });
         }
         let addresses = self.addresses.as_deref().unwrap_or_default();

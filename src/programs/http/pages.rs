@@ -15,8 +15,9 @@ use crate::error::Result;
 use crate::protocol::Output;
 use crate::server::Call;
 use crate::sys::random;
-use crate::text::budget::{Budget, encoded_len};
+use crate::text::budget::Budget;
 use crate::text::hex;
+use crate::text::json::encoded_len;
 
 /// All kept bodies together may take this many times `max_kept_bytes`.
 const SHELF_FACTOR: usize = 8;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use similar::{Algorithm, DiffTag};
+use similar::DiffTag;
 
 use super::Vim;
 use super::arguments::{Number, refuse_nul};
@@ -17,6 +17,7 @@ use super::results::as_in_file;
 use crate::error::{Context, Result};
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, Run, tool};
+use crate::text::diff;
 use crate::text::patch::{Patch, Replacement};
 
 /// After this, lines that a diff removes and adds again are no longer told from changed ones.
@@ -118,8 +119,8 @@ fn narrowed(replacements: &[Replacement], spans: &[Range<usize>], excerpts: &[Ve
         let old = old.and_then(|rest| rest.get(..lines.len())).unwrap_or_default();
         let new: Vec<_> = String::from_utf8_lossy(text).split_terminator('\n').map(String::from).collect();
         let (mut line, mut rest) = (lines.start + 1, &new[..]);
-        // `similar` can misplace the empty side of a step, so only lengths are used.
-        for step in similar::capture_diff_slices_deadline(Algorithm::Myers, old, &new, Some(deadline)) {
+        let [before, after] = [old, &new].map(|lines| Vec::from_iter(lines.iter().map(String::as_bytes)));
+        for step in diff::steps(&before, &after, deadline) {
             let (removed, added);
             (removed, (added, rest)) = (step.old_range().len(), rest.split_at(step.new_range().len()));
             match edits.last_mut() {

@@ -16,7 +16,8 @@ use super::results::{FRAME_BYTES, as_in_file, keep_within, mark_cut};
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, List, Run, choice, tool};
-use crate::text::budget::{Budget, encoded_len};
+use crate::text::budget::Budget;
+use crate::text::json::encoded_len;
 
 const MAX_RANGES: usize = 100;
 

@@ -9,12 +9,12 @@ use serde_json::{Value, json};
 
 use super::Browser;
 use super::calls::Cut;
-use crate::config::json::plain;
 use crate::error::Result;
 use crate::protocol::Output;
 use crate::server::{Between, Call, Hints, Run, tool};
 use crate::sys::{lock, random};
 use crate::text::budget::Budget;
+use crate::text::json::plain;
 
 /// The most that is taken from a tab for one value.
 pub const MAX_VALUE_BYTES: u64 = 2 << 20;

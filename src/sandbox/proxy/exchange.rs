@@ -6,7 +6,7 @@
 mod fuzz;
 
 use super::{Blocked, Proxy, Refusal, hello};
-use crate::policy::vocabulary::Hosts;
+use crate::policy::Hosts;
 use crate::sys::cancel::HookGuard;
 use crate::sys::threads;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};

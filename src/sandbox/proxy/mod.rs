@@ -5,9 +5,8 @@
 mod exchange;
 mod hello;
 
-use crate::net::address::is_public;
-use crate::net::agent::localhost;
-use crate::policy::vocabulary::Hosts;
+use crate::net::address::{is_public, localhost};
+use crate::policy::Hosts;
 use crate::sys::cancel::Cancel;
 use crate::sys::{lock, threads};
 use nix::sys::socket::{Shutdown, shutdown};

@@ -1,9 +1,13 @@
 //! Advisory locks. Each belongs to an open file, and ends when every copy of its descriptor is closed.
 
+use crate::sys::clock::retry_until;
 use nix::Result;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
+use std::cell::Cell;
+use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::time::Instant;
 
 /// Takes the advisory lock of an open file until it is closed. False if another holds it.
 /// A file system without locks has nobody to wait for.
@@ -11,6 +15,16 @@ pub fn try_lock(file: impl AsFd) -> bool {
     // SAFETY: the call takes no pointers.
     let status = unsafe { libc::flock(file.as_fd().as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) };
     Errno::result(status) != Err(Errno::EWOULDBLOCK)
+}
+
+/// Waits for that lock, and says whether it was got before the `deadline` and before the call `is_cancelled`.
+pub fn lock_by(file: &File, deadline: Instant, is_cancelled: &dyn Fn() -> bool) -> bool {
+    let is_held = Cell::new(false);
+    retry_until(deadline, &|| {
+        is_held.set(try_lock(file));
+        is_held.get() || is_cancelled()
+    });
+    is_held.get()
 }
 
 /// Gives up the lock that [`try_lock`] took.

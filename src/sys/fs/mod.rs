@@ -7,7 +7,7 @@ pub use super::descriptors::*;
 pub use super::memory::*;
 pub use attributes::{Attribute, attributes, is_opaque, set_attribute};
 pub(super) use locks::wait_for_byte;
-pub use locks::{try_lock, try_lock_byte, unlock};
+pub use locks::{lock_by, try_lock, try_lock_byte, unlock};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, renameat};

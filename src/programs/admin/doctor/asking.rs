@@ -4,9 +4,9 @@ use super::report::Report;
 use crate::ask::Mode;
 use crate::ask::mode::{FORM_HELPER_VARIABLE, PERMISSION_HELPER_VARIABLE};
 use crate::ask::queue::Queue;
-use crate::ask::screen::count;
 use crate::config::Dirs;
 use crate::programs::admin::host;
+use crate::text::count;
 
 const HELPERS: [(&str, &str); 2] = [
     (PERMISSION_HELPER_VARIABLE, "anyevent-mcp-askpermission"),

@@ -12,10 +12,8 @@ use serde_json::Value;
 use super::report::{Report, Topic};
 use super::rules;
 use super::visit::{Visit, check_url};
-use crate::ask::screen::count;
 use crate::client::http::Target;
 use crate::client::stdio::{Launch, Observer, StdioTransport};
-use crate::config::json::plain;
 use crate::config::{Dirs, store, variables};
 use crate::error::Result;
 use crate::net::agent;
@@ -23,6 +21,8 @@ use crate::programs::admin::host::{self, LOGIN_VARIABLES};
 use crate::programs::admin::setup::clients::{Client, Passing};
 use crate::sandbox;
 use crate::server::workdirs::logical_path;
+use crate::text::count;
+use crate::text::json::plain;
 
 /// What the clients that strip variables keep.
 const KEPT_VARIABLES: [&str; 7] = ["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER", "LANG"];

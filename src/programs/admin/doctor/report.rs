@@ -9,10 +9,9 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use crate::ask::screen::count;
 use crate::config::options::print;
 use crate::error::Result;
-use crate::text::escape;
+use crate::text::{count, escape};
 
 const MAX_LINE_CHARS: usize = 2000;
 

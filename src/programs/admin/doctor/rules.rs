@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use super::report::{Report, Topic};
-use crate::ask::screen::count;
 use crate::config::{Dirs, paths, store};
 use crate::policy::review::{Kind, review};
 use crate::policy::vocabulary::FS;
@@ -11,6 +10,7 @@ use crate::policy::{Decision, Matcher, Rule, Vocabulary};
 use crate::programs::admin::host::listing;
 use crate::programs::admin::owner::rules::reader_of;
 use crate::sys::clock;
+use crate::text::count;
 
 /// Returns the program and instance that each file is for.
 pub fn check(report: &Report, dirs: &Dirs) -> Vec<(&'static str, String)> {

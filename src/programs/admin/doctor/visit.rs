@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 
 use super::processes;
 use super::report::Topic;
-use crate::ask::screen::count;
 use crate::client::http::{HttpTransport, Target};
 use crate::client::{self, Patience, Transport};
 use crate::error::Result;
@@ -16,6 +15,7 @@ use crate::net::address::HostPort;
 use crate::net::agent;
 use crate::programs::admin::host;
 use crate::sys::cancel::Cancel;
+use crate::text::count;
 
 /// The length of a managed user's token.
 const TOKEN_CHARS: usize = 43;

@@ -6,14 +6,13 @@ use std::process::ExitCode;
 
 use serde_json::Value;
 
-use crate::ask::screen::count;
 use crate::config::Dirs;
 use crate::config::options::{Args, print};
 use crate::error::{Context, Result};
 use crate::policy::audit::{ROTATE_BYTES, Trail};
 use crate::policy::history::History;
 use crate::programs::admin::json::json_line;
-use crate::text::escape;
+use crate::text::{count, escape};
 
 const CHUNK_BYTES: usize = 64 << 10;
 

@@ -6,7 +6,6 @@ use std::process::ExitCode;
 use serde_json::json;
 
 use super::pending;
-use crate::ask::screen::count;
 use crate::ask::{Interface, rule_file};
 use crate::config::options::{Args, print};
 use crate::config::{Dirs, store};
@@ -16,7 +15,7 @@ use crate::policy::review::{Finding, Kind, review};
 use crate::programs::admin::host;
 use crate::programs::admin::json::json_line;
 use crate::sys::clock;
-use crate::text::{escape, names};
+use crate::text::{count, escape, names};
 
 pub fn file_of_profile(args: &Args) -> Result<PathBuf> {
     let [profile] = args.exactly()?;

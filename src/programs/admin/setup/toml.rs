@@ -10,7 +10,7 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike};
 
 use crate::config::ini;
 use crate::error::Result;
-use crate::text::escape;
+use crate::text::{escape, line_end};
 
 /// The value at `path`, or null.
 pub fn get(text: &str, file: &Path, path: &[&str]) -> Result<Value> {
@@ -90,7 +90,7 @@ fn keep_comments(old: &Array, new: &mut Array) {
 /// Makes the change from `before` to `after` in `text`, whose line ends and byte order mark the library would drop.
 fn carry_over(text: &str, before: &str, after: &str) -> String {
     let (mark, text) = text.split_at(text.len() - text.trim_start_matches('\u{FEFF}').len());
-    let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let end = line_end(text);
     let (lines, mut new): (Vec<_>, _) = (text.split_inclusive('\n').collect(), String::from(mark));
     for change in TextDiff::from_lines(before, after).iter_all_changes() {
         match (change.tag(), change.old_index()) {
@@ -132,7 +132,7 @@ fn from_json(value: &Value) -> toml_edit::Value {
     match value {
         Value::Array(items) => items.iter().map(from_json).collect(),
         Value::Object(members) => members.iter().map(|(key, member)| (key, from_json(member))).collect(),
-        other => crate::config::json::plain(other).into(),
+        other => crate::text::json::plain(other).into(),
     }
 }
 

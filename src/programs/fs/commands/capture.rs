@@ -3,7 +3,8 @@
 //! Invariant: memory does not grow with the output, and a filter sees all of it.
 
 use crate::error::{Error, Result};
-use crate::text::budget::{Budget, encoded_len};
+use crate::text::budget::Budget;
+use crate::text::json::encoded_len;
 use std::collections::VecDeque;
 use std::{mem, str};
 

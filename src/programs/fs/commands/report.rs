@@ -9,7 +9,8 @@ use crate::protocol::Output;
 use crate::sandbox::Blocked;
 use crate::server::{Between, Call};
 use crate::sys::lock;
-use crate::text::budget::{Budget, MAX_BYTES_LIMIT, encoded_len};
+use crate::text::budget::{Budget, MAX_BYTES_LIMIT};
+use crate::text::json::encoded_len;
 use serde::Serialize;
 use serde_json::{Map, Value};
 

@@ -14,6 +14,7 @@ use crate::config::{ini, store};
 use crate::error::{Context, Result};
 use crate::net::oauth::{Client, Format, Tokens};
 use crate::server::Startup;
+use crate::text::line_end;
 
 /// The file of one instance's account.
 #[derive(Clone)]
@@ -74,7 +75,7 @@ impl AccountFile {
             has_begun |= kept.is_some() && !sections.is_empty();
             text.extend(kept);
         }
-        let end = if old.contains("\r\n") { "\r\n" } else { "\n" };
+        let end = line_end(old);
         if !text.is_empty() && !text.ends_with('\n') {
             text += end;
         }
