@@ -15,14 +15,13 @@ fn the_examples_work_under_the_rules_shown() {
 }
 
 #[test]
-#[cfg(feature = "http")]
-fn the_settings_make_the_search_hybrid() {
-    let home = Home::create();
-    let site = crate::web::site::Site::serving("", r#"{"data": [{"index": 0, "embedding": [1, 0]}]}"#);
-    home.write("project/a", "soup");
-    home.settings(&Example::at("mcp-context.md#hybrid-search").with("http://localhost:11434", site.url("")));
+fn the_settings_let_a_real_model_find_a_file_by_its_meaning() {
+    need_ollama!();
+    let home = crate::support::ollama::with_sentence_model();
+    home.write("project/a", "The train leaves from platform four.");
+    home.write("project/b", "Simmer the leeks and potatoes in broth.");
+    home.settings(&Example::at("mcp-context.md#hybrid-search"));
     let mut server = serve(&home, &[]);
-    wait_until("a hybrid search", || search(&mut server, "soup")["mode"] == "hybrid");
-    assert_eq!(site.lines()[0], "POST /v1/embeddings");
-    assert_contains(&String::from_utf8_lossy(&site.seen()[0].body), "all-minilm");
+    wait_until("hits by meaning", || search(&mut server, "soup")["sourceKeys"][0] == "b");
+    assert_eq!(search(&mut server, "railway")["sourceKeys"][0], "a");
 }

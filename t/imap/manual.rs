@@ -5,10 +5,25 @@ use super::{User, inbox, providers, uids};
 use crate::ask::rig::Pane;
 use crate::support::*;
 
+/// The provider's web server, with its own certificate.
+const PROVIDER: &str = "
+echo '127.0.0.1 autoconfig.example.net' >>/etc/hosts
+openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=provider -keyout key.pem -out cert.pem \\
+    -addext subjectAltName=DNS:autoconfig.example.net -addext basicConstraints=CA:FALSE 2>>machine.log
+start openssl s_server -4 -accept 443 -cert cert.pem -key key.pem -WWW
+";
+
+fn ask_provider(find: &Example) -> String {
+    let home = Home::on_own_machine(PROVIDER);
+    home.write("mail/config-v1.1.xml", providers::EXAMPLE);
+    machine::wait_for_port(&home, "127.0.0.1", 443);
+    find.shell(&home).env("PERL_ANYEVENT_CA_FILE", home.path("cert.pem")).run().assert_success().stdout.clone()
+}
+
 #[test]
 fn the_first_three_commands_lead_to_mail_under_the_rules_and_the_filter_shown() {
     need_dovecot!();
-    need_programs!("tmux");
+    need_programs!("tmux", "socat");
     let mut user = User::new();
     let mail = |from, subject| format!("From: {from}\r\nSubject: {subject}\r\n\r\n.\r\n");
     user.append(
@@ -18,8 +33,7 @@ fn the_first_three_commands_lead_to_mail_under_the_rules_and_the_filter_shown() 
     let (home, authority) = (&user.home, &user.server.authority);
     let [find, login, serve] = Example::at("mcp-imap.md").commands();
 
-    home.write("project/known.xml", providers::EXAMPLE);
-    assert_contains(&find.with(" providers", " --ispdb-file known.xml providers").run(home), "server imap.example.net");
+    assert_contains(&ask_provider(&find), "server imap.example.net");
 
     let login = login.with("imap.example.net", format!("127.0.0.1 port {}", user.server.tls_port));
     let login = login.with("alice@example.net", &user.name);

@@ -3,31 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Mutex;
-use std::time::Duration;
 
-use crate::support::{Entry, Example, Home, Run, SYSTEM_PATH, assert_contains, programs, repository};
-
-pub const BUILD_LIMIT: Duration = Duration::from_secs(30 * 60);
+use crate::support::*;
 
 #[track_caller]
 pub fn make(arguments: &[&str]) {
     in_checkout(Command::new("make").args(arguments));
-}
-
-#[track_caller]
-fn in_checkout(make: &mut Command) {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock();
-    // Cargo sets these for tests. The build script of ring watches them, so all that uses it would be built again.
-    for (name, _) in std::env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
-            make.env_remove(name);
-        }
-    }
-    // Options of a make that runs these tests would reach this one.
-    make.current_dir(repository()).env_remove("MAKEFLAGS");
-    make.run_within(BUILD_LIMIT, b"").assert_success();
 }
 
 /// With only `bin` added to `PATH` and the checkout hidden, the installed client drives the installed server.
@@ -92,14 +73,34 @@ fn make_install_stages_working_programs_and_uninstall_removes_them() {
 #[test]
 fn the_readme_leads_from_the_checkout_to_a_server_that_answers() {
     need_level_1!();
-    need_programs!("make", "bwrap");
+    need_programs!("make", "bwrap", "sudo");
+    if !is_root() {
+        skip!("sudo would ask for a password");
+    }
     let home = Home::create();
+    let mut mounts = ["--dev-bind", "/", "/", "--unshare-net"].map(String::from).to_vec();
+    for folder in ["usr/local/bin", "usr/local/share"] {
+        home.mkdir(folder);
+        mounts.extend(["--bind".into(), home.absolute(folder), format!("/{folder}")]);
+    }
     home.mkdir("src/project");
     let [install, setup, doctor] = Example::at("README.md 2").commands();
-    in_checkout(Command::new("sh").args(["-ec", &install.with("sudo ", "")]).env("PREFIX", home.dir()));
-    setup.run(&home);
-    assert_contains(&home.read(".claude.json"), &home.absolute("bin/mcp-fs"));
-    assert_contains(&doctor.run(&home), "claude-code project: mcp-fs answers");
+    in_checkout(Command::new("bwrap").args(&mounts).args(["sh", "-ec", &install]));
+    let mut rest = home.command("bwrap", &[]);
+    let finished = rest.args(&mounts).args(["sh", "-ec", &setup.then(&doctor)]).env("PATH", SYSTEM_PATH).run();
+    assert_contains(&finished.assert_success().stdout, "claude-code project: mcp-fs answers");
+    assert_contains(&home.read(".claude.json"), "/usr/local/bin/mcp-fs");
+}
+
+#[test]
+fn the_readme_leads_from_the_checkout_to_the_demo() {
+    need_level_1!();
+    need_programs!("make", "bwrap");
+    let [demo, _] = Example::at("README.md").commands();
+    // Where it can install nothing.
+    let mut shell = Command::new("bwrap");
+    shell.args(["--dev-bind", "/", "/", "--unshare-net", "sh", "-ec", &demo]).env_remove("PERL_ANYEVENT_MCP_TESTS");
+    assert_contains(&in_checkout(&mut shell), "== The audit trail");
 }
 
 #[test]
@@ -107,12 +108,9 @@ fn cargo_installs_working_programs_from_a_git_url() {
     need_level_1!();
     need_programs!("git", "bwrap");
     let home = Home::create();
-    // A repository of the files as they are now, committed or not. Its place and the build directory are
-    // the same in every run, and the build is unoptimised, to save time.
+    // The repository's place and the build directory are the same in every run, and the build is unoptimised, to save time.
     let kept = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cargo-install");
-    let script = r#"rm -rf "$1" && git init -q --bare "$1" && export GIT_DIR="$1" GIT_WORK_TREE="$2" && cd "$2"
-        git add --all && git -c user.name=t -c user.email=t@example.org commit -qm snapshot"#;
-    home.command("sh", &["-ec", script, "sh"]).arg(kept.join("origin")).arg(repository()).run().assert_success();
+    commit_checkout(&home, &kept.join("origin"));
 
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["install", "--locked", "--debug", "--git", &format!("file://{}/origin", kept.display())]);

@@ -2,7 +2,6 @@
 
 use std::process::Command;
 
-use super::copies::BUILD_LIMIT;
 use crate::support::*;
 
 const MANIFEST: &str = r#"

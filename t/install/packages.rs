@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::copies::{BUILD_LIMIT, make};
+use super::copies::make;
 use crate::support::*;
 
 /// Makes `target`, and returns the one file that it leaves.
@@ -52,7 +52,7 @@ fn the_debian_package_installs_runs_the_demo_and_purges() {
 }
 
 #[test]
-fn the_tarball_builds_offline_with_the_oldest_rust_with_and_without_features() {
+fn the_tarball_builds_offline_with_the_oldest_rust_with_all_features_and_with_fewer() {
     need_level_1!();
     need_programs!("make", "bwrap", "git");
     let rust = cache_dir().join("oldest-rust/bin");
@@ -60,12 +60,16 @@ fn the_tarball_builds_offline_with_the_oldest_rust_with_and_without_features() {
         skip!("the oldest Rust is missing; run helpers/install-tools oldest-rust");
     }
     let home = Home::create();
-    let script = r#"
-        tar -xzf "$1" && cd anyevent-mcp-*
+    let fewer = Example::at("packaging.md#features");
+    let script = format!(
+        r#"tar -xzf "$1" && cd anyevent-mcp-*
         make install PREFIX="$HOME/all"
-        make all install PREFIX="$HOME/none" CARGO_FLAGS=--no-default-features
-        for prefix in all none; do helpers/demo "$HOME/$prefix/bin"; done"#;
-    let mut command = apart(&home, &[], script, &made(&home, "dist"));
+        export PREFIX="$HOME/fewer"
+        {fewer}
+        for prefix in all fewer; do helpers/demo "$HOME/$prefix/bin"; done"#,
+        fewer = &*fewer
+    );
+    let mut command = apart(&home, &[], &script, &made(&home, "dist"));
     // Unoptimised, to save time.
     command
         .env("PATH", format!("{}:{SYSTEM_PATH}", rust.display()))
@@ -75,7 +79,7 @@ fn the_tarball_builds_offline_with_the_oldest_rust_with_and_without_features() {
     assert_eq!(finished.assert_success().stdout.matches("== The audit trail").count(), 2);
 
     let installed = |prefix| programs().into_iter().filter(|it| home.exists(format!("{prefix}/bin/{it}"))).collect();
-    let [all, mut none]: [Vec<_>; 2] = ["all", "none"].map(installed);
-    none.retain(|program| !program.starts_with("anyevent-mcp"));
-    assert_eq!((all, none), (programs(), vec!["mcp-fs", "mcp-multibroker", "mcp-ask-user", "mcp-vim"]));
+    let [all, mut fewer]: [Vec<_>; 2] = ["all", "fewer"].map(installed);
+    fewer.retain(|program| !program.starts_with("anyevent-mcp"));
+    assert_eq!((all, fewer), (programs(), vec!["mcp-fs", "mcp-multibroker", "mcp-ask-user", "mcp-vim"]));
 }

@@ -1,7 +1,5 @@
 //! The examples of prompts, helpers, questions and the console.
 
-use std::net::TcpListener;
-
 use super::*;
 use crate::ask::rig::{Pane, Script};
 
@@ -84,21 +82,13 @@ fn the_form_program_turns_a_request_into_a_response() {
 
 #[test]
 #[cfg(feature = "console")]
-fn ssh_would_forward_the_port_on_which_the_console_listens() {
+fn the_console_of_another_machine_opens_through_ssh() {
     need_level_1!();
-    need_programs!("ssh", "tmux");
-    let (home, shown) = (Home::create(), Example::at("console.md#options"));
-    // With -G, ssh prints its settings and connects nowhere.
-    let settings = shown.with("ssh ", "ssh -G -F /dev/null ").run(&home);
-    assert_contains(&settings, "localforward 8710 [127.0.0.1]:8710\n");
-    assert_contains(&settings, "requesttty true\n");
-    // Another test may take the free port first.
-    wait_until("the console's link", || {
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let home = Home::create();
-        let pane = Pane::run(&home, shown.with("8710", port.to_string()).split_once(" HOST ").unwrap().1.trim_end());
-        let text =
-            wait_for("its start", || Some(pane.text()).filter(|it| it.contains("#login=") || it.contains("exit ")));
-        text.contains(&format!("http://127.0.0.1:{port}/"))
-    });
+    need_programs!("ssh", "sshd", "tmux", "curl");
+    let home = Home::on_own_machine(crate::support::machine::SSH_HOST);
+    let mut pane = Pane::run(&home, Example::at("console.md#options").with("HOST", "host.example.com").trim_end());
+    let shown = pane.expect("#login=");
+    let link = shown.split_whitespace().last().unwrap();
+    assert!(link.starts_with("http://127.0.0.1:8710/"), "{shown}");
+    assert_contains(&home.sh(&format!("curl -sSf {link}")), "<title>");
 }

@@ -5,52 +5,67 @@ use std::process::Command;
 
 use super::*;
 
-/// What a line with `make` would run in the checkout.
+/// Runs commands in the checkout, as a developer at level 0 would.
 #[track_caller]
-fn recipes(line: &Example) -> String {
-    let mut shell = line.with("make ", "make -n ").shell(&Home::create());
-    shell.current_dir(repository()).run().assert_success().stdout.clone()
+fn follow(commands: &str) -> String {
+    in_checkout(Command::new("sh").args(["-ec", commands]).env_remove("PERL_ANYEVENT_MCP_TESTS"))
+}
+
+/// Runs an example in a fresh clone, with a scratch home for our programs' files.
+#[track_caller]
+fn follow_in_clone(example: &Example) -> String {
+    let home = Home::create();
+    commit_checkout(&home, &home.path("origin"));
+    home.sh("git clone -q ../origin .");
+    let top = home.dir().display().to_string();
+    follow(&format!(
+        "unset CARGO_TARGET_DIR ANYEVENT_MCP_NO_SKIPS
+        export XDG_CONFIG_HOME='{top}/config' XDG_STATE_HOME='{top}/state'
+        cd '{top}/project'
+        {}",
+        &**example
+    ))
 }
 
 #[test]
-fn the_make_commands_reach_their_recipes() {
-    need_programs!("make");
-    let [demo, test] = Example::at("README.md").commands();
-    let [level_0, level_1, bench] = Example::at("testing.md").commands();
-    for (line, recipe) in [(demo, "helpers/demo"), (test, "prove"), (level_0, "prove"), (level_1, "--jobs 1")] {
-        assert_contains(recipes(&line).split_once("helpers/install-deps\n").unwrap().1, recipe);
-    }
-    assert_contains(&recipes(&bench), "--bench race");
+fn the_tutorial_builds_a_server_that_takes_a_note() {
+    need_level_2!();
+    assert_contains(&follow_in_clone(&Example::at("library.md#a-whole-server 2")), "Noted.");
 }
 
 #[test]
-fn the_benchmark_has_the_rows_the_profile_and_the_tools_that_are_named() {
-    need_programs!("make", "grep");
-    let [some, profiled] = Example::at("testing.md#benchmarks").commands();
-    let [context, install, recall] = Example::at("mcp-context.md#benchmark").commands();
-    let in_sources = |text: &str, path| Command::new("grep").args(["-rqF", text]).arg(repository().join(path)).run();
-    for line in [&some, &profiled, &context, &recall] {
-        let recipe = recipes(line);
-        let (profile, rows) = recipe.split_once("--profile ").unwrap().1.split_once(" --bench race -- ").unwrap();
-        in_sources(&format!("[profile.{profile}]"), "Cargo.toml").assert_success();
-        for row in rows.split_whitespace() {
-            in_sources(&format!("\"{}", row.trim_end_matches("/small")), "t/bench").assert_success();
-        }
-    }
-    in_sources(&format!("\"{}\"", recall.split('=').next().unwrap()), "t/bench").assert_success();
-    let (script, set) = install.split_once(' ').unwrap();
-    in_sources(&format!("    {set})"), script).assert_success();
+fn the_commands_of_the_test_levels_are_the_readmes_and_the_one_that_ci_runs() {
+    let without_comment = |line: Example| line.split('#').next().unwrap().trim().to_owned();
+    let [level_0, level_1] = Example::at("testing.md").commands().map(without_comment);
+    let [_, in_readme] = Example::at("README.md").commands().map(without_comment);
+    assert_eq!(level_0, in_readme);
+    assert!(fs::read_to_string(repository().join(".ci/run")).unwrap().ends_with(&format!("\nstep env {level_1}\n")));
 }
 
 #[test]
-fn cargo_takes_the_options_for_fewer_features() {
-    need_level_1!();
-    need_programs!("make");
-    let recipe = recipes(&Example::at("packaging.md#features"));
-    let options = recipe.split_once("--profile release").unwrap().1.lines().next().unwrap().split_whitespace();
-    let mut tree = Command::new(env!("CARGO"));
-    tree.args(["tree", "--frozen", "--edges", "normal"]).args(options).current_dir(repository());
-    assert_lacks(&tree.run().assert_success().stdout, "rustls");
+fn a_fresh_clone_shows_the_demo_and_passes_its_tests() {
+    need_level_2!();
+    let output = follow_in_clone(&Example::at("README.md"));
+    ["== The audit trail", "Result: PASS"].iter().for_each(|part| assert_contains(&output, part));
+}
+
+#[test]
+fn the_benchmark_prints_the_rows_that_are_asked_for() {
+    need_level_2!();
+    let [all, some, profiled] = Example::at("testing.md#benchmarks").commands().map(|command| follow(&command));
+    let rows =
+        |table: &str| ["read/small", "grep/large", "exec", "size"].map(|row| table.contains(&format!("| {row}")));
+    assert_eq!(
+        [rows(&all), rows(&some), rows(&profiled)],
+        [[true; 4], [true, true, false, false], [false, false, true, false]]
+    );
+}
+
+#[test]
+fn the_benchmark_of_mcp_context_measures_its_recall() {
+    need_level_2!();
+    let commands = Example::at("mcp-context.md#benchmark").with("/path/to/a/clone", ".");
+    assert_contains(&follow(&commands), "Recall at 10");
 }
 
 #[test]

@@ -6,39 +6,14 @@ use std::path::Path;
 
 use crate::support::{Example, repository};
 
-/// What is left out, and where. All other examples run in full, with a server on loopback for each host they name.
-const IN_PART: [(&str, &[&str]); 9] = [
-    (
-        "These install packages, run the tests or measure for minutes. `make -n` shows that they reach their recipes.",
-        &["README.md", "testing.md", "testing.md#benchmarks", "mcp-context.md#benchmark"],
-    ),
-    (
-        "A build would replace the programs under test. The features and targets that it names must exist.",
-        &["packaging.md#features", "library.md#a-whole-server 2"],
-    ),
-    ("It needs sudo. It runs without, into a scratch prefix.", &["README.md 2"]),
-    (
-        "They would change the user's systemd. A script stands in for it, and systemd-analyze checks the units.",
-        &["services.md", "services.md#removing-one"],
-    ),
-    (
-        "Tunnels lead off the machine. Their units are checked, and frp's file is only parsed.",
-        &[
-            "services.md#ssh--r",
-            "services.md#cloudflared",
-            "services.md#ngrok",
-            "services.md#frp",
-            "services.md#frp 2",
-            "services.md#openais-tunnel-for-chatgpt",
-        ],
-    ),
-    ("One machine cannot hold both ends of one port. ssh parses the line, and our half runs.", &["console.md#options"]),
-    ("`providers` would ask the internet. It reads a local file instead.", &["mcp-imap.md"]),
-    (
-        "The model is a large download, and its answers vary. A scripted endpoint stands in.",
-        &["mcp-agent.md", "mcp-agent.md#other-peoples-servers"],
-    ),
-    ("The same holds for the model of the embeddings.", &["mcp-context.md#hybrid-search"]),
+/// A real systemd starts these with a script in place of the tunnel, and frp's file is only parsed. All other examples
+/// run in full, with a server of the test's own for each host that they name.
+const IN_PART: [(&str, &str); 5] = [
+    ("services.md#cloudflared", "It needs an account with Cloudflare."),
+    ("services.md#ngrok", "It needs an account with ngrok."),
+    ("services.md#openais-tunnel-for-chatgpt", "It needs an account with OpenAI."),
+    ("services.md#frp", "Debian 12 has no package of frp."),
+    ("services.md#frp 2", "Debian 12 has no package of frp."),
 ];
 
 /// The places that the Rust files below `dir` take examples from.
@@ -63,8 +38,8 @@ fn every_example_is_taken_by_a_test() {
     assert_eq!(places.len(), shown.len(), "two headings of a page have one name");
     assert_eq!(Vec::from_iter(places.difference(&taken)), [""; 0], "run these with Example::at; see docs/testing.md");
     assert_eq!(Vec::from_iter(taken.difference(&places)), [""; 0], "tests take these, but the manual lacks them");
-    for place in IN_PART.iter().flat_map(|(_, places)| *places) {
-        assert!(places.contains(*place), "{place} is gone; take it off the list");
+    for (place, _) in IN_PART {
+        assert!(places.contains(place), "{place} is gone; take it off the list");
     }
 }
 

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 
 use crate::support::{anchor, repository};
 
-fn pages() -> Vec<PathBuf> {
+pub fn pages() -> Vec<PathBuf> {
     let files =
         ["", "docs", "docs/reference"].into_iter().flat_map(|dir| fs::read_dir(repository().join(dir)).unwrap());
     files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "md")).collect()
 }
 
 /// A page without its fenced blocks.
-fn prose(page: &Path) -> String {
+pub fn prose(page: &Path) -> String {
     fs::read_to_string(page).unwrap().split("```").step_by(2).collect()
 }
 

@@ -49,18 +49,14 @@ fn the_broker_uses_a_login() {
 }
 
 #[test]
-fn the_tutorials_server_takes_a_note_from_our_client_and_from_curl() {
+fn the_tutorials_server_takes_a_note_from_curl_under_the_rule_shown() {
     need_programs!("curl");
     let home = Home::create();
     assert_eq!(*Example::at("library.md#a-whole-server"), home.read(repository().join("examples/notes.rs")));
-    home.symlink(built_program(""), "project/target/debug");
-    home.script("bin/cargo", "#!/bin/sh\ncd target/debug && test \"$1 $2 $4\" = 'build --example --bin' -a -x \"examples/$3\" -a -x \"$5\"\n");
-    assert_contains(&Example::at("library.md#a-whole-server 2").run(&home), "Noted.");
-
     home.symlink(built_program("examples/notes"), "bin/notes");
     home.rules("notes-default", &Example::at("library.md#a-whole-server 3"));
     let [start, call] = Example::at("library.md#a-whole-server 4").commands();
     let _server = Listening::start(&mut start.server(&home));
     assert_contains(&call.run(&home), "Noted.");
-    assert_eq!(home.read("project/notes.txt"), "hello\nhello\n");
+    assert_eq!(home.read("project/notes.txt"), "hello\n");
 }

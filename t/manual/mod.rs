@@ -9,9 +9,12 @@ mod broker;
 mod building;
 mod coverage;
 mod files;
+mod inline;
 mod links;
 mod listening;
+mod services;
 mod settings;
+mod systemd;
 mod vim;
 #[cfg(feature = "http")]
 mod web;
@@ -21,9 +24,13 @@ use crate::support::*;
 /// A home in which the directories that the manual speaks of are `project` under other names.
 fn furnished() -> Home {
     let home = Home::create();
+    furnish(&home);
+    home
+}
+
+fn furnish(home: &Home) {
     home.write("project/README.md", "TODO: mroe\n");
     home.symlink("../project", "src/project");
-    home
 }
 
 /// Puts the reference file server on the examples' `PATH`, and makes `$EDITOR` type the guard's documented rules.

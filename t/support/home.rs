@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 
 use tempfile::TempDir;
 
+use super::machine::Machine;
 use super::places::{programs_dir, scratch_dir};
 use super::sshd::{EVERYTHING_REMOTE, Sshd};
 use super::{Finished, Revision, Run, SYSTEM_PATH, Session, Snapshot, Value, built_program, is_root};
@@ -20,6 +21,7 @@ const NOBODY: u32 = 65534;
 /// A `HOME` that holds an empty workdir `project`, removed on drop. Relative paths start at `HOME`.
 pub struct Home {
     sshd: OnceLock<Sshd>,
+    machine: Option<Machine>,
     root: TempDir,
     as_nobody: bool,
 }
@@ -33,7 +35,7 @@ impl Home {
             .permissions(Permissions::from_mode(0o755))
             .tempdir_in(scratch_dir().canonicalize().unwrap())
             .unwrap();
-        let home = Self { sshd: OnceLock::new(), root, as_nobody: false };
+        let home = Self { sshd: OnceLock::new(), machine: None, root, as_nobody: false };
         home.mkdir("project");
         home.mkdir(home.outside());
         home
@@ -45,6 +47,19 @@ impl Home {
         let mut home = Self::create();
         home.as_nobody = is_root();
         home
+    }
+
+    /// A home whose programs run on a [machine](super::machine) of their own. The shell script `script` prepares it
+    /// as root would; `start COMMAND...` there leaves a server running.
+    pub fn on_own_machine(script: &str) -> Self {
+        let mut home = Self::create();
+        home.machine = Some(Machine::boot(&home, script));
+        home
+    }
+
+    /// Whether nothing that runs here can reach another machine.
+    pub fn is_cut_off(&self) -> bool {
+        self.machine.is_some()
     }
 
     /// The user and group of its programs, unless that is the current user.
@@ -159,7 +174,8 @@ impl Home {
     pub fn command(&self, program: &str, args: &[&str]) -> Command {
         let ours = !program.contains('/') && built_program(program).is_file();
         let programs = if self.as_nobody { self.root.path().join("bin") } else { programs_dir() };
-        let mut command = Command::new(if ours { programs.join(program) } else { program.into() });
+        let path = if ours { programs.join(program) } else { program.into() };
+        let mut command = self.machine.as_ref().map_or_else(|| Command::new(&path), |machine| machine.command(&path));
         if program == "mcp-fs" && std::env::var_os(EVERYTHING_REMOTE).is_some() {
             command.args(self.sshd().options());
         }
@@ -239,6 +255,9 @@ impl Home {
 impl Drop for Home {
     fn drop(&mut self) {
         self.sshd.take();
+        if self.machine.take().is_some() && std::thread::panicking() {
+            eprintln!("--- the machine's servers\n{}", self.sh("touch ~/machine.log; tail -n 20 ~/machine.log"));
+        }
         // A test may leave directories that their owner cannot enter; `root` then removes the rest.
         if fs::remove_dir_all(self.root.path()).is_err() {
             Command::new("chmod").args(["-R", "u+rwX"]).arg(self.root.path()).output().ok();

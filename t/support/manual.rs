@@ -1,7 +1,7 @@
 //! Takes examples out of the manual's pages, and runs them.
 //!
 //! Invariant: a test changes an example only through [`Example::with`], which fails if the page no longer has that
-//! part; and no example that names a URL beyond loopback is started.
+//! part; and an example that names a URL beyond loopback starts only on a machine that is cut off.
 
 use std::ops::Deref;
 use std::process::Command;
@@ -94,7 +94,8 @@ impl Example {
     #[track_caller]
     pub fn shell(&self, home: &Home) -> Command {
         let mut hosts = self.text.split("://").skip(1);
-        assert!(hosts.all(|host| host.starts_with("127.0.0.1:")), "this would leave the machine: {self:#?}");
+        let stays = home.is_cut_off() || hosts.all(|host| host.starts_with("127.0.0.1:"));
+        assert!(stays, "this would leave the machine: {self:#?}");
         let mut shell = home.command("sh", &["-ec", &self.text]);
         let path = format!("{}:{}:{SYSTEM_PATH}", home.absolute("bin"), built_program("").display());
         shell.current_dir(home.path("project")).env("PATH", path);

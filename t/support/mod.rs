@@ -7,9 +7,13 @@
 mod skip;
 #[macro_use]
 mod clients;
+#[macro_use]
+pub mod ollama;
 
+mod checkout;
 pub mod chromium;
 mod home;
+pub mod machine;
 mod manual;
 mod places;
 mod process;
@@ -21,6 +25,7 @@ mod snapshot;
 pub mod sshd;
 mod wait;
 
+pub use checkout::{BUILD_LIMIT, commit_checkout, in_checkout};
 pub use clients::{Client, Report, Visit, clients_installed, conformance, node};
 pub use home::Home;
 pub use manual::{Example, anchor};

@@ -25,6 +25,16 @@ macro_rules! need_level_1 {
     };
 }
 
+/// Leaves the test out below level 2, whatever `ANYEVENT_MCP_NO_SKIPS` says.
+#[macro_export]
+macro_rules! need_level_2 {
+    () => {
+        if $crate::support::level() < 2 {
+            return $crate::support::report_unchecked("it takes minutes; set PERL_ANYEVENT_MCP_TESTS=2 to run it");
+        }
+    };
+}
+
 /// Skips the test unless commands can be staged.
 #[macro_export]
 macro_rules! need_overlays {
@@ -51,11 +61,11 @@ macro_rules! need_programs {
     };
 }
 
-/// The value of `PERL_ANYEVENT_MCP_TESTS`: 0 for the quick tests, 1 to add real clients and servers.
+/// The value of `PERL_ANYEVENT_MCP_TESTS`: 0 for the quick tests, 1 to add real clients and servers, 2 for all.
 pub fn level() -> u32 {
     match env::var("PERL_ANYEVENT_MCP_TESTS").unwrap_or_default().as_str() {
         "" => 0,
-        text => text.parse().expect("PERL_ANYEVENT_MCP_TESTS must be 0 or 1"),
+        text => text.parse().expect("PERL_ANYEVENT_MCP_TESTS must be 0, 1 or 2"),
     }
 }
 
@@ -77,7 +87,7 @@ pub fn report_skip(reason: &str) {
     report_unchecked(reason);
 }
 
-/// Announces a skip that no run forbids, for input that nothing can install.
+/// Announces a skip that no run forbids, such as one for input that nothing can install.
 pub fn report_unchecked(reason: &str) {
     // One write to the real stream, which the test harness does not capture. t/lib/Topic.pm reads it.
     let line = format!("SKIP {}: {reason}\n", thread::current().name().unwrap_or("?"));
