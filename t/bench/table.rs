@@ -36,7 +36,9 @@ impl Table {
         if !self.offered.iter().any(|offered| offered == name) {
             self.offered.push(name.to_owned());
         }
-        self.filters.is_empty() || self.filters.iter().any(|filter| name.starts_with(filter))
+        // Some rows are measured together, as `exec/bwrap` and `exec/srt` are under `exec`.
+        let selects = |filter: &String| name.starts_with(filter) || filter.starts_with(&format!("{name}/"));
+        self.filters.is_empty() || self.filters.iter().any(selects)
     }
 
     /// Prints a row.

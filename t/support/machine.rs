@@ -2,11 +2,10 @@
 //!
 //! Invariant: no route leads out of it, its mounts are its own, and all its processes end with it.
 
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use super::{Home, Process, Run};
+use super::{Home, Process, Run, wait_until};
 
 /// Runs with every capability in the new namespaces. `start` leaves a server running without them.
 const BOOT: &str = r#"
@@ -24,7 +23,7 @@ echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start
 "#;
 
 /// `sh` stays as the first process, and reaps, until the test hangs up.
-const STAY: &str = "echo ready; cat";
+const STAY: &str = ": >~/.booted; cat";
 
 pub(super) struct Machine {
     unshare: Child,
@@ -35,9 +34,11 @@ impl Machine {
     pub(super) fn boot(home: &Home, script: &str) -> Self {
         let mut command = home.command("unshare", &["--map-user=1000", "--map-group=1000", "--keep-caps", "--net"]);
         command.args(["--pid", "--mount-proc", "--kill-child", "sh", "-ec", &format!("{BOOT}\n{script}\n{STAY}")]);
-        let mut unshare = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(unshare.stdout.take().unwrap()).lines();
-        assert!(lines.any(|line| line.unwrap() == "ready"), "the machine did not start: {:?}", unshare.wait());
+        let mut unshare = command.stdin(Stdio::piped()).spawn().unwrap();
+        wait_until("the machine's start", || {
+            assert_eq!(unshare.try_wait().unwrap(), None, "the machine did not start");
+            home.exists(".booted")
+        });
         let first = Process::with_id(unshare.id()).unwrap().descendants()[0].id;
         Self { unshare, first }
     }
@@ -80,5 +81,5 @@ nsenter --net=/run/netns/far sh -ec 'echo 0 >/proc/sys/net/ipv4/ip_unprivileged_
 #[track_caller]
 pub fn wait_for_port(home: &Home, host: &str, port: u16) {
     let mut probe = home.command("socat", &["/dev/null", &format!("TCP4:{host}:{port}")]);
-    super::wait_until(&format!("a server on {host}:{port}"), || probe.run().status.success());
+    wait_until(&format!("a server on {host}:{port}"), || probe.run().status.success());
 }

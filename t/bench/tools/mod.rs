@@ -81,7 +81,7 @@ pub fn run(table: &mut Table) {
             assert_every_tool_has_a_case();
         }
         for program in scene.needs {
-            assert!(installed(program), "tool/{} needs {program}; helpers/install-deps installs it", scene.name);
+            assert!(installed(program), "{program} is missing; run PERL_ANYEVENT_MCP_TESTS=1 make deps");
         }
         let ([a, b, c], [d, e, f]) = ((scene.set_up)(10), (scene.set_up)(1));
         let mut callers = [a, b, c, d, e, f];
