@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn a_real_model_calls_a_tool_and_is_given_its_result() {
     need_ollama!();
-    let home = with_chat_model("small", &[("read-lines", json!({"path": "note.txt"}))]);
+    let home = with_chat_model("small", &[("read-lines", json!({"path": "note.txt"}))], None);
     home.write("project/note.txt", "The kettle is blue.\n");
     let run = |model| agent(&home, &["run", "--model", model, "Read it", "--"]).args(FS).run_within(MODEL_LIMIT, b"");
     assert_contains(&run("small").assert_success().stdout, "The kettle is blue");
