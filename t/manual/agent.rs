@@ -46,7 +46,7 @@ fn a_guarded_server_is_read_and_its_write_pauses_the_run() {
     home.write("project/a.txt", "A long text.\n");
     let shown = Example::at("mcp-agent.md#other-peoples-servers").with("/srv/docs", home.absolute("project"));
     let paused = run(&home, &shown, &prepare_guard(&home));
-    assert_stops(&paused, 3, "files.write_file");
+    assert_eq!(paused.assert_failure("files.write_file").status.code(), Some(3));
     assert_contains(&home.run("mcp-agent", &["trace", &run_id(&home), "--json"]).stdout, "A long text.");
     assert!(!home.exists("project/b.txt"));
 }
