@@ -19,6 +19,7 @@ use super::Grants;
 use crate::config::create_private_dir;
 use crate::error::{Context, Result};
 use crate::sys::fs::inode_and_size;
+use crate::sys::line::Line;
 use crate::sys::{clock, lock};
 use crate::text::hex;
 
@@ -110,6 +111,7 @@ pub struct Trail {
     dir: PathBuf,
     current: PathBuf,
     rotate_bytes: u64,
+    writers: Line,
     open: Mutex<Option<OpenFiles>>,
 }
 
@@ -124,7 +126,8 @@ struct OpenFiles {
 impl Trail {
     /// Opens nothing yet.
     pub fn new(state_dir: &Path, rotate_bytes: u64) -> Self {
-        Self { dir: state_dir.into(), current: state_dir.join("audit.jsonl"), rotate_bytes, open: Mutex::default() }
+        let current = state_dir.join("audit.jsonl");
+        Self { dir: state_dir.into(), current, rotate_bytes, writers: Line::new(1), open: Mutex::default() }
     }
 
     /// The current file for age 0, and older ones up to [`OLD_FILES`].
@@ -140,6 +143,7 @@ impl Trail {
     /// Adds a record.
     pub fn append(&self, record: &Record) -> Result<()> {
         let body = serde_json::to_string(record).expect("records have string keys");
+        let _turn = self.writers.enter();
         let mut open = lock(&self.open);
         let mut attempt = || loop {
             let files = match open.take() {

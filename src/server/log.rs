@@ -7,13 +7,13 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::OpenOptionsExt;
-use std::sync::Mutex;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde_json::{Map, Value};
 
 use crate::error::{Context, Result};
-use crate::sys::{clock, lock};
+use crate::sys::clock;
+use crate::sys::line::Line;
 use crate::text::escape;
 
 /// A write of this size to a pipe that has room does not block.
@@ -42,7 +42,9 @@ const PRIVATE_ARGUMENTS: [&str; 15] = [
 pub struct Log {
     source: String,
     shows_activity: bool,
-    sink: Mutex<File>,
+    /// One at a time, as another's write could take the room that this one has found.
+    writers: Line,
+    sink: File,
 }
 
 impl Log {
@@ -58,7 +60,8 @@ impl Log {
         Ok(Self {
             source: format!("{program}/{instance}[{}]", std::process::id()),
             shows_activity: !quiet && !only_warnings,
-            sink: Mutex::new(sink.context(|| "cannot open the log that PERL_ANYEVENT_LOG names")?),
+            writers: Line::new(1),
+            sink: sink.context(|| "cannot open the log that PERL_ANYEVENT_LOG names")?,
         })
     }
 
@@ -80,7 +83,7 @@ impl Log {
         let fits = (0..=MAX_LINE_BYTES).rev().find(|&end| end >= line.len() || line.is_char_boundary(end));
         line.truncate(fits.unwrap_or(0));
         line.push('\n');
-        let mut sink = lock(&self.sink);
+        let (_turn, mut sink) = (self.writers.enter(), &self.sink);
         if poll(&mut [PollFd::new(sink.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1) {
             sink.write_all(line.as_bytes()).ok();
         }

@@ -20,6 +20,7 @@ use crate::protocol::{
     code, wire,
 };
 use crate::sys::cancel::Cancel;
+use crate::sys::line::Line;
 use crate::sys::{lock, random};
 use crate::text::escape;
 
@@ -87,6 +88,8 @@ pub struct Session {
     open: Mutex<HashMap<(Id, u64), Cancel>>,
     ids_may_repeat: bool,
     asked: Mutex<HashMap<Id, SyncSender<ClientAnswer>>>,
+    /// Lets one permission prompt be open in the client at a time.
+    pub(super) prompts: Line,
     pub(super) input_ended: Cancel,
     pub(super) log_level: Mutex<Option<LogLevel>>,
     pub(super) following: OnceLock<Following>,
@@ -102,6 +105,7 @@ impl Session {
             open: Mutex::default(),
             asked: Mutex::default(),
             ids_may_repeat: false,
+            prompts: Line::new(1),
             input_ended: Cancel::default(),
             log_level: Mutex::default(),
             following: OnceLock::new(),

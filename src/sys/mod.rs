@@ -5,6 +5,7 @@ pub mod cancel;
 pub mod clock;
 pub mod descriptors;
 pub mod fs;
+pub mod line;
 pub mod memory;
 pub mod random;
 pub mod signals;

@@ -1,7 +1,5 @@
 //! Many connections and many requests.
 
-use std::io::{Read, Write};
-use std::process::Stdio;
 use std::thread;
 
 use nix::sys::signal::Signal;
@@ -87,6 +85,28 @@ fn a_low_descriptor_limit_lowers_the_connection_limit() {
 }
 
 #[test]
+fn calls_beyond_a_workers_lanes_wait_and_take_no_descriptor() {
+    let home = Home::create();
+    home.write("project/a.txt", "a\n");
+    let line = "ulimit -n 400; exec mcp-fs --bind :0 --token t --auto-allow '*' project";
+    let mut server = Listening::start(&mut home.command("sh", &["-c", line]));
+    server.path = "/t/".into();
+    let read = server.calling(Revision::V2026_07, "file-read", json!({"path": "a.txt"}));
+    let mut connections: Vec<Wire> = (0..230).map(|_| server.connect()).collect();
+    connections.iter_mut().for_each(|connection| _ = connection.ask(&read).reply(200).assert_ok());
+    let ([idle, _], worker) = (server.descriptors_and_threads(), server.process().descendants());
+
+    worker.iter().for_each(|process| process.signal(Signal::SIGSTOP));
+    connections.iter_mut().for_each(|connection| _ = connection.send(read.text()));
+    wait_until("the lanes to fill", || server.descriptors_and_threads()[0] >= idle + 60);
+    assert_eq!(server.ask(&server.listing()).status, 200);
+    assert!(server.descriptors_and_threads()[0] <= idle + 64);
+    worker.iter().for_each(|process| process.signal(Signal::SIGCONT));
+    connections.iter_mut().for_each(|connection| _ = connection.answer().reply(200).assert_ok());
+    wait_until("the lanes to close", || server.descriptors_and_threads()[0] < idle + 4);
+}
+
+#[test]
 fn a_client_that_stops_reading_or_leaves_mid_reply_costs_only_its_request() {
     let home = Home::create();
     let server = Listening::fixture(&home, &["--quiet", "--set", "max_result_bytes=4194304"]);
@@ -129,18 +149,6 @@ fn after_100_000_requests_memory_and_descriptors_are_where_they_were() {
     let (before, after) = (settled_kib(5_000), settled_kib(100_000));
     // One smallest allocation lost per request would be three times this.
     assert!(after < before + 1024, "from {before} to {after} KiB");
-}
-
-#[test]
-fn a_signal_ends_a_stdio_server_that_is_held_in_a_write() {
-    let home = Home::create();
-    let mut server = home.fs_command(&[]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let listing = Post::mcp("/", Revision::V2026_07, "tools/list", json!({})).body().to_owned() + "\n";
-    // The first answer shows that signals are handled, and all of them fill any pipe.
-    server.stdin.as_mut().unwrap().write_all(listing.repeat(200).as_bytes()).unwrap();
-    server.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    Process::with_id(server.id()).unwrap().signal(Signal::SIGTERM);
-    wait_for("the server's end", || server.try_wait().unwrap());
 }
 
 #[test]

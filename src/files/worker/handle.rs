@@ -12,6 +12,7 @@ use crate::policy::Permit;
 use crate::protocol::Output;
 use crate::sandbox::{self, Sandbox, Workdir};
 use crate::sys::cancel::Cancel;
+use crate::sys::line::Line;
 use crate::sys::{fs, lock};
 use crate::text::budget::Budget;
 use std::io::{self, ErrorKind};
@@ -21,7 +22,12 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+/// How many calls a worker runs at once. Each takes a descriptor here and a thread there.
+const MOST_LANES: usize = 64;
+/// How many lanes stay open while no call runs.
 const MOST_IDLE_LANES: usize = 4;
+/// An approval that came at the last moment, or a long wait for a lane, still leaves time for the work.
+const LEAST_TIME: Duration = Duration::from_secs(3);
 /// How long a worker may stall while it starts, or in the middle of a message.
 const LONGEST_STALL: Duration = Duration::from_secs(20);
 /// How long a worker that ran out of time has for taking its steps back and saying so.
@@ -37,6 +43,7 @@ pub enum Failure {
 
 pub struct Worker {
     control: UnixStream,
+    calls: Line,
     idle_lanes: Mutex<Vec<Arc<UnixStream>>>,
     process: sandbox::Worker,
 }
@@ -48,7 +55,7 @@ impl Worker {
         let process = sandbox.start_worker(permit, workdir, theirs.as_fd(), theirs.as_fd())?;
         drop(theirs);
         let setup = Setup { guard: process.guard.clone(), workdir: Location(workdir.resolved.clone()) };
-        let worker = Self { control, idle_lanes: Mutex::default(), process };
+        let worker = Self { control, calls: Line::new(MOST_LANES), idle_lanes: Mutex::default(), process };
         match wire::send_setup(&worker.control, &setup).and_then(|()| wire::receive_said(&worker.control)) {
             Ok(Said::Reply(Err(error))) => Err(error),
             Ok(_) => Ok(worker),
@@ -63,10 +70,31 @@ impl Worker {
 
     /// Opens a lane ahead of the first call.
     pub fn prepare_lane(&self) -> Result<(), Failure> {
-        self.take_lane().map(|lane| self.return_lane(lane))
+        self.take_lane().map(|lane| lock(&self.idle_lanes).push(lane))
     }
 
+    /// Waits for a free lane until `deadline`, and then runs `operation` in the time that is left.
     pub fn run(
+        &self,
+        operation: &Operation,
+        loans: &Loans,
+        budget: Budget,
+        deadline: Instant,
+        cancel: &Cancel,
+    ) -> Result<Result<Output>, Failure> {
+        let Some(place) = self.calls.enter_by(deadline, cancel) else {
+            return Ok(Err(error!("{MOST_LANES} other file operations are running, so nothing was done; try again")));
+        };
+        let time = deadline.saturating_duration_since(Instant::now()).max(LEAST_TIME);
+        let outcome = self.run_on_lane(operation, loans, budget, time, cancel);
+        drop(place);
+        if self.calls.is_empty() {
+            lock(&self.idle_lanes).truncate(MOST_IDLE_LANES);
+        }
+        outcome
+    }
+
+    fn run_on_lane(
         &self,
         operation: &Operation,
         loans: &Loans,
@@ -86,7 +114,7 @@ impl Worker {
         match reply {
             Ok(reply) => {
                 if !cancel.is_cancelled() {
-                    self.return_lane(lane);
+                    lock(&self.idle_lanes).push(lane);
                 }
                 Ok(reply)
             }
@@ -118,13 +146,6 @@ impl Worker {
             Ok(Arc::new(ours))
         });
         opened.map_err(|error| self.unread(&error))
-    }
-
-    fn return_lane(&self, lane: Arc<UnixStream>) {
-        let mut idle = lock(&self.idle_lanes);
-        if idle.len() < MOST_IDLE_LANES {
-            idle.push(lane);
-        }
     }
 
     fn unread(&self, error: &io::Error) -> Failure {

@@ -28,8 +28,6 @@ use std::time::{Duration, Instant};
 
 const MOST_WORKERS: usize = 6;
 const IDLE_TIME: Duration = Duration::from_secs(300);
-/// An approval that came at the last moment still leaves time for the work.
-const LEAST_TIME: Duration = Duration::from_secs(3);
 /// How much of a change a prompt can show.
 pub const PREVIEW_BYTES: usize = 1 << 20;
 
@@ -99,8 +97,7 @@ impl Workers {
         loans: &Loans,
         budget: Budget,
     ) -> Result<Result<Output>> {
-        let time = caller.deadline.saturating_duration_since(Instant::now()).max(LEAST_TIME);
-        let run = |worker: &Worker| worker.run(operation, loans, budget, time, caller.cancel);
+        let run = |worker: &Worker| worker.run(operation, loans, budget, caller.deadline, caller.cancel);
         self.with_worker(caller.permit, caller.workdir, run)
     }
 

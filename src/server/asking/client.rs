@@ -7,12 +7,12 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::turns::Turn;
 use crate::ask::client::{Client, is_brokers, respell_for_first_forms};
 use crate::ask::queue::{Key, LIFETIME};
 use crate::error::Result;
 use crate::protocol::Revision;
 use crate::server::Call;
+use crate::sys::line::Place;
 
 pub(super) struct CallClient<'a> {
     call: &'a Call<'a>,
@@ -32,11 +32,17 @@ impl<'a> CallClient<'a> {
         self.was_broker.get()
     }
 
-    /// Waits until no other prompt is open in this client. A 2026 client holds no call open, so nothing can wait.
-    pub fn wait_for_turn(&self) -> Result<Option<Turn<'a>>> {
-        let (turns, call) = (&self.call.server.asking.turns, self.call);
-        let wait = || self.off_the_clock(|| turns.take(call.session.serial, call.cancel(), LIFETIME));
-        (!call.client.revision.is_stateless()).then(wait).transpose()
+    /// Waits until no other prompt is open in this client, so that a rule made in one can spare the user the rest.
+    /// A 2026 client holds no call open, so nothing can wait.
+    pub fn wait_for_turn(&self) -> Result<Option<Place<'a>>> {
+        let call = self.call;
+        if call.client.revision.is_stateless() {
+            return Ok(None);
+        }
+        match self.off_the_clock(|| call.session.prompts.enter_by(Instant::now() + LIFETIME, call.cancel())) {
+            None => bail!("Another prompt is still open in this client; call again when that is answered"),
+            turn => Ok(turn),
+        }
     }
 
     fn off_the_clock<T>(&self, wait: impl FnOnce() -> T) -> T {

@@ -7,7 +7,6 @@ mod client;
 mod continuation;
 mod permission;
 mod question;
-mod turns;
 
 pub(super) use continuation::Replay;
 
@@ -29,7 +28,6 @@ use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 use crate::text::escape;
 use continuation::Continuations;
-use turns::Turns;
 
 /// The options of a server that asks.
 pub const OPTIONS: &[Opt] = &[Opt::value(
@@ -54,7 +52,6 @@ const ALIAS_VARIABLE: &str = "PERL_ANYEVENT_MCP_MULTIBROKER_ALIAS";
 pub struct Asking {
     asker: Asker,
     continuations: Continuations,
-    turns: Turns,
 }
 
 impl Asking {
@@ -62,7 +59,7 @@ impl Asking {
         let mode = Mode::choose(startup.args.value("ask"))?;
         let server = format!("{}/{}", startup.program, startup.instance);
         let asker = Asker::new(mode, Queue::new(&startup.dirs), server, policy);
-        Ok(Self { asker, continuations: Continuations::default(), turns: Turns::default() })
+        Ok(Self { asker, continuations: Continuations::default() })
     }
 
     /// The way of asking that is in use.
