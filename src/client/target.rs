@@ -6,7 +6,6 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::iter::Peekable;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,11 +16,13 @@ use super::http::{self, HttpTransport};
 use super::stdio::{Confinement, Launch, Observer, StdioTransport};
 use crate::ask::mode::MODE_VARIABLE;
 use crate::config::options::{self, Opt};
-use crate::config::{Dirs, Settings, paths};
+use crate::config::{Dirs, Settings};
 use crate::error::{Context, Result};
 use crate::policy::vocabulary::FS;
 use crate::server::ToolFilter;
+use crate::server::brokered::{ALIAS_VARIABLE, PROTOCOL_VARIABLE};
 use crate::server::reverse::is_alias;
+use crate::server::workdirs::logical_path;
 use crate::text::{escape, names};
 
 /// The options that say how a child is reached.
@@ -151,7 +152,7 @@ impl Target {
             Place::Process(launch) => {
                 launch.environment.extend(values("env").map(variable).collect::<Result<Vec<_>>>()?);
                 if let Some(workdir) = values("workdir").next_back() {
-                    launch.workdir = Some(absolute(workdir, &surroundings.dirs.home)?);
+                    launch.workdir = Some(logical_path(workdir, &surroundings.dirs.home)?);
                 }
                 if let Some(grants) = values("sandbox").next_back() {
                     let grants = FS.parse_grants(grants).context(|| "--sandbox")?;
@@ -192,11 +193,7 @@ impl Target {
     pub fn open(&self, observer: Arc<dyn Observer>) -> Result<Box<dyn Transport>> {
         Ok(match &self.place {
             Place::Process(launch) => {
-                let ours = [
-                    ("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL", "stdio"),
-                    ("PERL_ANYEVENT_MCP_MULTIBROKER_ALIAS", &self.prefix),
-                    (MODE_VARIABLE, "mcp"),
-                ];
+                let ours = [(PROTOCOL_VARIABLE, "stdio"), (ALIAS_VARIABLE, &self.prefix), (MODE_VARIABLE, "mcp")];
                 let mut launch = launch.clone();
                 launch.environment.splice(..0, ours.map(|(name, value)| (name.into(), value.into())));
                 Box::new(StdioTransport::launch(launch, Some(self.timeout), observer)?)
@@ -210,14 +207,6 @@ impl Target {
 /// What a broker tells its children that it can do, whoever calls.
 pub fn broker_capabilities() -> Value {
     json!({"elicitation": {"form": {}}, "extensions": {MARKER: {"version": 1}}})
-}
-
-/// A directory as a user wrote it, perhaps in a file that no shell reads.
-pub fn absolute(directory: &str, home: &Path) -> Result<std::path::PathBuf> {
-    match Path::new(directory).strip_prefix("~") {
-        Ok(below_home) => Ok(paths::normalise(&home.join(below_home))),
-        Err(_) => std::path::absolute(directory).context(|| "invalid workdir"),
-    }
 }
 
 fn read_place<'a>(prefix: &str, words: &mut impl Iterator<Item = &'a OsString>, dirs: &Dirs) -> Result<Place> {

@@ -38,12 +38,8 @@ fn a_stream_reads_alike_however_it_is_cut_and_each_message_can_be_passed_on() {
     fuzz(&STREAMS, |stream| {
         let whole = packets(Trickle(stream, usize::MAX));
         assert_eq!(format!("{whole:?}"), format!("{:?}", packets(Trickle(stream, 7))));
-        let messages = whole.into_iter().flat_map(|packet| match packet {
-            Packet::One(message) => vec![message],
-            Packet::Batch(messages) => messages,
-        });
         let mut is_valid = true;
-        for message in messages {
+        for message in whole.into_iter().flat_map(Packet::into_messages) {
             is_valid &= message.is_ok();
             let line = message.as_ref().map_or_else(|fault| wire::error(fault.id.as_ref(), &fault.error), spelt);
             assert_eq!(line.find(['\n', '\r', '\u{2028}']), Some(line.len() - 1));

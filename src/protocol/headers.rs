@@ -55,8 +55,7 @@ impl<'a> Subject<'a> {
 
     /// Fails if a member that headers repeat has no single reading, as when it is given twice.
     pub fn parse(params: &'a RawValue) -> Result<Self, RpcError> {
-        serde_json::from_str(params.get())
-            .map_err(|cause| RpcError::new(code::INVALID_PARAMS, format!("Invalid params: {cause}")))
+        serde_json::from_str(params.get()).map_err(RpcError::invalid_params)
     }
 
     /// The revision that `_meta` names.

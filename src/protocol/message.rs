@@ -2,7 +2,6 @@
 //!
 //! Invariant: parameters and results stay as they were written; only the envelope is judged.
 
-use std::borrow::Cow;
 use std::fmt::{self, Display};
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -34,7 +33,7 @@ const MAX_BATCH: usize = 1024;
 
 /// A request's ID, as JSON text, so that `1` and `"1"` differ and no number is rounded.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Id(Box<str>);
+pub struct Id(pub(super) Box<str>);
 
 impl Id {
     /// The ID that `raw` spells, if it is a string or a number.
@@ -78,6 +77,11 @@ impl RpcError {
     /// An error without data.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), data: None, written: None }
+    }
+
+    /// The answer to parameters that cannot be read.
+    pub fn invalid_params(why: impl Display) -> Self {
+        Self::new(code::INVALID_PARAMS, format!("Invalid params: {why}"))
     }
 
     /// Reads an `error` member. What cannot be decoded, such as half a surrogate pair, still is in `written`.
@@ -209,6 +213,15 @@ impl Packet {
             Ok(_) => Self::One(Err(Invalid::request(None, format!("a batch holds 1 to {MAX_BATCH} messages")))),
         }
     }
+
+    /// Its messages, in their order.
+    pub fn into_messages(self) -> impl Iterator<Item = Result<Message, Invalid>> {
+        let (one, batch) = match self {
+            Self::One(message) => (Some(message), Vec::new()),
+            Self::Batch(messages) => (None, messages),
+        };
+        one.into_iter().chain(batch)
+    }
 }
 
 #[derive(Deserialize)]
@@ -260,51 +273,6 @@ impl Message {
     }
 }
 
-/// Spells messages. Each is one line that ends in a line feed.
-pub mod wire {
-    use super::{Cow, Display, Id, RpcError};
-    pub use crate::text::json::string;
-
-    /// A request. `params` is a JSON object.
-    pub fn request(id: &Id, method: &str, params: impl Display) -> String {
-        line(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":{},\"params\":{params}}}\n", string(method)))
-    }
-
-    /// A notification. `params` is a JSON object.
-    pub fn notification(method: &str, params: impl Display) -> String {
-        line(format!("{{\"jsonrpc\":\"2.0\",\"method\":{},\"params\":{params}}}\n", string(method)))
-    }
-
-    /// A successful response. `result` is a JSON object.
-    pub fn result(id: &Id, result: &str) -> String {
-        line(["{\"jsonrpc\":\"2.0\",\"id\":", &id.0, ",\"result\":", result, "}\n"].concat())
-    }
-
-    /// A failed response.
-    pub fn error(id: Option<&Id>, error: &RpcError) -> String {
-        let id = id.map_or(Cow::from(""), |id| format!("\"id\":{id},").into());
-        let encoded = || serde_json::to_string(error).expect("plain data").into();
-        let error = error.written.as_deref().map_or_else(encoded, Cow::from);
-        line(format!("{{\"jsonrpc\":\"2.0\",{id}\"error\":{error}}}\n"))
-    }
-
-    /// Relayed JSON may have line breaks between its values, and clients split at three more characters.
-    fn line(mut json: String) -> String {
-        let body = &json.as_bytes()[..json.len() - 1];
-        if memchr::memchr2(b'\n', b'\r', body).is_some() {
-            json = json.trim_end().replace(['\n', '\r'], " ") + "\n";
-        }
-        if !json.is_ascii() {
-            for (character, escaped) in [("\u{85}", r"\u0085"), ("\u{2028}", r"\u2028"), ("\u{2029}", r"\u2029")] {
-                if json.contains(character) {
-                    json = json.replace(character, escaped);
-                }
-            }
-        }
-        json
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -318,11 +286,5 @@ mod tests {
             let Packet::One(Ok(Message::Request(request))) = Packet::parse(line.as_bytes()) else { panic!("{line}") };
             assert_eq!(request.id.to_string(), kept);
         }
-    }
-
-    #[test]
-    fn a_message_is_one_line_for_every_client() {
-        let line = wire::result(&Id::from(1), "{\r\n\"a\":\"\u{2028}\u{85}é\"}");
-        assert_eq!(line, "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{  \"a\":\"\\u2028\\u0085é\"}}\n");
     }
 }

@@ -28,6 +28,8 @@ pub mod meta {
     pub const IN_DOUBT: &str = "anyevent-mcp/outcome-unknown";
     /// In a broker's list of tools: those that its guard keeps closed, each with the reason.
     pub const CLOSED: &str = "anyevent-mcp/closed";
+    /// In a broker's request: its caller's principal, or null.
+    pub const USER: &str = "anyevent-mcp/user";
     /// On a tool: a successful call completes an agent's run.
     pub const TERMINAL: &str = "anyevent-mcp/terminal";
 }
@@ -55,12 +57,10 @@ pub struct Params<'a> {
 impl<'a> Params<'a> {
     /// Reads `params`.
     pub fn parse(params: &'a RawValue) -> Result<Self, RpcError> {
-        let invalid =
-            |why: &dyn std::fmt::Display| RpcError::new(code::INVALID_PARAMS, format!("Invalid params: {why}"));
         if !params.get().starts_with('{') {
-            return Err(invalid(&"params must be an object"));
+            return Err(RpcError::invalid_params("params must be an object"));
         }
-        serde_json::from_str(params.get()).map_err(|error| invalid(&error))
+        serde_json::from_str(params.get()).map_err(RpcError::invalid_params)
     }
 
     /// How many entries of a list come before the page that is asked for. Our cursors are such counts.
@@ -68,6 +68,11 @@ impl<'a> Params<'a> {
         let Some(cursor) = self.cursor.as_ref().filter(|cursor| *cursor != "") else { return Ok(0) };
         let start = cursor.as_str().and_then(|count| count.parse().ok()).filter(|start| *start < entries);
         start.ok_or_else(|| RpcError::new(code::INVALID_PARAMS, "Invalid cursor; list again without one"))
+    }
+
+    /// The token under which the client wants progress. Some clients write null for none.
+    pub fn progress_token(&self) -> Option<&Value> {
+        self.meta(meta::PROGRESS_TOKEN).filter(|token| token.is_string() || token.is_number())
     }
 
     /// A member of `_meta`.

@@ -2,8 +2,6 @@
 //!
 //! Invariant: whatever can be wrong with the configuration is found before the first message is read.
 
-use std::env;
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -14,10 +12,10 @@ use super::asking::{self, Asking};
 use super::dispatch::{BoundRunner, Tool};
 use super::log::Log;
 use super::tool::{Definition, Runner};
-use super::{Call, Hints, Server, Service, ToolFilter, Tools, listener, reverse, stdio};
+use super::{Call, Hints, Server, Service, Startup, ToolFilter, Tools, brokered, listener, reverse, stdio};
 use crate::config::manual::{Item, Topic};
-use crate::config::options::{self, Args, Opt, Program};
-use crate::config::{Dirs, Layer, Settings, keys};
+use crate::config::options::{self, Opt, Program};
+use crate::config::{Settings, keys};
 use crate::error::Result;
 use crate::policy::audit::{self, Trail};
 use crate::policy::{AutoRule, Policy, Vocabulary};
@@ -42,7 +40,7 @@ const ENVIRONMENT: &[(&str, &str)] = &[
     ("XDG_CONFIG_HOME", "Holds anyevent-mcp/, with global.ini and the rules. Default ~/.config."),
     ("XDG_STATE_HOME", "Holds anyevent-mcp/, with the audit trail. Default ~/.local/state."),
     ("PERL_ANYEVENT_LOG", "filter=warn acts as --quiet, and log=file=PATH appends the log to a file."),
-    ("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL", "The value stdio acts as --stdio."),
+    (brokered::PROTOCOL_VARIABLE, "The value stdio acts as --stdio."),
 ];
 
 const META_TOOL: &str = "meta-instructions";
@@ -61,66 +59,6 @@ pub struct App<S = ()> {
     pub full_instructions: &'static str,
     /// Its tools.
     pub tools: Tools<S>,
-}
-
-/// The command line and configuration, checked.
-pub struct Startup<'a> {
-    /// The command line.
-    pub args: &'a Args,
-    /// The name under which the program was started.
-    pub program: String,
-    /// Its `--name`.
-    pub instance: String,
-    /// Such as `fs-code`.
-    pub profile: String,
-    /// Where configuration and state are.
-    pub dirs: Dirs,
-    /// The settings in force.
-    pub settings: Settings,
-    pub(super) own_keys: &'static [&'static [keys::Key]],
-}
-
-impl<'a> Startup<'a> {
-    /// What `args` select for `program`, whose rule files start with `profile`. [`App::main`] makes one for a server;
-    /// a subcommand that needs one calls this.
-    pub fn new(program: &Program, profile: &str, args: &'a Args) -> Result<Self> {
-        let invoked = env::args_os().next().unwrap_or_default();
-        let invoked = Path::new(&invoked).file_name().and_then(|name| name.to_str()).unwrap_or(program.name);
-        let name = invoked.strip_suffix(".pl").or(invoked.strip_suffix(".perl")).unwrap_or(invoked);
-        let mut startup = Self::without_settings(program, name, profile, args)?;
-        let sections = [(Layer::Program, name), (Layer::Instance, &startup.instance)];
-        startup.settings = Settings::load(&startup.dirs.global_ini(), &sections, program.settings)?;
-        args.override_settings(&mut startup.settings)?;
-        Ok(startup)
-    }
-
-    fn without_settings(program: &Program, name: &str, profile: &str, args: &'a Args) -> Result<Self> {
-        let instance = args.value("name").unwrap_or("default");
-        let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-        if !instance.starts_with(is_word) || !instance.chars().all(|c| is_word(c) || "-.@+".contains(c)) {
-            bail!("--name takes letters, digits and _, then also - . @ +; not \"{}\"", escape::line(instance));
-        }
-        Ok(Self {
-            args,
-            program: name.into(),
-            instance: instance.into(),
-            profile: format!("{profile}-{instance}"),
-            dirs: Dirs::from_env()?,
-            settings: Settings::default(),
-            own_keys: program.settings,
-        })
-    }
-
-    /// Tells the owner of a fault that does not keep the server from starting.
-    pub fn warn(&self, text: &str) {
-        remark!("{}: {text}", self.program);
-    }
-
-    /// Whether clients come by HTTP, and not on standard input or through a connection that we open.
-    pub fn listens_for_clients(&self) -> bool {
-        let under_broker = env::var_os("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL").is_some_and(|it| it == "stdio");
-        !(self.args.has("stdio") || self.args.has("connect") || under_broker)
-    }
 }
 
 /// What a program makes of its [`Startup`].
@@ -277,7 +215,7 @@ impl<S: Service> App<S> {
             shared_arguments: self.tools.shared.iter().map(|field| field.name).collect(),
             service: state,
             warmed_up: Once::new(),
-            serves_broker: reverse::serves_broker(args),
+            serves_broker: brokered::serves_broker(args),
         })
     }
 

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
@@ -97,7 +98,12 @@ impl CallState {
     }
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    /// The request's parameters, as a type of the caller's choice.
+    pub fn params_as<T: Deserialize<'a>>(&self) -> Result<T, RpcError> {
+        serde_json::from_str(self.request.params.get()).map_err(RpcError::invalid_params)
+    }
+
     /// The tool that was called.
     pub fn tool_name(&self) -> &str {
         self.params.name.as_deref().unwrap_or_default()
@@ -145,8 +151,8 @@ impl Call<'_> {
     }
 
     /// Tells the client, and not its model, `value` under `key` in the result's `_meta`.
-    pub fn annotate(&self, key: &str, value: &serde_json::Value) {
-        lock(&self.state).result_meta += &format!(",{}:{value}", crate::protocol::wire::string(key));
+    pub fn annotate(&self, key: &str, value: &Value) {
+        lock(&self.state).result_meta += &format!(",{}:{value}", wire::string(key));
     }
 
     /// The result of a `tools/call` that ends with `error`.
@@ -180,12 +186,12 @@ impl Call<'_> {
 
     /// Whether the client asked for progress reports.
     pub fn wants_progress(&self) -> bool {
-        self.params.meta(meta::PROGRESS_TOKEN).is_some()
+        self.params.progress_token().is_some()
     }
 
     /// Reports progress, if the client asked for that and `done` has grown.
     pub fn progress(&self, done: f64, total: Option<f64>, message: &str) {
-        let Some(token) = self.params.meta(meta::PROGRESS_TOKEN) else { return };
+        let Some(token) = self.params.progress_token() else { return };
         {
             let last = &mut lock(&self.state).progress;
             if last.is_some_and(|last| done <= last) {

@@ -13,9 +13,18 @@ use crate::protocol::{RpcError, code, meta, wire};
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 
-/// The most resources that one session or stream follows, and the longest URI of one.
+/// The most resources that one session or stream follows.
 const MAX_SUBSCRIPTIONS: usize = 256;
-const MAX_URI_BYTES: usize = 2048;
+/// The longest URI of one.
+pub const MAX_URI_BYTES: usize = 2048;
+/// Beyond this many waiting changes, a part of a resource is reported as the resource that was subscribed to.
+const MAX_BACKLOG: usize = 256;
+
+/// Whether `uri` names the resource `whole` or a part of it. A subscription covers both.
+pub fn is_part_of(uri: &str, whole: &str) -> bool {
+    uri.strip_prefix(whole)
+        .is_some_and(|rest| rest.is_empty() || whole.ends_with('/') || rest.starts_with(['/', '?', '#']))
+}
 
 /// Something that is no longer as a client last saw it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,10 +62,12 @@ impl Changes {
     /// Tells every client that follows this kind of change.
     pub fn announce(&self, change: &Change) {
         for inbox in lock(&self.0).iter().filter_map(Weak::upgrade) {
-            if lock(&inbox.interests).covers(change) {
-                lock(&inbox.backlog).insert(change.clone());
-                inbox.wake.notify_one();
-            }
+            let Some(followed) = lock(&inbox.interests).covering(change) else { continue };
+            let mut backlog = lock(&inbox.backlog);
+            let is_long = matches!(change, Change::Resource(uri) if uri.len() > MAX_URI_BYTES);
+            let fits = !is_long && backlog.len() < MAX_BACKLOG;
+            backlog.insert(if fits { change.clone() } else { followed });
+            inbox.wake.notify_one();
         }
     }
 
@@ -116,12 +127,15 @@ fn is_false(flag: &bool) -> bool {
 }
 
 impl Interests {
-    fn covers(&self, change: &Change) -> bool {
+    /// What the client follows that makes it want to hear of `change`.
+    fn covering(&self, change: &Change) -> Option<Change> {
         match change {
-            Change::Tools => self.tools_list_changed,
-            Change::Prompts => self.prompts_list_changed,
-            Change::Resources => self.resources_list_changed,
-            Change::Resource(uri) => self.resource_subscriptions.contains(uri),
+            Change::Tools => self.tools_list_changed.then_some(Change::Tools),
+            Change::Prompts => self.prompts_list_changed.then_some(Change::Prompts),
+            Change::Resources => self.resources_list_changed.then_some(Change::Resources),
+            Change::Resource(uri) => {
+                self.resource_subscriptions.iter().find(|whole| is_part_of(uri, whole)).cloned().map(Change::Resource)
+            }
         }
     }
 
@@ -238,5 +252,20 @@ impl Session {
         self.server.service.changes()?;
         let was_given = self.following.get().is_some_and(|following| lock(&following.stream).is_some());
         self.handshake().filter(|_| !was_given).and_then(|_| self.feed())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_client_hears_of_the_whole_when_too_many_parts_have_changed() {
+        let (changes, resource_subscriptions) = (Changes::default(), ["a://x".into()].into());
+        let inbox =
+            changes.open_inbox(Arc::new(Mutex::new(Interests { resource_subscriptions, ..Default::default() })));
+        (0..2 * MAX_BACKLOG).for_each(|part| changes.announce(&Change::Resource(format!("a://x/{part}"))));
+        let backlog = lock(&inbox.backlog);
+        assert!(backlog.len() == MAX_BACKLOG + 1 && backlog.contains(&Change::Resource("a://x".into())));
     }
 }

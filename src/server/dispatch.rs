@@ -6,88 +6,22 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::asking::Asking;
-use super::listener::Guests;
 use super::log::{self, Log};
 use super::tool::Definition;
-use super::{Call, Changes};
+use super::{Call, Changes, Service, stamp};
 use crate::error::{Error, Result};
 use crate::policy::Policy;
 use crate::policy::audit::Trail;
-use crate::protocol::{MAX_MESSAGE_BYTES, Output, Revision, RpcError, code, meta, wire};
+use crate::protocol::{Output, Revision, RpcError, code, meta, sendable, wire};
 use crate::sys::{lock, threads};
 use crate::text::budget::Budget;
 use crate::text::{escape, names};
 
 pub(super) const BUG: &str =
     "internal error: this is a bug, and the server's log has details; the call may have had its effect";
-
-/// The state of a server, and what it does beside its declared tools. Every method has a default.
-pub trait Service: Send + Sync + 'static {
-    /// Whether a declared tool is available in this process.
-    fn offers(&self, _tool: &Definition) -> bool {
-        true
-    }
-
-    /// Whether a tool name that is not declared must be a mistake.
-    fn declares_all_tools(&self) -> bool {
-        true
-    }
-
-    /// Runs once, before the first message is read.
-    fn started(&self, _server: &Arc<Server>) {}
-
-    /// Runs once, on a thread of its own, after the first list of tools was sent.
-    fn warm_up(&self) {}
-
-    /// Runs once, when the server has stopped serving.
-    fn stopping(&self) {}
-
-    /// Adds to each successful result of a declared tool.
-    fn amend(&self, _output: &mut Output) {}
-
-    /// The capabilities object for this client.
-    fn capabilities(&self, _call: &Call) -> Value {
-        json!({"tools": {}})
-    }
-
-    /// How many calls of one client on a stream run at once. Further ones wait in a queue.
-    fn max_running_calls(&self) -> usize {
-        64
-    }
-
-    /// Whether [`answer`](Self::answer) may take a while over a method that is otherwise answered at once.
-    fn may_wait(&self, _method: &str) -> bool {
-        false
-    }
-
-    /// An input schema that is listed in place of the tool's declared one. Over HTTP, its `x-mcp-header`
-    /// arguments are checked against their headers.
-    fn input_schema(&self, _tool: &str) -> Option<Arc<Value>> {
-        None
-    }
-
-    /// Where it announces changes, if its capabilities say `listChanged` or `subscribe`.
-    fn changes(&self) -> Option<&Changes> {
-        None
-    }
-
-    /// What it does with connections that are not MCP over HTTP. With this, it listens beside stdio too.
-    fn guests(&self) -> Option<&dyn Guests> {
-        None
-    }
-
-    /// Gets the first say on every request. A result is a JSON object; `None` leaves the request to dispatch.
-    fn answer(&self, _call: &Call) -> Option<Result<String, RpcError>> {
-        None
-    }
-}
-
-impl Service for () {}
 
 /// A tool's work, with the service's state bound to it.
 pub(super) type BoundRunner = Box<dyn Fn(Value, &Call) -> Result<Output> + Send + Sync>;
@@ -142,9 +76,10 @@ impl Server {
             _ => "error",
         };
         call.record_outcome(outcome);
-        let asks = lock(&call.state).input_required.take();
+        if let Some(asks) = lock(&call.state).input_required.take() {
+            return Ok(stamp::signed(self, &asks, "", ""));
+        }
         let result = match answer {
-            _ if asks.is_some() => return Ok(self.stamp(asks.unwrap_or_default(), "", "")),
             Ok(answer) => answer?,
             Err(_) if call.tool.is_some() => call.failure(&Error::new(BUG).in_doubt(true)),
             Err(_) => {
@@ -152,30 +87,11 @@ impl Server {
                 return Err(RpcError { data, ..RpcError::new(code::INTERNAL_ERROR, BUG) });
             }
         };
-        let extra = std::mem::take(&mut lock(&call.state).result_meta);
-        Ok(match call.client.revision.is_stateless() {
-            // A relayed result is complete already.
-            true if result.starts_with(r#"{"resultType":"#) => result,
-            // A restart can change any list, and a client could not tell.
-            true if lacks_caching(&call.request.method, &result) => {
-                self.stamp(result, r#""resultType":"complete","ttlMs":0,"cacheScope":"private","#, &extra)
-            }
-            true => self.stamp(result, r#""resultType":"complete","#, &extra),
-            false if extra.is_empty() => result,
-            false => format!(r#"{{"_meta":{{{}}},{}"#, &extra[1..], &result[1..]),
-        })
+        Ok(stamp::finished(call, result))
     }
 
-    /// Adds what every result of a 2026 revision has.
-    fn stamp(&self, result: String, first_members: &str, more_meta: &str) -> String {
-        let members = result[1..].trim_start();
-        let comma = if members.starts_with('}') { "" } else { "," };
-        let start =
-            format!(r#"{{{first_members}"_meta":{{"{}":{}{more_meta}}}{comma}"#, meta::SERVER_INFO, self.info());
-        [&start, members].concat()
-    }
-
-    fn info(&self) -> String {
+    /// Its name and version, as a JSON object.
+    pub(crate) fn info(&self) -> String {
         format!(r#"{{"name":{},"version":"{}"}}"#, wire::string(&self.program), env!("CARGO_PKG_VERSION"))
     }
 
@@ -223,13 +139,7 @@ impl Server {
             return Err(RpcError::new(code::INVALID_PARAMS, why));
         };
         call.tool = Some(&tool.definition);
-        let result = self.run_tool(tool, call).and_then(|output| {
-            let result = output.to_result(call.client.revision);
-            if result.len() > MAX_MESSAGE_BYTES - 4096 {
-                return Err(error!("the result is larger than a message may be; ask for less").in_doubt(true));
-            }
-            Ok(result)
-        });
+        let result = self.run_tool(tool, call).and_then(|output| sendable(output.to_result(call.client.revision)));
         Ok(result.unwrap_or_else(|error| {
             let mut state = lock(&call.state);
             if state.input_required.is_none() {
@@ -291,34 +201,7 @@ impl Server {
     }
 }
 
-impl<'a> Call<'a> {
-    /// The request's parameters, as a type of the caller's choice.
-    pub fn params_as<T: Deserialize<'a>>(&self) -> Result<T, RpcError> {
-        serde_json::from_str(self.request.params.get())
-            .map_err(|cause| RpcError::new(code::INVALID_PARAMS, format!("Invalid params: {cause}")))
-    }
-}
-
 fn not_found(call: &Call) -> RpcError {
     let (revision, method) = (call.client.revision.name(), escape::shortened(&call.request.method, 80));
     RpcError::new(code::METHOD_NOT_FOUND, format!("Method not found in revision {revision}: {method}"))
-}
-
-/// Whether a 2026 result must say how long it may be kept, and does not.
-fn lacks_caching(method: &str, result: &str) -> bool {
-    #[derive(Deserialize)]
-    struct Caching {
-        #[serde(rename = "ttlMs")]
-        ttl: Option<IgnoredAny>,
-    }
-    let is_cacheable = matches!(
-        method,
-        "server/discover"
-            | "tools/list"
-            | "prompts/list"
-            | "resources/list"
-            | "resources/templates/list"
-            | "resources/read"
-    );
-    is_cacheable && serde_json::from_str(result).is_ok_and(|found: Caching| found.ttl.is_none())
 }

@@ -1,9 +1,7 @@
-//! Serves a broker: over a connection that we open, and for the callers that it names.
+//! Serves a broker over a connection that we open.
 //!
-//! Invariant: only a broker that started this process, or that it connected to, is believed about who calls.
-//! A failed TLS handshake never leads to plaintext, and no message shows the token.
+//! Invariant: a failed TLS handshake never leads to plaintext, and no message shows the token.
 
-use std::env;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::AsFd;
@@ -14,14 +12,13 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{setsockopt, sockopt};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Caller, Server, stdio};
+use super::{Server, stdio};
 use crate::config::options::{Args, Opt};
 use crate::error::{Context, Error, Result};
 use crate::net::address::HostPort;
 use crate::net::stream::Stream;
-use crate::protocol::{Params, RpcError, code};
 use crate::sys::signals;
 use crate::text::escape;
 
@@ -31,33 +28,11 @@ pub const OPTIONS: &[Opt] =
 
 /// The first word of the hello line.
 pub const PROTOCOL: &str = "mcp-connect";
-/// The `_meta` key under which a broker names its caller.
-pub const USER_KEY: &str = "anyevent-mcp/user";
 
 const MAX_ATTEMPTS: usize = 60;
 const PAUSE: Duration = Duration::from_secs(1);
 /// How long each step of opening a connection may take.
 const OPENING_LIMIT: Duration = Duration::from_secs(15);
-
-/// Whether the client on this process's own connection is a broker that it belongs to.
-pub(super) fn serves_broker(args: &Args) -> bool {
-    args.has("connect") || env::var_os("PERL_ANYEVENT_MCP_MULTIBROKER_ALIAS").is_some_and(|alias| !alias.is_empty())
-}
-
-/// The caller for whom our broker sent this request, if it comes from there and names one.
-pub(super) fn delegated(serves_broker: bool, sender: &Caller, params: &Params) -> Result<Option<Caller>, RpcError> {
-    let is_principal = |text: &str| {
-        let (scope, name) = text.split_once(':').unwrap_or_default();
-        matches!(scope, "global" | "program" | "instance") && is_alias(name)
-    };
-    match params.meta(USER_KEY).filter(|_| serves_broker && sender.address.is_none()) {
-        None | Some(Value::Null) => Ok(None),
-        Some(Value::String(user)) if is_principal(user) => {
-            Ok(Some(Caller { user: Some(user.clone()), ..sender.clone() }))
-        }
-        Some(_) => Err(RpcError::new(code::INVALID_PARAMS, "Invalid delegated user: give null or SCOPE:NAME")),
-    }
-}
 
 /// Whether a server can go by this name in a broker.
 pub fn is_alias(word: &str) -> bool {

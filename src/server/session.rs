@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 
 use super::call::CallState;
 use super::changes::Following;
-use super::{Call, Caller, LogLevel, Outlet, Server, reverse};
+use super::{Call, Caller, LogLevel, Outlet, Server, brokered};
 use crate::error::Result;
 use crate::protocol::{
     Cancellation, ClientFacts, Id, Invalid, MAX_MESSAGE_BYTES, Message, Packet, Params, Request, Revision, RpcError,
@@ -132,7 +132,13 @@ impl Session {
         match packet {
             Packet::One(message) => self.admit_one(message),
             Packet::Batch(messages) if self.handshake().is_some_and(|client| client.revision == Revision::V2025_03) => {
-                Admitted::Batch(messages.into_iter().map(|message| self.admit_one(message)).collect())
+                let checked = messages.into_iter().map(|message| match message {
+                    Ok(Message::Request(request)) if request.method == "initialize" => {
+                        Err(Invalid::request(Some(request.id), "initialize must be sent alone, not in a batch"))
+                    }
+                    other => other,
+                });
+                Admitted::Batch(checked.map(|message| self.admit_one(message)).collect())
             }
             Packet::Batch(_) => self.admit_one(Err(Invalid::request(None, "only revision 2025-03-26 has batches"))),
         }
@@ -140,7 +146,11 @@ impl Session {
 
     fn admit_one(&self, message: Result<Message, Invalid>) -> Admitted {
         match message {
-            Err(invalid) => return Admitted::Reply(Reply::error(invalid.id.as_ref(), &invalid.error)),
+            Err(Invalid { id, error }) => {
+                // If this was meant as an answer, no other will come.
+                self.settle(id.as_ref(), Err(RpcError::clone(&error)));
+                return Admitted::Reply(Reply::error(id.as_ref(), &error));
+            }
             Ok(Message::Request(request)) => {
                 let cancel = Cancel::default();
                 let number = if self.ids_may_repeat { SERIAL.fetch_add(1, Ordering::Relaxed) } else { 0 };
@@ -164,13 +174,16 @@ impl Session {
                 }
             }
             Ok(Message::Notification { .. }) => {}
-            Ok(Message::Response { id, outcome }) => {
-                if let Some(waiting) = id.and_then(|id| lock(&self.asked).remove(&id)) {
-                    waiting.try_send(Some(outcome)).ok();
-                }
-            }
+            Ok(Message::Response { id, outcome }) => self.settle(id.as_ref(), outcome),
         }
         Admitted::Nothing
+    }
+
+    /// Passes the client's answer to the call that waits for it, if one does.
+    fn settle(&self, id: Option<&Id>, outcome: Result<Box<RawValue>, RpcError>) {
+        if let Some(waiting) = id.and_then(|id| lock(&self.asked).remove(id)) {
+            waiting.try_send(Some(outcome)).ok();
+        }
     }
 
     /// Whether running this may take a while. Anything else should run before the next packet is admitted.
@@ -227,10 +240,10 @@ impl Session {
             }
         };
         let understood = Params::parse(&request.params).and_then(|params| {
-            let delegated = reverse::delegated(self.server.serves_broker, caller, &params)?;
-            Ok((self.client_of(request, &params)?, delegated, params))
+            let brokered = brokered::caller(self.server.serves_broker, caller, &params)?;
+            Ok((self.client_of(request, &params)?, brokered, params))
         });
-        let (client, delegated, params) = match understood {
+        let (client, brokered, params) = match understood {
             Ok(understood) if !cancel.is_cancelled() => understood,
             Ok(_) => {
                 self.close(job);
@@ -241,7 +254,7 @@ impl Session {
         let mut call = Call {
             server: &self.server,
             session: self,
-            caller: delegated.as_ref().unwrap_or(caller),
+            caller: brokered.as_ref().unwrap_or(caller),
             client: &client,
             request,
             params: &params,
@@ -294,7 +307,7 @@ impl Session {
         let was_sent = !self.input_ended.is_cancelled() && outlet.send(&wire::request(&id, method, params));
         let answer = if was_sent { answer.recv_timeout(timeout) } else { Ok(None) };
         if lock(&self.asked).remove(&id).is_some() && was_sent {
-            outlet.send(&wire::notification("notifications/cancelled", format_args!("{{\"requestId\":{id}}}")));
+            outlet.send(&wire::cancellation(&id));
         }
         match answer {
             Ok(Some(outcome)) => Ok(outcome),

@@ -14,31 +14,6 @@ fn named(name: &str) -> Value {
     json!({"action": "accept", "content": {"name": name}})
 }
 
-/// Calls a tool as a client does that gives each question to `answer`.
-fn call_answering(
-    session: &mut Session,
-    tool: &str,
-    arguments: Value,
-    answer: &mut dyn FnMut(&Value) -> Value,
-) -> Reply {
-    let mut params = json!({"name": tool, "arguments": arguments});
-    let mut id = session.begin("tools/call", params.clone());
-    loop {
-        let message = session.receive("a question or the result", |it| {
-            it.get("id").is_some_and(|own| *own == id || it["method"].is_string())
-        });
-        if message["method"].is_string() {
-            session.respond(&message, answer(&message));
-        } else if let Some(requests) = message["result"]["inputRequests"].as_object() {
-            params["requestState"] = message["result"]["requestState"].clone();
-            params["inputResponses"] = requests.iter().map(|(key, request)| (key.clone(), answer(request))).collect();
-            id = session.begin("tools/call", params.clone());
-        } else {
-            return Reply(message);
-        }
-    }
-}
-
 #[test]
 fn a_form_goes_where_the_mode_and_the_client_say() {
     let cases = [
@@ -319,4 +294,25 @@ fn a_client_hears_that_the_child_took_its_form_back() {
     session.call("a.do", steps(json!([["release"]]))).assert_ok();
     assert_eq!(session.message("notifications/cancelled")["params"]["requestId"], form["id"]);
     session.reply(call).assert_text("released");
+}
+
+#[test]
+fn a_2025_child_that_asks_for_roots_all_the_same_gets_none() {
+    let home = Home::create();
+    let mut session =
+        broker_for(&home, Revision::V2025_06, json!({"roots": {}}), &["a", &Mock::new(&home, "a").target]);
+    let arguments = steps(json!([["ask", {"r": {"method": "roots/list"}}]]));
+    let reply = call_answering(&mut session, "a.do", arguments, &mut |_| json!({"roots": [{"uri": "file:///"}]}));
+    assert_eq!(echoed(&reply)["r"]["error"]["code"], -32601);
+}
+
+#[test]
+fn an_answer_that_is_no_message_ends_the_wait_for_it() {
+    let home = Home::create();
+    let mut session =
+        broker_for(&home, Revision::V2025_06, json!({"sampling": {}}), &["a", &Mock::new(&home, "a").target]);
+    let call = session.begin_call("a.do", steps(json!([["ask", {"s": {"method": "sampling/createMessage"}}]])));
+    let asked = session.message("sampling/createMessage");
+    session.send(&json!({"jsonrpc": "2.0", "id": asked["id"], "error": "no"}));
+    assert_eq!(echoed(&session.reply(call))["s"]["error"]["code"], -32600);
 }

@@ -119,3 +119,23 @@ fn a_subscription_crosses_the_generations_and_outlasts_a_restart() {
         assert_eq!(told.iter().filter(|message| message.to_string().contains("a://own")).count(), 2);
     }
 }
+
+#[test]
+fn a_subscription_covers_the_parts_of_its_resource() {
+    let home = Home::create();
+    let mut session = broker(&home, &["a", &stocked(&home, "a", Revision::V2025_03).target]);
+    session.request("resources/subscribe", json!({"uri": "a://own"})).result();
+    let updated = |uri: &str| json!(["notify", "notifications/resources/updated", {"uri": uri}]);
+    session.call("a.do", steps(json!([updated("a://own-not"), updated("a://own/part")]))).assert_ok();
+    assert_eq!(session.message("notifications/resources/updated")["params"]["uri"], "a://own/part");
+}
+
+#[test]
+fn an_embedded_resource_can_be_read_again() {
+    let home = Home::create();
+    let (a, b) = (Mock::of(&home, "a", Revision::V2025_03), Mock::new(&home, "b"));
+    let mut session = broker(&home, &["a", &a.target, "b", &b.target]);
+    let result = json!({"content": [{"type": "resource", "resource": {"uri": "job://1", "text": "so far"}}]});
+    assert_eq!(*session.call("a.do", steps(json!([["result", result.to_string()]]))).result(), result);
+    assert_eq!(session.request("resources/read", json!({"uri": "job://1"})).result()["contents"][0]["text"], a.dir());
+}

@@ -14,4 +14,5 @@ mod reverse;
 mod revisions;
 pub mod rig;
 mod sandboxed;
+mod sessions;
 mod supervision;

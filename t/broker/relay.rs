@@ -124,6 +124,16 @@ fn progress_logs_and_cancellation_pass_in_every_revision() {
 }
 
 #[test]
+fn a_null_progress_token_asks_for_no_progress() {
+    let home = Home::create();
+    let mut session = broker(&home, &["a", &Mock::new(&home, "a").target]);
+    let params =
+        json!({"name": "a.do", "arguments": steps(json!([["progress", 1]])), "_meta": {"progressToken": null}});
+    assert_eq!(echoed(&session.request("tools/call", params))["params"]["_meta"].get("progressToken"), None);
+    assert_eq!(session.remaining_messages(), [] as [Value; 0]);
+}
+
+#[test]
 fn a_childs_list_change_reaches_the_caller() {
     between_all(|session, caller, mock, tool| {
         if caller == Revision::V2026_07 && tool == "a.do" {
@@ -206,6 +216,7 @@ fn the_broker_names_the_caller_and_only_its_own_children_believe_it() {
         .request("tools/call", claiming(json!("global:alice")))
         .assert_tool_error("denied");
     let mut spawned = Session::open(direct.env("PERL_ANYEVENT_MCP_MULTIBROKER_ALIAS", "a"), Revision::V2025_11);
+    spawned.request("tools/call", claiming(json!(format!("global:{}", "long".repeat(20))))).assert_tool_error("denied");
     assert_contains(
         &spawned.request("tools/call", claiming(json!("alice"))).assert_rpc_error(-32602).to_string(),
         "Invalid delegated user",

@@ -182,7 +182,9 @@ fn a_call_is_not_sent_again_for_a_result_that_names_neither_state_nor_question()
         let empty = json!([["result", format!(r#"{{"resultType":"input_required"{rest}}}"#)]]);
         session.call("a.do", steps(empty)).assert_tool_error("named none").assert_in_doubt(true);
     }
-    assert_eq!(mock.heard("tools/call").len(), 3);
+    let empty = json!([["result", r#"{"resultType":"input_required"}"#]]);
+    call_directly(&home, &mock, empty).assert_failure("named none");
+    assert_eq!(mock.heard("tools/call").len(), 4);
 }
 
 #[test]

@@ -116,6 +116,31 @@ pub fn broker_for(home: &Home, revision: Revision, capabilities: Value, args: &[
     session
 }
 
+/// Calls a tool as a client does that gives each question to `answer`.
+pub fn call_answering(
+    session: &mut Session,
+    tool: &str,
+    arguments: Value,
+    answer: &mut dyn FnMut(&Value) -> Value,
+) -> Reply {
+    let mut params = json!({"name": tool, "arguments": arguments});
+    let mut id = session.begin("tools/call", params.clone());
+    loop {
+        let message = session.receive("a question or the result", |it| {
+            it.get("id").is_some_and(|own| *own == id || it["method"].is_string())
+        });
+        if message["method"].is_string() {
+            session.respond(&message, answer(&message));
+        } else if let Some(requests) = message["result"]["inputRequests"].as_object() {
+            params["requestState"] = message["result"]["requestState"].clone();
+            params["inputResponses"] = requests.iter().map(|(key, request)| (key.clone(), answer(request))).collect();
+            id = session.begin("tools/call", params.clone());
+        } else {
+            return Reply(message);
+        }
+    }
+}
+
 /// The listed names that have a prefix.
 #[track_caller]
 pub fn childrens_tools(session: &mut Session) -> Vec<String> {

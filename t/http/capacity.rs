@@ -100,7 +100,8 @@ fn calls_beyond_a_workers_lanes_wait_and_take_no_descriptor() {
     connections.iter_mut().for_each(|connection| _ = connection.send(read.text()));
     wait_until("the lanes to fill", || server.descriptors_and_threads()[0] >= idle + 60);
     assert_eq!(server.ask(&server.listing()).status, 200);
-    assert!(server.descriptors_and_threads()[0] <= idle + 64);
+    // A lane has both its ends here for a moment.
+    assert!(server.descriptors_and_threads()[0] <= idle + 2 * 64);
     worker.iter().for_each(|process| process.signal(Signal::SIGCONT));
     connections.iter_mut().for_each(|connection| _ = connection.answer().reply(200).assert_ok());
     wait_until("the lanes to close", || server.descriptors_and_threads()[0] < idle + 4);

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -96,7 +97,9 @@ fn faulty_server(fault: String) -> (String, Receiver<String>) {
 }
 
 /// A 2025 server with the tool `tool`. `answer` gets each request's head and body, and may give the rest of a response.
-pub fn old_server(answer: impl Fn(&str, &Value) -> Option<String> + Send + 'static) -> (String, Receiver<String>) {
+pub fn old_server(
+    answer: impl Fn(&str, &Value) -> Option<String> + Send + Sync + 'static,
+) -> (String, Receiver<String>) {
     let door = TcpListener::bind("127.0.0.1:0").unwrap();
     let (url, (report, requests)) = (format!("http://{}/hush/", door.local_addr().unwrap()), mpsc::channel());
     let serve = move |socket: TcpStream| {
@@ -119,7 +122,13 @@ pub fn old_server(answer: impl Fn(&str, &Value) -> Option<String> + Send + 'stat
         });
         (&socket).write_all(format!("HTTP/1.0 {answer}").as_bytes()).ok();
     };
-    thread::spawn(move || door.incoming().map(Result::unwrap).for_each(serve));
+    let serve = Arc::new(serve);
+    thread::spawn(move || {
+        for socket in door.incoming() {
+            let serve = serve.clone();
+            thread::spawn(move || serve(socket.unwrap()));
+        }
+    });
     (url, requests)
 }
 
@@ -141,7 +150,8 @@ fn a_faulty_answer_is_explained_and_the_call_is_never_repeated() {
         assert_lacks(&call(&home, &url, &["tool"]).assert_failure(message).stderr, "hush");
         let requests: Vec<String> = requests.try_iter().collect();
         assert_eq!(requests.iter().filter(|request| request.contains("tools/call")).count(), 1);
-        assert!(requests.iter().any(|request| request.contains("notifications/cancelled")));
+        let was_cancelled = requests.iter().any(|request| request.contains("notifications/cancelled"));
+        assert_eq!(was_cancelled, !message.contains("redirect"), "only a call that may be running is cancelled");
         assert!(requests.last().unwrap().starts_with("DELETE /hush/"));
         for request in &requests[2..] {
             assert_contains(request, "mcp-session-id: s1");
@@ -202,6 +212,12 @@ fn only_a_call_that_may_have_run_is_marked_as_in_doubt() {
         let (url, _requests) = faulty_server(fault.into());
         broker(&home, &["a", &url]).call("a.tool", json!({})).assert_in_doubt(is_in_doubt);
     }
+}
+
+#[test]
+fn a_bare_401_names_the_login() {
+    let (home, (url, _requests)) = (Home::create(), old_server(|_, _| Some("401 Unauthorized\r\n\r\n".into())));
+    broker(&home, &["a", &url]).call("a.tool", json!({})).assert_tool_error("anyevent-mcp login a URL");
 }
 
 #[test]

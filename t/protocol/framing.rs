@@ -185,6 +185,15 @@ fn a_batch_is_answered_as_one_under_2025_03() {
 }
 
 #[test]
+fn a_handshake_in_a_batch_is_refused_and_changes_no_revision() {
+    let home = Home::create();
+    let mut fs = Session::open(&mut home.fs_command(&[]), Revision::V2025_03);
+    fs.send(&json!([fs.envelope(70, "initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}}))]));
+    Reply(fs.receive("the batch's answer", Value::is_array)[0].clone()).assert_rpc_error(-32600);
+    assert_eq!(fs.call("file-write", json!({"path": "a", "text": "x"})).result().get("structuredContent"), None);
+}
+
+#[test]
 fn a_batch_is_refused_whole_under_later_revisions() {
     let home = Home::create();
     for revision in &Revision::ALL[1..] {

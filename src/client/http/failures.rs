@@ -3,7 +3,6 @@
 //! Invariant: no error shows the URL's path, the bearer token or a header's value.
 
 use std::fmt::Display;
-use std::sync::atomic::Ordering;
 
 use serde_json::Value;
 use ureq::http::StatusCode;
@@ -11,6 +10,7 @@ use ureq::http::StatusCode;
 use super::HttpTransport;
 use crate::error::Error;
 use crate::net::agent;
+use crate::net::oauth::Format;
 use crate::text::escape;
 
 /// How much of a refusal's text is shown.
@@ -18,7 +18,7 @@ const MAX_QUOTED_CHARS: usize = 400;
 
 impl HttpTransport {
     pub(super) fn refusal(&self, status: StatusCode, body: &[u8]) -> Error {
-        self.session_has_ended.fetch_or(self.ends_session(status), Ordering::Relaxed);
+        let has_ended = self.note_session_end(status, body);
         let parsed: Value = serde_json::from_slice(body).unwrap_or_default();
         let text = parsed["error"]["message"].as_str().map_or_else(|| String::from_utf8_lossy(body), Into::into);
         let hint = match status.as_u16() {
@@ -27,10 +27,16 @@ impl HttpTransport {
             _ => "",
         };
         let text = if text.trim().is_empty() { String::new() } else { format!(": {}", self.quoted(text.trim())) };
+        let next_step = match self.login.as_ref().filter(|_| status == StatusCode::UNAUTHORIZED) {
+            // A server of 2025-03-26 has no way to say that it wants OAuth.
+            Some(login) => format!("; if it uses OAuth, {}", login.remedy()),
+            None if has_ended => "; it has ended the session, so nothing was done".into(),
+            None => String::new(),
+        };
         // A gateway may have passed the request on.
         let may_have_run =
             status.is_success() || (status.is_server_error() && status != StatusCode::SERVICE_UNAVAILABLE);
-        error!("{} answered {status}{hint}{text}", agent::origin(&self.uri)).in_doubt(may_have_run)
+        error!("{} answered {status}{hint}{text}{next_step}", agent::origin(&self.uri)).in_doubt(may_have_run)
     }
 
     pub(super) fn failure(&self, cause: ureq::Error) -> Error {

@@ -4,7 +4,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::{HttpTransport, params_of};
-use crate::client::{MAX_PAGES, Outgoing, Patience};
+use crate::client::lists::MAX_PAGES;
+use crate::client::{Outgoing, Patience};
 use crate::protocol::{Id, headers, wire};
 use crate::sys::lock;
 use crate::text::escape;

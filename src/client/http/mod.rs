@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use serde_json::value::RawValue;
-use streams::{Bookmark, events_of, is_event_stream};
+use streams::{Bookmark, is_event_stream};
 pub use target::Target;
 use ureq::http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use ureq::{Agent, Body};
@@ -44,8 +44,8 @@ pub struct HttpTransport {
     /// The ID that a 2025 server gave us, and the revision last used with it.
     session: Mutex<Option<(HeaderValue, Revision)>>,
     session_has_ended: AtomicBool,
-    /// Where the stream of what a 2025 server says unasked broke off.
-    followed: Mutex<Bookmark>,
+    /// Where the stream of what a 2025 server says unasked broke off, once there has been one.
+    followed: Mutex<Option<Bookmark>>,
     /// The input schemas of the tools that want arguments repeated in headers.
     schemas: Mutex<HashMap<String, Value>>,
 }
@@ -130,7 +130,7 @@ impl HttpTransport {
             let (status, body) = (response.status(), self.read_body(response)?);
             let answer = sort_out(&body, id, status == StatusCode::BAD_REQUEST || status.is_success(), events);
             match answer {
-                Some(answer) if !self.ends_session(status) => Ok(answer),
+                Some(answer) if !self.note_session_end(status, &body) => Ok(answer),
                 _ => Err(self.refusal(status, &body)),
             }
         })
@@ -166,8 +166,14 @@ impl HttpTransport {
         })
     }
 
-    fn ends_session(&self, status: StatusCode) -> bool {
-        status == StatusCode::NOT_FOUND && lock(&self.session).is_some()
+    /// Whether an answer says that our session is over, which is then remembered. The specification has 404 for that,
+    /// but the official SDKs' example servers answer 400.
+    fn note_session_end(&self, status: StatusCode, body: &[u8]) -> bool {
+        let names_session = || String::from_utf8_lossy(body).to_lowercase().replace('-', " ").contains("session id");
+        let says_so = status == StatusCode::NOT_FOUND || (status == StatusCode::BAD_REQUEST && names_session());
+        let has_ended = says_so && lock(&self.session).is_some();
+        self.session_has_ended.fetch_or(has_ended, Ordering::Relaxed);
+        has_ended
     }
 }
 
@@ -179,6 +185,9 @@ impl Transport for HttpTransport {
         patience: Patience,
         events: &mut dyn FnMut(Message),
     ) -> Result<Answer> {
+        if patience.cancel.is_cancelled() {
+            bail!("{} was cancelled before it was sent", request.method);
+        }
         let is_stateless = request.revision.is_stateless();
         let answer = match self.round_trip(id, request, patience, events) {
             Ok(Ok(list)) if is_stateless && request.method == "tools/list" => Ok(Ok(self.learn_tools(list))),
@@ -189,9 +198,10 @@ impl Transport for HttpTransport {
                 if is_mended { self.round_trip(id, request, patience, events) } else { Ok(Err(error)) }
             }
             Err(error) => {
+                let may_be_running = error.is_in_doubt() || patience.cancel.is_cancelled();
                 // Under 2026 the closed connection has said it.
-                if !is_stateless && request.method != "initialize" {
-                    let line = wire::notification("notifications/cancelled", format_args!("{{\"requestId\":{id}}}"));
+                if may_be_running && !is_stateless && request.method != "initialize" {
+                    let line = wire::cancellation(id);
                     let plan = Plan { body: &line, ..Plan::new(Method::POST, request.revision) };
                     self.deliver(&plan, Some(Instant::now() + COURTESY_LIMIT)).ok();
                 }
@@ -210,22 +220,7 @@ impl Transport for HttpTransport {
     }
 
     fn follow(&self, revision: Revision, cancel: &Cancel, events: &mut dyn FnMut(Message)) -> Result<bool> {
-        let mut bookmark = lock(&self.followed).clone();
-        Patience { deadline: None, cancel }.pause(bookmark.retry.unwrap_or_default());
-        self.agents.lend(cancel, |agent| {
-            let response = self.call(agent, &bookmark.plan(revision), None)?;
-            if !is_event_stream(&response) {
-                // A fresh stream may be had where a resumed one is not.
-                return Ok(lock(&self.followed).last_id.take().is_some() || response.status().is_server_error());
-            }
-            let mut stream = events_of(response);
-            while let Ok(Some(data)) = stream.next_message() {
-                messages_in(&data).for_each(&mut *events);
-            }
-            bookmark.advance(stream);
-            *lock(&self.followed) = bookmark;
-            Ok(true)
-        })
+        self.follow_stream(revision, cancel, events)
     }
 
     fn is_closed(&self) -> bool {
@@ -266,11 +261,7 @@ fn params_of(line: &str) -> Option<Box<RawValue>> {
 
 /// Whatever is not a message is skipped.
 fn messages_in(json: &[u8]) -> impl Iterator<Item = Message> + use<> {
-    let messages = match Packet::parse(json) {
-        Packet::One(message) => vec![message],
-        Packet::Batch(messages) => messages,
-    };
-    messages.into_iter().flatten()
+    Packet::parse(json).into_messages().flatten()
 }
 
 /// Finds the answer to `id` in `json`, and passes the server's other messages to `events`.

@@ -1,4 +1,4 @@
-//! Reads the event stream of an answer, and resumes one that broke.
+//! Reads event streams: that of an answer, and that of what a 2025 server says unasked. Resumes one that broke.
 //!
 //! Invariant: a resumption asks only for the rest of the stream, and never sends the request again.
 
@@ -8,12 +8,14 @@ use std::time::Duration;
 use ureq::http::{HeaderValue, Method, Response};
 use ureq::{Agent, Body};
 
-use super::{HttpTransport, Plan, sort_out};
+use super::{HttpTransport, Plan, messages_in, sort_out};
 use crate::client::{Answer, Patience};
 use crate::error::Result;
 use crate::net::http::is_media_type;
 use crate::net::{agent, events};
 use crate::protocol::{Id, MAX_MESSAGE_BYTES, Message, Revision};
+use crate::sys::cancel::Cancel;
+use crate::sys::lock;
 
 /// The pause before a broken stream is resumed, unless the server names one.
 const DEFAULT_RETRY: Duration = Duration::from_secs(1);
@@ -63,24 +65,56 @@ impl HttpTransport {
                 .ok_or(lost)?;
         }
     }
+
+    /// Reads the stream that belongs to no request to its end, and says whether another is worth trying.
+    pub(super) fn follow_stream(
+        &self,
+        revision: Revision,
+        cancel: &Cancel,
+        events: &mut dyn FnMut(Message),
+    ) -> Result<bool> {
+        let earlier = lock(&self.followed).clone();
+        let (has_worked, mut bookmark) = (earlier.is_some(), earlier.unwrap_or_default());
+        Patience { deadline: None, cancel }.pause(bookmark.retry.unwrap_or_default());
+        self.agents.lend(cancel, |agent| {
+            let response = self.call(agent, &bookmark.plan(revision), None)?;
+            let status = response.status();
+            if is_event_stream(&response) {
+                let mut stream = events_of(response);
+                while let Ok(Some(data)) = stream.next_message() {
+                    messages_in(&data).for_each(&mut *events);
+                }
+                bookmark.advance(stream);
+            // A fresh stream may be had where a resumed one is not.
+            } else if bookmark.last_id.take().is_none() {
+                // A server without such a stream may answer 404 too.
+                if has_worked {
+                    self.note_session_end(status, &self.read_body(response)?);
+                }
+                return Ok(status.is_server_error());
+            }
+            *lock(&self.followed) = Some(bookmark);
+            Ok(true)
+        })
+    }
 }
 
 /// Where and when a 2025 server's stream may be resumed.
 #[derive(Clone, Default)]
 pub(super) struct Bookmark {
-    pub last_id: Option<String>,
-    pub retry: Option<Duration>,
+    last_id: Option<String>,
+    retry: Option<Duration>,
 }
 
 impl Bookmark {
-    pub fn advance(&mut self, ended: events::Reader<impl BufRead>) {
+    fn advance(&mut self, ended: events::Reader<impl BufRead>) {
         // An empty ID takes back the earlier one.
         self.last_id =
             ended.last_id.or(self.last_id.take()).filter(|id| !id.is_empty() && HeaderValue::try_from(id).is_ok());
         self.retry = ended.retry.or(self.retry);
     }
 
-    pub fn plan(&self, revision: Revision) -> Plan<'static> {
+    fn plan(&self, revision: Revision) -> Plan<'static> {
         let mut plan = Plan::new(Method::GET, revision);
         plan.headers.extend(self.last_id.clone().map(|id| ("last-event-id".into(), id)));
         plan
@@ -97,6 +131,6 @@ pub(super) fn is_event_stream(response: &Response<Body>) -> bool {
     response.status().is_success() && declared.is_some_and(|declared| is_media_type(declared, events::MEDIA_TYPE))
 }
 
-pub(super) fn events_of(response: Response<Body>) -> events::Reader<impl BufRead> {
+fn events_of(response: Response<Body>) -> events::Reader<impl BufRead> {
     events::Reader::new(BufReader::new(response.into_body().into_reader()), MAX_MESSAGE_BYTES)
 }

@@ -3,6 +3,8 @@
 //! Invariant: a process does not outlive its transport, and nothing that it does holds a call beyond its
 //! deadline or its cancellation. A line that is no message is reported and skipped.
 
+mod backlog;
+mod complaints;
 mod keeper;
 mod pipes;
 mod process;

@@ -2,9 +2,8 @@
 //!
 //! Invariant: no read or write blocks. A lone caller reads the output itself, so its answer wakes one thread only.
 
-use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -17,18 +16,16 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::unistd::pipe2;
 
+use super::backlog::Backlog;
+use super::complaints::Complaints;
 use super::process::{Launch, Process};
-use super::router::{Router, Wire, check_room};
+use super::router::{Router, Wire};
 use super::{GRACE, Observer};
 use crate::error::{Error, Result};
 use crate::protocol::Id;
 use crate::protocol::lines::Lines;
 use crate::sys::{lock, threads};
-use crate::text::escape;
 
-/// How many lines of error output explain a server's end, and how long each line may be.
-const LAST_LINES: usize = 8;
-const MAX_LINE_BYTES: usize = 2000;
 /// How many reads take what an ended process has left in a pipe.
 const LAST_READS: usize = 64;
 
@@ -69,10 +66,8 @@ struct Pipes {
 #[derive(Default)]
 struct Input {
     pipe: Option<File>,
-    /// What the pipe had no room for. The first has been sent up to `sent`.
-    queue: VecDeque<(Option<Id>, String)>,
-    sent: usize,
-    queued_bytes: usize,
+    /// What the pipe had no room for.
+    backlog: Backlog,
     /// Once it is closed: when the process is made to end.
     deadline: Option<Instant>,
 }
@@ -105,14 +100,14 @@ impl Pipes {
     fn watch(&self, process: &mut dyn Process, router: &Router) -> Error {
         let (mut complaints, mut ready) = (Complaints::default(), [EpollEvent::empty(); 5]);
         let mut has_ended = self.events.add(process.ending_fd(), EpollEvent::new(EpollFlags::EPOLLIN, ENDED)).is_err();
-        let mut deadline = None;
+        let (mut deadline, observer) = (None, &*router.observer);
         while !has_ended && deadline.is_none_or(|deadline| Instant::now() < deadline) {
             let count = self.events.wait(&mut ready, time_until(deadline)).unwrap_or(0);
             for event in &ready[..count] {
                 match event.data() {
                     OUTPUT => self.read_unless_a_caller_does(router),
                     INPUT => self.flush(&mut lock(&self.input)),
-                    ERRORS if complaints.read(&self.errors, router) == Some(0) => {
+                    ERRORS if complaints.read(&self.errors, observer) == Some(0) => {
                         self.events.delete(&self.errors).ok();
                     }
                     ENDED => has_ended = true,
@@ -126,8 +121,8 @@ impl Pipes {
         self.has_ended.store(true, Ordering::SeqCst);
         self.interrupt();
         (0..LAST_READS).all(|_| self.read(&mut lock(&self.lines), router));
-        (0..LAST_READS).all(|_| complaints.read(&self.errors, router).is_some_and(|length| length > 0));
-        let words = complaints.last_words(router);
+        (0..LAST_READS).all(|_| complaints.read(&self.errors, observer).is_some_and(|length| length > 0));
+        let words = complaints.last_words(observer);
         let hint = process.hint(&words).map(|hint| format!(" ({hint})")).unwrap_or_default();
         let how = if has_ended { format!("ended ({ending})") } else { "stopped talking, and was ended".into() };
         if words.is_empty() {
@@ -154,18 +149,22 @@ impl Pipes {
     }
 
     fn flush(&self, input: &mut Input) {
-        while let (Some(pipe), Some((_, line))) = (&input.pipe, input.queue.front()) {
-            input.sent += write_some(pipe, &line.as_bytes()[input.sent..]).unwrap_or_else(|_| line.len() - input.sent);
-            if input.sent < line.len() {
+        while let (Some(pipe), Some(unsent)) = (&input.pipe, input.backlog.unsent()) {
+            let (length, sent) = (unsent.len(), write_some(pipe, unsent).unwrap_or(unsent.len()));
+            input.backlog.advance(sent);
+            if sent < length {
                 return self.flush_when_writable(pipe);
             }
-            (input.queued_bytes, input.sent) = (input.queued_bytes - line.len(), 0);
-            input.queue.pop_front();
         }
     }
 
     fn flush_when_writable(&self, pipe: &File) {
         self.events.modify(pipe, &mut EpollEvent::new(EpollFlags::EPOLLOUT | EpollFlags::EPOLLONESHOT, INPUT)).ok();
+    }
+
+    fn begin_closing(&self, input: &mut Input, grace: Duration) {
+        *input = Input { deadline: input.deadline.or(Some(Instant::now() + grace)), ..Input::default() };
+        self.closing.write(1).ok();
     }
 }
 
@@ -174,29 +173,23 @@ impl Wire for Pipes {
     fn write(&self, id: Option<&Id>, line: &str) -> Result<()> {
         let input = &mut *lock(&self.input);
         let Some(pipe) = &input.pipe else { return Ok(()) };
-        if input.queue.is_empty() {
-            match write_some(pipe, line.as_bytes()) {
-                Ok(sent) if sent == line.len() => return Ok(()),
-                Ok(sent) => input.sent = sent,
-                Err(_) => {
-                    self.begin_closing(input, GRACE);
-                    return Ok(());
-                }
-            }
-            self.flush_when_writable(pipe);
-        } else {
-            check_room(input.queued_bytes, line)?;
+        if !input.backlog.is_empty() {
+            return input.backlog.push(id, line);
         }
-        input.queued_bytes += line.len();
-        input.queue.push_back((id.cloned(), line.into()));
+        match write_some(pipe, line.as_bytes()) {
+            Ok(sent) if sent == line.len() => {}
+            Ok(sent) => {
+                input.backlog.push(id, line)?;
+                input.backlog.advance(sent);
+                self.flush_when_writable(pipe);
+            }
+            Err(_) => self.begin_closing(input, GRACE),
+        }
         Ok(())
     }
 
     fn withdraw(&self, id: &Id) -> bool {
-        let mut input = lock(&self.input);
-        let index = input.queue.iter().position(|(queued, _)| queued.as_ref() == Some(id));
-        let unsent = index.filter(|index| *index > 0 || input.sent == 0).and_then(|index| input.queue.remove(index));
-        unsent.inspect(|(_, line)| input.queued_bytes -= line.len()).is_some()
+        lock(&self.input).backlog.withdraw(id)
     }
 
     fn read_here(&self, router: &Router, send: &dyn Fn(), is_done: &dyn Fn() -> bool, deadline: Option<Instant>) {
@@ -234,13 +227,6 @@ impl Wire for Pipes {
     }
 }
 
-impl Pipes {
-    fn begin_closing(&self, input: &mut Input, grace: Duration) {
-        *input = Input { deadline: input.deadline.or(Some(Instant::now() + grace)), ..Input::default() };
-        self.closing.write(1).ok();
-    }
-}
-
 fn write_some(mut pipe: &File, bytes: &[u8]) -> io::Result<usize> {
     match pipe.write(bytes) {
         Err(cause) if matches!(cause.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(0),
@@ -251,45 +237,4 @@ fn write_some(mut pipe: &File, bytes: &[u8]) -> io::Result<usize> {
 fn time_until(deadline: Option<Instant>) -> PollTimeout {
     let milliseconds = |deadline: Instant| deadline.saturating_duration_since(Instant::now()).as_millis() + 1;
     deadline.map_or(PollTimeout::NONE, |deadline| milliseconds(deadline).try_into().unwrap_or(PollTimeout::MAX))
-}
-
-/// The error output, line by line.
-#[derive(Default)]
-struct Complaints {
-    unfinished: Vec<u8>,
-    last: VecDeque<String>,
-}
-
-impl Complaints {
-    /// Returns how many bytes came, which is 0 at the end.
-    fn read(&mut self, mut pipe: &File, router: &Router) -> Option<usize> {
-        let mut bytes = [0; 8192];
-        let length = pipe.read(&mut bytes).ok()?;
-        for piece in bytes[..length].split_inclusive(|byte| *byte == b'\n') {
-            self.unfinished.extend(piece.iter().take(MAX_LINE_BYTES - self.unfinished.len()));
-            if piece.ends_with(b"\n") {
-                self.finish_line(router);
-            }
-        }
-        Some(length)
-    }
-
-    fn finish_line(&mut self, router: &Router) {
-        let line = escape::block(String::from_utf8_lossy(&self.unfinished).trim_end());
-        self.unfinished.clear();
-        if !line.is_empty() {
-            router.observer.remarked(&line);
-            self.last.truncate(4 * LAST_LINES);
-            self.last.push_front(line);
-        }
-    }
-
-    /// The frames of a stack trace would crowd out the message above them.
-    fn last_words(mut self, router: &Router) -> String {
-        self.finish_line(router);
-        let telling = self.last.iter().map(|line| line.trim()).filter(|line| !line.starts_with("at "));
-        let mut lines: Vec<_> = telling.take(LAST_LINES).map(|line| escape::shortened(line, 300)).collect();
-        lines.reverse();
-        lines.join(" | ")
-    }
 }

@@ -13,23 +13,13 @@ use super::Observer;
 use crate::client::{Answer, LISTEN, Outgoing, Patience, answer_unasked};
 use crate::error::{Error, Result};
 use crate::protocol::lines::Lines;
-use crate::protocol::{Cancellation, Id, MAX_MESSAGE_BYTES, Message, Packet, wire};
+use crate::protocol::{Cancellation, Id, MAX_MESSAGE_BYTES, Message, wire};
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 use crate::text::escape;
 
 /// The most events that wait for one caller. Together they may also be as large as one message.
 const MAX_WAITING_EVENTS: usize = 4096;
-/// How much may wait for a server that does not read.
-const MAX_QUEUED_BYTES: usize = 64 << 20;
-
-/// Fails if `line` may not join the bytes that wait for a server.
-pub(super) fn check_room(queued_bytes: usize, line: &str) -> Result<()> {
-    if queued_bytes + line.len() > MAX_QUEUED_BYTES {
-        bail!("the server is not reading its input, so nothing was sent; try again later");
-    }
-    Ok(())
-}
 
 /// The way to a server.
 pub(super) trait Wire: Send + Sync {
@@ -150,8 +140,7 @@ impl Router {
             bail!("{method} {why}; the server had stopped reading, so it was not sent");
         }
         if !matches!(method, "initialize" | "server/discover") {
-            let line = wire::notification("notifications/cancelled", format_args!("{{\"requestId\":{id}}}"));
-            self.wire.write(None, &line).ok();
+            self.wire.write(None, &wire::cancellation(id)).ok();
         }
         Err(error!("{method} {why}; its outcome is unknown").in_doubt(method == "tools/call"))
     }
@@ -159,11 +148,7 @@ impl Router {
     /// Passes on every complete line.
     pub fn route_all(&self, lines: &mut Lines) {
         while let Some(packet) = lines.next_packet() {
-            let (one, batch) = match packet {
-                Packet::One(message) => (Some(message), Vec::new()),
-                Packet::Batch(messages) => (None, messages),
-            };
-            for message in one.into_iter().chain(batch) {
+            for message in packet.into_messages() {
                 match message {
                     Ok(Message::Response { id, outcome }) => drop(self.settle(id.as_ref(), Ok(outcome))),
                     Ok(event) => self.route_event(event),

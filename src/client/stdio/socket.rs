@@ -2,12 +2,12 @@
 //!
 //! Invariant: no caller waits for the server to read, so a request that has not left can still be taken back.
 
-use std::collections::VecDeque;
 use std::net::Shutdown;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::router::{Wire, check_room};
+use super::backlog::Backlog;
+use super::router::Wire;
 use crate::error::{Context, Result};
 use crate::net::stream::Stream;
 use crate::protocol::Id;
@@ -18,35 +18,26 @@ const SHORT_LINE_BYTES: usize = 2048;
 
 pub(super) struct Socket {
     stream: Arc<Stream>,
-    backlog: Arc<Mutex<Backlog>>,
+    outbox: Arc<Mutex<Outbox>>,
 }
 
 #[derive(Default)]
-struct Backlog {
-    lines: VecDeque<(Option<Id>, String)>,
-    bytes: usize,
+struct Outbox {
+    backlog: Backlog,
     has_writer: bool,
-}
-
-impl Backlog {
-    fn remove(&mut self, index: usize) -> Option<String> {
-        let (_, line) = self.lines.remove(index)?;
-        self.bytes -= line.len();
-        Some(line)
-    }
 }
 
 impl Socket {
     pub fn new(stream: Arc<Stream>) -> Self {
-        Self { stream, backlog: Arc::default() }
+        Self { stream, outbox: Arc::default() }
     }
 
     fn start_writer(&self) -> Result<()> {
-        let (stream, backlog) = (self.stream.clone(), self.backlog.clone());
+        let (stream, outbox) = (self.stream.clone(), self.outbox.clone());
         let next = move || {
-            let mut backlog = lock(&backlog);
-            backlog.has_writer = !backlog.lines.is_empty();
-            backlog.remove(0)
+            let mut outbox = lock(&outbox);
+            outbox.has_writer = !outbox.backlog.is_empty();
+            outbox.backlog.pop()
         };
         // A failed write ends the connection, and that tells the callers.
         let write = move || std::iter::from_fn(next).for_each(|line| drop(stream.send(line.as_bytes())));
@@ -56,24 +47,19 @@ impl Socket {
 
 impl Wire for Socket {
     fn write(&self, id: Option<&Id>, line: &str) -> Result<()> {
-        let mut backlog = lock(&self.backlog);
-        if backlog.has_writer {
-            check_room(backlog.bytes, line)?;
-        } else if line.len() <= SHORT_LINE_BYTES && self.stream.has_room() {
-            return self.stream.send(line.as_bytes()).context(|| "the connection to the server failed");
-        } else {
+        let mut outbox = lock(&self.outbox);
+        if !outbox.has_writer {
+            if line.len() <= SHORT_LINE_BYTES && self.stream.has_room() {
+                return self.stream.send(line.as_bytes()).context(|| "the connection to the server failed");
+            }
             self.start_writer()?;
-            backlog.has_writer = true;
+            outbox.has_writer = true;
         }
-        backlog.bytes += line.len();
-        backlog.lines.push_back((id.cloned(), line.into()));
-        Ok(())
+        outbox.backlog.push(id, line)
     }
 
     fn withdraw(&self, id: &Id) -> bool {
-        let mut backlog = lock(&self.backlog);
-        let index = backlog.lines.iter().position(|(queued, _)| queued.as_ref() == Some(id));
-        index.and_then(|index| backlog.remove(index)).is_some()
+        lock(&self.outbox).backlog.withdraw(id)
     }
 
     fn close(&self, _: Duration) {

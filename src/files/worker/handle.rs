@@ -83,7 +83,10 @@ impl Worker {
         cancel: &Cancel,
     ) -> Result<Result<Output>, Failure> {
         let Some(place) = self.calls.enter_by(deadline, cancel) else {
-            return Ok(Err(error!("{MOST_LANES} other file operations are running, so nothing was done; try again")));
+            return Ok(Err(match cancel.is_cancelled() {
+                true => error!("the call was cancelled"),
+                false => error!("{MOST_LANES} other file operations are running, so nothing was done; try again"),
+            }));
         };
         let time = deadline.saturating_duration_since(Instant::now()).max(LEAST_TIME);
         let outcome = self.run_on_lane(operation, loans, budget, time, cancel);

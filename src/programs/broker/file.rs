@@ -12,11 +12,12 @@ use serde_json::Value;
 
 use crate::client::http;
 use crate::client::stdio::Launch;
-use crate::client::target::{self, Place, Surroundings, Target};
+use crate::client::target::{Place, Surroundings, Target};
 use crate::config::json::Document;
 use crate::config::variables::expand;
 use crate::error::{Context, Result};
 use crate::server::reverse::is_alias;
+use crate::server::workdirs::logical_path;
 use crate::text::escape;
 
 /// Holds the files of the brokers above this one, one to a line.
@@ -138,6 +139,6 @@ fn launch(command: &str, entry: &Entry, file: &Path, surroundings: &Surroundings
         crate::config::paths::resolve(file).display()
     );
     environment.push((ANCESTORS_VARIABLE.into(), ancestors));
-    let workdir = entry.cwd.as_ref().map(|cwd| target::absolute(&expand(cwd)?, &surroundings.dirs.home)).transpose()?;
+    let workdir = entry.cwd.as_ref().map(|cwd| logical_path(&expand(cwd)?, &surroundings.dirs.home)).transpose()?;
     Ok(Launch { argv: argv.collect::<Result<_>>()?, environment, workdir, ..Launch::default() })
 }

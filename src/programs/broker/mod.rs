@@ -3,6 +3,7 @@
 //! Invariant: what passes through arrives as it was sent, apart from names, the caller's identity and what the
 //! other revision needs. Whatever one child does costs only the calls to that child.
 
+mod calling;
 mod child;
 mod children;
 mod file;
@@ -14,6 +15,7 @@ mod own_tools;
 mod relay;
 mod reload;
 mod repair;
+mod resources;
 mod search;
 mod tools;
 
@@ -192,7 +194,7 @@ impl Service for Broker {
             return Some(resumed);
         }
         Some(match (call.request.method.as_str(), call.client.revision.is_stateless()) {
-            ("tools/call", _) => return tools::call(self, call),
+            ("tools/call", _) => return calling::call(self, call),
             ("tools/list", _) => tools::list(self, call),
             ("prompts/list", _) => library::list(self, call, Kind::Prompts),
             ("resources/list", _) => library::list(self, call, Kind::Resources),

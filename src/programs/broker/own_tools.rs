@@ -13,8 +13,7 @@ use super::tools::{self, Listed};
 use super::{Broker, search};
 use crate::error::{Context, Result};
 use crate::protocol::Output;
-use crate::server::tool::Argument;
-use crate::server::tool::Definition;
+use crate::server::tool::{Argument, Definition};
 use crate::server::{Call, Hints, Run, Tools, tool};
 use crate::sys::lock;
 use crate::text::budget::Budget;
@@ -127,6 +126,7 @@ impl Run<Broker> for ListTools {
         let (mut budget, mut page, mut next) = (call.budget(None).reserve(256), Vec::new(), String::new());
         let mut is_full = false;
         for definition in rest {
+            // One that is too large by itself gets a page of its own.
             is_full = is_full || !budget.take(&definition);
             if is_full && !page.is_empty() {
                 next = format!(",\"next_cursor\":\"{}\"", start + page.len());

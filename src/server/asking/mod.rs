@@ -15,6 +15,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::brokered::ALIAS_VARIABLE;
 use super::{Call, Startup};
 use crate::ask::client::Elicited;
 use crate::ask::mode::{FORM_HELPER_VARIABLE, MODE_VARIABLE, PERMISSION_HELPER_VARIABLE};
@@ -45,8 +46,6 @@ pub const ENVIRONMENT: &[(&str, &str)] = &[
     (FORM_HELPER_VARIABLE, "A program to run in place of anyevent-mcp-form-elicitation."),
     (ALIAS_VARIABLE, "The prefix under a broker, which prompts show."),
 ];
-
-const ALIAS_VARIABLE: &str = "PERL_ANYEVENT_MCP_MULTIBROKER_ALIAS";
 
 /// How this server asks.
 pub struct Asking {

@@ -4,13 +4,13 @@
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::client::{Client, Patience};
-use crate::protocol::Revision;
+use crate::client::{Client, Patience, answer_unasked};
+use crate::protocol::{Request, Revision};
 use crate::server::LogLevel;
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
@@ -19,6 +19,12 @@ use crate::sys::lock;
 const LOG_LEVEL_LIMIT: Duration = Duration::from_secs(2);
 /// How long a child is taken to go on with a call that was cancelled or timed out.
 const AFTERMATH: Duration = Duration::from_secs(60);
+
+/// An open call that can take a question which an HTTP child has sent beside the call's own stream.
+pub trait Attendant: Send + Sync {
+    /// Sees to it that the child gets an answer.
+    fn attend(&self, connection: &Connection, request: Request);
+}
 
 pub struct Connection {
     pub client: Client,
@@ -32,6 +38,8 @@ pub struct Connection {
     is_over: AtomicBool,
     has_answered: AtomicBool,
     calls: Mutex<Calls>,
+    /// The latest comes last.
+    attendants: Mutex<Vec<Weak<dyn Attendant>>>,
     log_level: Mutex<Option<LogLevel>>,
 }
 
@@ -68,6 +76,7 @@ impl Connection {
                 is_mixed: false,
                 abandoned: [None; 2],
             }),
+            attendants: Mutex::default(),
             log_level: Mutex::default(),
         }
     }
@@ -140,15 +149,32 @@ impl Connection {
         !lock(&self.calls).is_mixed
     }
 
+    /// Offers it the questions that name no call, for as long as it lives.
+    pub fn add_attendant(&self, attendant: Weak<dyn Attendant>) {
+        let mut attendants = lock(&self.attendants);
+        attendants.retain(|other| other.strong_count() > 0);
+        attendants.push(attendant);
+    }
+
+    /// Takes a request that came on no call's stream to the latest call.
+    pub(super) fn route_request(&self, request: Request) {
+        let latest = lock(&self.attendants).iter().rev().find_map(Weak::upgrade);
+        match latest.filter(|_| request.method != "ping") {
+            Some(attendant) => attendant.attend(self, request),
+            None => drop(self.client.send("", &answer_unasked(&request))),
+        }
+    }
+
     /// A 2025 child has one level for all callers: the mildest that any has asked for.
-    pub fn ask_for_logs(&self, level: LogLevel, cancel: &Cancel) {
+    pub fn ask_for_logs(&self, level: LogLevel) {
         if self.revision().is_stateless() || !self.declares("/logging") {
             return;
         }
         let mut in_force = lock(&self.log_level);
         if in_force.is_none_or(|in_force| level < in_force) {
             *in_force = Some(level);
-            let patience = Patience { deadline: Some(Instant::now() + LOG_LEVEL_LIMIT), cancel };
+            // Not for the caller to cancel, since nobody else would set the level.
+            let patience = Patience { deadline: Some(Instant::now() + LOG_LEVEL_LIMIT), cancel: &Cancel::default() };
             self.client.request("logging/setLevel", json!({"level": level}), patience, &mut |_, _| {}).ok();
         }
     }

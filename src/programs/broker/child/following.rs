@@ -1,6 +1,6 @@
 //! Hears of a child's changes, in whichever way its revision and transport offer, and passes them on.
 //!
-//! Invariant: a subscription outlasts a restart of the child. Listening never starts one.
+//! Invariant: a subscription outlasts a restart of the child. Listening never starts a process.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, mpsc};
@@ -8,20 +8,18 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Child, Connection, Kind};
-use crate::client::target::Place;
+use super::{Child, Connection, Kind, Need};
 use crate::client::{LISTEN, Patience};
 use crate::error::Result;
-use crate::programs::broker::library;
+use crate::programs::broker::resources;
 use crate::protocol::Message;
-use crate::server::Change;
+use crate::server::{Change, MAX_URI_BYTES, is_part_of};
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 use crate::text::escape;
 
 /// The most resources of one child that are followed, or remembered as linked to. The oldest give way.
 const MAX_REMEMBERED: usize = 256;
-const MAX_URI_BYTES: usize = 2048;
 /// How long a child may take to confirm a subscription.
 const CONFIRMATION_LIMIT: Duration = Duration::from_secs(5);
 /// The pause before a broken stream is opened again. It doubles while streams keep breaking.
@@ -34,9 +32,11 @@ impl Child {
         let params = || serde_json::from_str::<Value>(params).unwrap_or_default();
         match method.strip_prefix("notifications/").unwrap_or_default() {
             "resources/updated" => {
-                if let Some(uri) = params()["uri"].as_str().filter(|uri| self.is_subscribed(uri)) {
+                let is_followed =
+                    |uri: &&str| lock(&self.state).subscriptions.iter().any(|whole| is_part_of(uri, whole));
+                if let Some(uri) = params()["uri"].as_str().filter(is_followed) {
                     self.hub.changes.announce(&Change::Resource(uri.into()));
-                    self.hub.changes.announce(&Change::Resource(library::qualified(self.prefix(), uri)));
+                    self.hub.changes.announce(&Change::Resource(resources::qualified(self.prefix(), uri)));
                 }
             }
             "message" if self.hub.log.shows_activity() => {
@@ -51,10 +51,6 @@ impl Child {
         }
     }
 
-    fn is_subscribed(&self, uri: &str) -> bool {
-        lock(&self.state).subscriptions.iter().any(|known| known == uri)
-    }
-
     /// Has the child report on a resource. That goes on after its clients have left, who are told no more.
     pub fn subscribe(self: &Arc<Self>, connection: &Arc<Connection>, uri: &str, cancel: &Cancel) -> Result<()> {
         if !connection.declares("/resources/subscribe") {
@@ -63,7 +59,7 @@ impl Child {
         if uri.len() > MAX_URI_BYTES {
             bail!("a URI of more than {MAX_URI_BYTES} bytes cannot be followed");
         }
-        if self.is_subscribed(uri) {
+        if lock(&self.state).subscriptions.iter().any(|known| known == uri) {
             return Ok(());
         }
         let dropped = remember(&mut lock(&self.state).subscriptions, uri);
@@ -95,8 +91,12 @@ impl Child {
         }
         let announces =
             ["/tools/listChanged", "/prompts/listChanged", "/resources/listChanged", "/resources/subscribe"];
-        let needs_stream = connection.revision().is_stateless() || matches!(self.target.place, Place::Http(_));
-        if needs_stream && announces.into_iter().any(|capability| connection.declares(capability)) {
+        let needs_stream = match connection.revision().is_stateless() {
+            true => announces.into_iter().any(|capability| connection.declares(capability)),
+            // It may ask its questions there too.
+            false => self.is_remote(),
+        };
+        if needs_stream {
             self.listen(connection);
         }
         self.recheck_idle_lists();
@@ -114,19 +114,24 @@ impl Child {
     }
 
     fn keep_listening(self: &Arc<Self>, connection: &Connection, stop: &Cancel, confirm: &dyn Fn()) {
-        let (wake, woken) = mpsc::channel::<()>();
-        let _hook = stop.on_cancel(move || drop(wake));
-        let mut pause = FIRST_PAUSE;
+        let (mut pause, mut has_paused) = (FIRST_PAUSE, false);
         while connection.is_live() && !stop.is_cancelled() {
+            if has_paused {
+                self.recheck_idle_lists();
+            }
             let began = Instant::now();
             let may_work = self.read_stream(connection, stop, confirm);
             confirm();
-            pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
-            if !may_work || woken.recv_timeout(pause) == Err(mpsc::RecvTimeoutError::Disconnected) {
-                return;
+            if !may_work {
+                break;
             }
-            pause = LONGEST_PAUSE.min(pause * 2);
-            self.recheck_idle_lists();
+            pause = if began.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { pause };
+            Patience { deadline: None, cancel: stop }.pause(pause);
+            (pause, has_paused) = (LONGEST_PAUSE.min(pause * 2), true);
+        }
+        // The next session takes the subscriptions over. One that ends at once gets no successor, or that would not end.
+        if has_paused && !stop.is_cancelled() && self.has_lost_session(connection) {
+            self.request(Kind::Tools, Need::Current);
         }
     }
 
@@ -136,7 +141,7 @@ impl Child {
         if !connection.revision().is_stateless() {
             let followed = client.transport().follow(connection.revision(), stop, &mut |message| match message {
                 Message::Notification { method, params } => self.hear(&method, params.get()),
-                Message::Request(request) => drop(client.send("", &crate::client::answer_unasked(&request))),
+                Message::Request(request) => connection.route_request(request),
                 Message::Response { .. } => {}
             });
             return followed != Ok(false);

@@ -107,7 +107,7 @@ impl Child {
             true => lock(&connection.acknowledged)[format!("{capability}ListChanged")] == true,
             false => connection.declares(&format!("/{capability}/listChanged")),
         };
-        !matches!(self.target.place, Place::Http(_)) && (has_promised || !offers(connection, kind))
+        !self.is_remote() && (has_promised || !offers(connection, kind))
     }
 
     fn read_cache(&self, state: &mut State, kind: Kind) {
@@ -170,15 +170,16 @@ impl Child {
             let (round, may_start, known) = (slot.asked, std::mem::take(&mut slot.is_wanted), slot.list.clone());
             let (source, live) = (slot.source, state.live().cloned());
             drop(state);
-            let connection = match live {
-                Some(live) => Ok(live),
-                None if may_start => self.connect(),
-                None => Err(error!("the server has just ended; try again")),
-            };
-            let fetched = connection.and_then(|connection| {
+            let fetch = |connection: &Arc<Connection>| {
                 let is_first = source != Some(connection.serial);
-                Ok((self.fetch(&connection, kind, known.clone(), is_first)?, connection.serial))
-            });
+                Ok((self.fetch(connection, kind, known.clone(), is_first)?, connection.serial))
+            };
+            let fetched = match live.map(|live| (fetch(&live), live)) {
+                Some((Err(_), live)) if may_start && self.has_lost_session(&live) => None,
+                None if !may_start => Some(Err(error!("the server has just ended; try again"))),
+                tried => tried.map(|(fetched, _)| fetched),
+            };
+            let fetched = fetched.unwrap_or_else(|| fetch(&self.connect()?));
             state = lock(&self.state);
             let slot = &mut state.slots[kind as usize];
             (slot.answered, slot.last_end, slot.error) = (round, Some(Instant::now()), fetched.as_ref().err().cloned());
@@ -306,7 +307,7 @@ impl Child {
             is_good.then(|| live.lease(call.session.serial))
         };
         let is_guarded = self.target.is_guarded;
-        let need = if is_guarded && matches!(self.target.place, Place::Http(_)) { Need::Current } else { need };
+        let need = if is_guarded && self.is_remote() { Need::Current } else { need };
         if let Some(lease) = (need == Need::Known).then(|| lease(is_guarded)).flatten() {
             return Ok((lease, self.known(kind).unwrap_or_default()));
         }

@@ -6,6 +6,7 @@
 mod cache;
 mod connection;
 mod following;
+mod idle;
 mod list;
 mod listing;
 
@@ -16,7 +17,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use cache::Cache;
-pub use connection::{Connection, Lease};
+pub use connection::{Attendant, Connection, Lease};
 pub use list::{Item, Kind, List};
 use listing::{Guarded, Slot};
 pub use listing::{Need, Ticket};
@@ -37,8 +38,6 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A child that has run this long, or has answered a call, did start well.
 const SETTLED: Duration = Duration::from_secs(10);
-/// How long a child may take to agree to an idle exit, and then to leave without a signal.
-const IDLE_EXIT_LIMIT: Duration = Duration::from_secs(10);
 
 /// What all children share.
 pub struct Hub {
@@ -120,6 +119,16 @@ impl Child {
         if self.target.is_eager {
             self.request(Kind::Tools, Need::Current);
         }
+    }
+
+    /// Whether it is reached by HTTP.
+    pub fn is_remote(&self) -> bool {
+        matches!(self.target.place, Place::Http(_))
+    }
+
+    /// Whether the server has ended the HTTP session of `connection`. It is still there to give another.
+    pub fn has_lost_session(&self, connection: &Connection) -> bool {
+        self.is_remote() && connection.client.transport().is_closed()
     }
 
     /// Gives a guest the connection that `open` makes for an observer.
@@ -239,47 +248,6 @@ impl Child {
         stops
     }
 
-    fn stop_when_idle(&self, connection: &Arc<Connection>, limit: Duration) {
-        while connection.is_live() && !self.retired.is_cancelled() {
-            let state = lock(&self.state);
-            let is_wanted = !state.subscriptions.is_empty() || state.slots.iter().any(Slot::is_busy);
-            let idle = connection.unused_for().filter(|_| !is_wanted).unwrap_or_default();
-            if idle < limit {
-                drop(self.wait(state, Instant::now() + (limit - idle)));
-                continue;
-            }
-            drop(state);
-            // A call that came while the child was being asked may have started a job.
-            let is_still_idle = || connection.unused_for().is_some_and(|unused| unused >= limit);
-            if self.is_busy(connection) {
-                connection.restart_idle_clock();
-            } else if is_still_idle() && self.stop_if_unused(connection, GRACE, || true) {
-                self.hub.log.activity(format_args!("{}: stopped, as it was idle", self.prefix()));
-            }
-        }
-    }
-
-    /// Whether the child works between calls, as mcp-fs does for its jobs.
-    fn is_busy(&self, connection: &Connection) -> bool {
-        let patience = Patience { deadline: Some(Instant::now() + IDLE_EXIT_LIMIT), cancel: &self.retired };
-        let ask = || connection.client.request("anyevent-mcp/busy", json!({}), patience, &mut |_, _| {});
-        connection.declares("/experimental/anyevent-mcp~1busy") && ask().is_ok_and(|answer| answer["busy"] == true)
-    }
-
-    fn agree_to_idle_exit(&self, connection: &Arc<Connection>) {
-        let agrees = || {
-            let patience = Patience { deadline: Some(Instant::now() + IDLE_EXIT_LIMIT), cancel: &self.retired };
-            let answer = connection.client.request("anyevent-mcp/shutdown", json!({}), patience, &mut |_, _| {});
-            answer.is_ok_and(|answer| answer["accepted"] == true)
-        };
-        if self.stop_if_unused(connection, IDLE_EXIT_LIMIT, agrees) {
-            self.hub.log.activity(format_args!("{}: left, as it was idle", self.prefix()));
-        } else if connection.client.transport().is_closed() {
-            self.lose(connection.serial, &error!("the server ended without agreeing to its idle exit"));
-        }
-        connection.wants_to_leave.store(false, Ordering::Relaxed);
-    }
-
     fn wait<'a>(&self, state: MutexGuard<'a, State>, deadline: Instant) -> MutexGuard<'a, State> {
         let left = deadline.saturating_duration_since(Instant::now());
         self.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0
@@ -301,13 +269,9 @@ struct Watcher {
 impl Observer for Watcher {
     fn notified(&self, method: &str, params: &str) {
         let Some(child) = self.child.upgrade() else { return };
-        if method != "anyevent-mcp/idle-exit" {
-            return child.hear(method, params);
-        }
-        let connection = lock(&child.state).live().filter(|connection| connection.serial == self.serial).cloned();
-        let ours = connection.filter(|_| matches!(child.target.place, Place::Process(_)));
-        if let Some(connection) = ours.filter(|connection| !connection.wants_to_leave.swap(true, Ordering::Relaxed)) {
-            child.in_background("idle", move |child| child.agree_to_idle_exit(&connection));
+        match method {
+            "anyevent-mcp/idle-exit" => child.hear_wish_to_leave(self.serial),
+            _ => child.hear(method, params),
         }
     }
 

@@ -1,25 +1,29 @@
-//! A call to a 2025 child that runs on a thread of its own, so that it can stay open while a 2026 client is asked.
+//! A call to a 2025 child that runs on a thread of its own. So it can stay open while a 2026 client is asked, and its
+//! caller can take the questions that an HTTP child sends on another stream.
 //!
 //! Invariant: a flight that is dropped, or whose question nobody answers in time, is cancelled in the child.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, Mutex};
 
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Sending, questions};
 use crate::ask::queue::LIFETIME;
 use crate::client::Answer;
 use crate::error::Result;
-use crate::programs::broker::child::{Child, Connection, Lease};
-use crate::protocol::{Id, Message, RpcError};
+use crate::programs::broker::child::{Attendant, Child, Connection, Lease};
+use crate::protocol::{Id, Message, Request, RpcError};
 use crate::sys::cancel::{Cancel, HookGuard};
+use crate::sys::lock;
 
 pub enum Event {
     Notification(String, Box<RawValue>),
     /// The child waits for [`Flight::answer`].
-    Question(Id, String, Value),
+    Question {
+        request: Request,
+        came_with_call: bool,
+    },
     Done(Result<Answer>),
 }
 
@@ -38,30 +42,9 @@ impl Flight {
         let flight = Self { connection: lease.shared(), id: sending.id.clone(), events, answers, stop: stop.clone() };
         // A call that is cancelled already must not be sent.
         let _hook = flight.end_with(cancel);
-        let has_started = child.in_background("flight", move |_| {
-            let mut unanswered = None;
-            let answer = sending.exchange(&lease, &stop, &mut |event| match event {
-                Message::Notification { method, params } => drop(report.send(Event::Notification(method, params))),
-                Message::Request(request) => {
-                    let params = serde_json::from_str(request.params.get()).unwrap_or_default();
-                    report.send(Event::Question(request.id.clone(), request.method.clone(), params)).ok();
-                    match answered.recv_timeout(LIFETIME) {
-                        Ok(answer) => questions::reply(&lease, &request.id, answer),
-                        Err(_) => {
-                            unanswered = Some(request);
-                            stop.cancel();
-                        }
-                    }
-                }
-                Message::Response { .. } => {}
-            });
-            // Only after the cancellation, or the child would go on without the answer.
-            if let Some(request) = unanswered {
-                questions::reply(&lease, &request.id, Err(questions::unavailable(&request.method)));
-            }
-            drop(lease);
-            report.send(Event::Done(answer)).ok();
-        });
+        let pilot = Arc::new(Pilot { report, answered: answered.into(), unanswered: Some(Vec::new()).into(), stop });
+        lease.add_attendant(Arc::<Pilot>::downgrade(&pilot));
+        let has_started = child.in_background("flight", move |_| pilot.fly(lease, &sending));
         if has_started { Ok(flight) } else { Err(error!("cannot start a thread; nothing was sent")) }
     }
 
@@ -83,5 +66,48 @@ impl Flight {
 impl Drop for Flight {
     fn drop(&mut self) {
         self.stop.cancel();
+    }
+}
+
+/// The side of a flight that talks to the child.
+struct Pilot {
+    report: SyncSender<Event>,
+    /// Whoever holds this has the one question that is open.
+    answered: Mutex<Receiver<Result<String, RpcError>>>,
+    /// The questions to refuse when the exchange has ended, until it has. Any sooner, the child would go on.
+    unanswered: Mutex<Option<Vec<Request>>>,
+    stop: Cancel,
+}
+
+impl Pilot {
+    fn fly(&self, lease: Lease, sending: &Sending) {
+        let answer = sending.exchange(&lease, &self.stop, &mut |event| match event {
+            Message::Notification { method, params } => drop(self.report.send(Event::Notification(method, params))),
+            Message::Request(request) => self.ask(&lease, request, true),
+            Message::Response { .. } => {}
+        });
+        let unanswered = lock(&self.unanswered).take();
+        unanswered.iter().flatten().for_each(|request| questions::refuse(&lease, request));
+        drop(lease);
+        self.report.send(Event::Done(answer)).ok();
+    }
+
+    fn ask(&self, connection: &Connection, request: Request, came_with_call: bool) {
+        let answered = lock(&self.answered);
+        self.report.send(Event::Question { request: request.clone(), came_with_call }).ok();
+        if let Ok(answer) = answered.recv_timeout(LIFETIME) {
+            return questions::reply(connection, &request.id, answer);
+        }
+        self.stop.cancel();
+        match &mut *lock(&self.unanswered) {
+            Some(unanswered) => unanswered.push(request),
+            None => questions::refuse(connection, &request),
+        }
+    }
+}
+
+impl Attendant for Pilot {
+    fn attend(&self, connection: &Connection, request: Request) {
+        self.ask(connection, request, false);
     }
 }

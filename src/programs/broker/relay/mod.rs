@@ -1,87 +1,36 @@
 //! Sends one request to a child, and passes on all that comes back for it.
 //!
-//! Invariant: a request is sent again only because the child's own result asks for that. The caller's thread does
-//! the work, unless the call may have to outlive the caller's request.
+//! Invariant: a request is sent again only if the child asks for that, or has refused it with an ended session.
 
 mod flight;
+mod job;
 mod questions;
 mod suspended;
 mod translate;
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use flight::{Event, Flight};
+pub use job::Job;
 use questions::Fate;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
 pub use suspended::Suspended;
 use suspended::Waiting;
 
-use super::child::{Child, Connection, Kind, Lease, Need};
+use super::child::{Connection, Kind, Lease, Need};
 use super::members::Members;
 use super::{Broker, library};
 use crate::ask::Mode;
-use crate::client::target::Place;
-use crate::client::{Answer, MAX_ROUNDS, Outgoing, Patience, ROUND_PAUSE, between_rounds};
+use crate::client::rounds::{Answers, Continuation, Flow, Questions};
+use crate::client::{Answer, Outgoing, Patience};
 use crate::error::{Context, Result};
 use crate::protocol::{Id, Message, RpcError, meta, wire};
 use crate::server::{Call, LogLevel};
 use crate::sys::cancel::Cancel;
 
-/// The members that the broker reads or sets. Some servers would take another letter case for the same.
-const KNOWN_MEMBERS: [&str; 7] = ["name", "arguments", "uri", "ref", "_meta", "requestState", "inputResponses"];
-
 /// The child's result or error. The outer error is the broker's.
 type Outcome = Result<Result<String, RpcError>>;
-
-/// A request in the child's own names.
-pub struct Job {
-    pub child: Arc<Child>,
-    pub method: &'static str,
-    /// The tool, prompt or resource.
-    pub name: String,
-    /// The parameters that stay the same in every round, as a JSON object.
-    pub params: String,
-    /// The caller's `_meta`, as it was written.
-    pub meta: Option<String>,
-    /// How long it may take in all.
-    pub limit: Option<Duration>,
-    /// The caller named the resource with the child's prefix.
-    pub is_qualified: bool,
-}
-
-impl Job {
-    pub fn new(child: &Arc<Child>, method: &'static str, name: &str, mut params: Members) -> Self {
-        let meta = params.take("_meta").map(Into::into);
-        // Some letters outside ASCII, such as the long s, have their capital in it.
-        let is_look_alike = |key: &str| {
-            !KNOWN_MEMBERS.contains(&key)
-                && KNOWN_MEMBERS.iter().any(|known| key.to_uppercase().eq_ignore_ascii_case(known))
-        };
-        // We offer no tasks, so a request for one is served as a plain request.
-        params.retain(|key| !is_look_alike(key) && !matches!(key, "requestState" | "inputResponses" | "task"));
-        Self {
-            child: child.clone(),
-            method,
-            name: name.into(),
-            params: params.to_json(),
-            meta,
-            limit: None,
-            is_qualified: false,
-        }
-    }
-}
-
-/// What a 2026 child is told when its request is sent again.
-#[derive(Default)]
-struct Continuation {
-    /// The child's `requestState`, as JSON.
-    state: Option<String>,
-    /// Each key with its answer, as JSON.
-    answers: Vec<(String, String)>,
-    rounds: usize,
-}
 
 /// One request as it goes to the child.
 struct Sending {
@@ -111,23 +60,9 @@ struct Relay<'a> {
 /// Does a job on the connection of `lease`.
 pub fn run(broker: &Broker, call: &Call, job: Job, lease: Lease) -> Outcome {
     let child = job.child.clone();
-    let relay = Relay { broker, call, job };
-    if let Some(level) = call.log_level() {
-        lease.ask_for_logs(level, call.cancel());
-    }
-    // Starting afresh would repeat whatever the child did before it asked.
-    let is_stale = call.params.request_state.is_some() && !call.has_resumed();
-    let outcome = if is_stale && !(relay.is_transparent() && lease.revision().is_stateless()) {
-        Err(error!("Invalid or expired continuation; repeat the call without requestState"))
-    } else if lease.revision().is_stateless() {
-        relay.first_continuation().and_then(|continuation| relay.in_rounds(&lease, continuation))
-    } else if call.client.revision.is_stateless() && questions::may_go_to_client(call) {
-        let sending = relay.sending(&lease, &Continuation::default());
-        Flight::start(&child, lease, sending, call.cancel()).and_then(|flight| relay.attend(flight))
-    } else {
-        relay.at_once(&lease)
-    };
-    outcome.context(|| child.prefix())
+    // A guarded tool was checked against the list of this very session.
+    let may_change_session = !child.target.is_guarded;
+    Relay { broker, call, job }.start(lease, may_change_session).context(|| child.prefix())
 }
 
 /// Goes on with a call that the broker had handed back to its client. Nothing if this is no such call.
@@ -144,6 +79,27 @@ pub fn resume(broker: &Broker, call: &Call) -> Option<Result<String, RpcError>> 
 }
 
 impl Relay<'_> {
+    fn start(self, lease: Lease, may_change_session: bool) -> Outcome {
+        let call = self.call;
+        if let Some(level) = call.log_level() {
+            lease.ask_for_logs(level);
+        }
+        // Starting afresh would repeat whatever the child did before it asked.
+        let is_stale = call.params.request_state.is_some() && !call.has_resumed();
+        let may_outlive_call = call.client.revision.is_stateless() && questions::may_go_to_client(call);
+        if is_stale && !(self.is_transparent() && lease.revision().is_stateless()) {
+            bail!("Invalid or expired continuation; repeat the call without requestState")
+        } else if lease.revision().is_stateless() {
+            self.first_continuation().and_then(|continuation| self.in_rounds(&lease, continuation))
+        } else if may_outlive_call || self.job.child.is_remote() {
+            let sending = self.sending(&lease, &Continuation::default());
+            let flight = Flight::start(&self.job.child, lease, sending, call.cancel())?;
+            self.attend(flight, may_change_session)
+        } else {
+            self.finish(&lease, self.exchange(&lease, &Continuation::default())?)
+        }
+    }
+
     /// Whether a child's `input_required` goes to the client as it is. After a prompt of the broker's own it
     /// cannot: the repeated call would bring the child's state to that prompt.
     fn is_transparent(&self) -> bool {
@@ -167,11 +123,11 @@ impl Relay<'_> {
         Ok(Continuation { state: members.get("requestState").map(Into::into), answers, rounds: 0 })
     }
 
-    fn go_on(self, waiting: Waiting, mut answers: Vec<(String, String)>) -> Outcome {
+    fn go_on(self, waiting: Waiting, mut answers: Answers) -> Outcome {
         match waiting {
             Waiting::InFlight(flight) => {
                 flight.answer(Ok(answers.pop().unwrap_or_default().1));
-                self.attend(flight)
+                self.attend(flight, false)
             }
             Waiting::BetweenRounds(mut continuation) => {
                 let child = &self.job.child;
@@ -189,79 +145,55 @@ impl Relay<'_> {
 
     /// For a 2026 child, which asks by its result.
     fn in_rounds(self, connection: &Connection, mut continuation: Continuation) -> Outcome {
-        while continuation.rounds <= MAX_ROUNDS {
-            let answer = self.exchange(connection, &continuation);
-            let has_begun = continuation.state.is_some();
-            let result = match answer.map_err(|cause| if has_begun { between_rounds(cause) } else { cause })? {
-                Ok(result) => result,
-                Err(error) => return Ok(Err(translate::error(error, connection.revision(), &self))),
-            };
-            let mut members = translate::object(result.get())?;
-            if members.get("resultType") != Some("\"input_required\"") || self.is_transparent() {
-                if continuation.rounds > 0 {
-                    // It depends on answers that the caller's cache knows nothing of.
-                    members.retain(|key| !matches!(key, "ttlMs" | "cacheScope"));
-                }
-                return translate::members(members, connection.revision(), &self).map(Ok);
-            }
-            let state = members.get("requestState").filter(|state| *state != "null").map(Into::into);
-            let requests: Map<String, Value> = members.decode("inputRequests").unwrap_or_default();
-            if state.is_none() && requests.is_empty() {
-                // The child could not tell another round from a new call.
-                return Err(error!("the server asked for input, but named none; the outcome is unknown").in_doubt(true));
-            }
-            continuation = Continuation { state, answers: Vec::new(), rounds: continuation.rounds + 1 };
-            let mut for_client = Map::new();
-            for (key, request) in requests {
-                let method = request["method"].as_str().unwrap_or_default();
-                match questions::put(&self, connection, method, &request["params"], self.call.cancel())? {
-                    Fate::Answered(answer) => {
-                        continuation.answers.push((key, answer.map_err(|it| error!("{}", it.message))?))
-                    }
-                    Fate::ForClient => drop(for_client.insert(key, request)),
-                }
-            }
-            if !for_client.is_empty() {
-                return Err(self.broker.suspended.add(
-                    self.call,
-                    self.job,
-                    Waiting::BetweenRounds(continuation),
-                    for_client,
-                ));
-            }
-            if continuation.answers.is_empty() {
-                Patience { deadline: None, cancel: self.call.cancel() }.pause(ROUND_PAUSE);
-            }
+        let mut send = |continuation: &Continuation| self.exchange(connection, continuation);
+        if self.is_transparent() {
+            return self.finish(connection, continuation.round(&mut send)?);
         }
-        Err(error!("the server asked for input {MAX_ROUNDS} times in one call, and was given up on").in_doubt(true))
+        let (patience, mut handed_back) = (Patience { deadline: None, cancel: self.call.cancel() }, None);
+        let answer = continuation.run(patience, &mut send, &mut |questions| {
+            let (answers, for_client) = questions::put_all(&self, connection, questions)?;
+            if for_client.is_empty() {
+                return Ok(Flow::Answered(answers));
+            }
+            handed_back = Some((answers, for_client));
+            Ok(Flow::HandBack)
+        })?;
+        if let Some((answers, for_client)) = handed_back {
+            return self.suspend(Waiting::BetweenRounds(Continuation { answers, ..continuation }), for_client);
+        }
+        match answer {
+            Ok(result) if continuation.rounds > 0 => {
+                let mut members = translate::object(result.get())?;
+                // It depends on answers that the caller's cache knows nothing of.
+                members.retain(|key| !matches!(key, "ttlMs" | "cacheScope"));
+                translate::members(members, connection, &self).map(Ok)
+            }
+            answer => self.finish(connection, answer),
+        }
     }
 
-    /// For a 2025 child whose questions can be answered while the caller's request is open.
-    fn at_once(self, connection: &Connection) -> Outcome {
-        self.finish(connection, self.exchange(connection, &Continuation::default())?)
-    }
-
-    /// For a 2025 child whose question may end the request of a 2026 caller.
-    fn attend(self, flight: Flight) -> Outcome {
-        let _hook = flight.end_with(self.call.cancel());
+    /// For a 2025 child whose call runs on a thread of its own.
+    fn attend(self, flight: Flight, may_change_session: bool) -> Outcome {
+        let (_hook, connection) = (flight.end_with(self.call.cancel()), &*flight.connection);
         loop {
             match flight.next()? {
-                Event::Notification(method, params) => self.notify(&flight.connection, &flight.id, &method, &params),
-                Event::Done(answer) => {
-                    return self.finish(&flight.connection, self.checked(&flight.connection, answer)?);
+                Event::Notification(method, params) => self.notify(connection, &flight.id, &method, &params),
+                Event::Done(Err(cause))
+                    if may_change_session && !cause.is_in_doubt() && self.job.child.has_lost_session(connection) =>
+                {
+                    let (lease, _) = self.job.child.ready(Kind::Tools, Need::Known, self.call)?;
+                    return self.start(lease, false);
                 }
-                Event::Question(id, method, params) => {
-                    match questions::put_request(&self, &flight.connection, &id, &method, &params)? {
+                Event::Done(answer) => return self.finish(connection, self.checked(connection, answer)?),
+                Event::Question { request, came_with_call } => {
+                    let is_ours =
+                        if came_with_call { self.is_ours(connection) } else { connection.serves_one_client() };
+                    match questions::put_request(&self, connection, &request, is_ours)? {
                         Fate::Answered(answer) => flight.answer(answer),
                         Fate::ForClient => {
-                            let request = [("question".into(), json!({"method": method, "params": params}))];
-                            let requests = request.into_iter().collect();
-                            return Err(self.broker.suspended.add(
-                                self.call,
-                                self.job,
-                                Waiting::InFlight(flight),
-                                requests,
-                            ));
+                            let question = json!({"method": request.method, "params": questions::params_of(&request)});
+                            let questions = Questions::from_iter([("question".into(), question)]);
+                            return self.suspend(Waiting::InFlight(flight), questions);
                         }
                     }
                 }
@@ -269,9 +201,14 @@ impl Relay<'_> {
         }
     }
 
+    /// Ends the call of a 2026 client with these questions.
+    fn suspend(self, waiting: Waiting, questions: Questions) -> Outcome {
+        Err(self.broker.suspended.add(self.call, self.job, waiting, questions))
+    }
+
     fn finish(&self, connection: &Connection, answer: Answer) -> Outcome {
         match answer {
-            Ok(result) => translate::result(result, connection.revision(), self).map(Ok),
+            Ok(result) => translate::result(result, connection, self).map(Ok),
             Err(error) => Ok(Err(translate::error(error, connection.revision(), self))),
         }
     }
@@ -284,8 +221,7 @@ impl Relay<'_> {
         let answer = sending.exchange(connection, &stop, &mut |event| match event {
             Message::Notification { method, params } => self.notify(connection, &sending.id, &method, &params),
             Message::Request(request) => {
-                let params = serde_json::from_str(request.params.get()).unwrap_or_default();
-                let answer = match questions::put_request(self, connection, &request.id, &request.method, &params) {
+                let answer = match questions::put_request(self, connection, &request, self.is_ours(connection)) {
                     Ok(Fate::Answered(answer)) => answer,
                     Ok(Fate::ForClient) => Err(questions::unavailable(&request.method)),
                     Err(cause) => {
@@ -299,7 +235,7 @@ impl Relay<'_> {
         });
         let Some((cause, request)) = trouble else { return self.checked(connection, answer) };
         // Only after the cancellation, or the child would go on without the answer.
-        questions::reply(connection, &request.id, Err(questions::unavailable(&request.method)));
+        questions::refuse(connection, &request);
         Err(cause)
     }
 
@@ -312,9 +248,9 @@ impl Relay<'_> {
         answer
     }
 
-    /// Whether what the child sends without naming a call must be meant for this caller.
+    /// Whether a log line or question that arrives with this call must be meant for its caller.
     fn is_ours(&self, connection: &Connection) -> bool {
-        matches!(self.job.child.target.place, Place::Http(_)) || connection.serves_one_client()
+        self.job.child.is_remote() || connection.serves_one_client()
     }
 
     fn notify(&self, connection: &Connection, id: &Id, method: &str, params: &RawValue) {
@@ -322,7 +258,7 @@ impl Relay<'_> {
         match method {
             "notifications/progress" => {
                 let is_ours = members.decode::<u64>(meta::PROGRESS_TOKEN).is_some_and(|token| Id::from(token) == *id);
-                let token = call.params.meta(meta::PROGRESS_TOKEN).filter(|_| is_ours);
+                let token = call.params.progress_token().filter(|_| is_ours);
                 let Some((token, done)) = token.zip(members.decode("progress")) else { return };
                 let shift = call.progress_shift(done);
                 for key in ["progress", "total"] {
@@ -344,18 +280,10 @@ impl Relay<'_> {
 
     fn sending(&self, connection: &Connection, continuation: &Continuation) -> Sending {
         let Job { method, params, limit, .. } = &self.job;
-        let (id, mut more) = (connection.client.next_id(), Members::default());
-        more.set("_meta", translate::meta(self, connection.revision(), &id));
-        if let Some(state) = &continuation.state {
-            more.set("requestState", state.as_str());
-        }
-        if !continuation.answers.is_empty() {
-            let answers: Vec<_> =
-                continuation.answers.iter().map(|(key, it)| [&wire::string(key), ":", it].concat()).collect();
-            more.set("inputResponses", format!("{{{}}}", answers.join(",")));
-        }
+        let id = connection.client.next_id();
+        let (meta, more) = (translate::meta(self, connection.revision(), &id), continuation.members());
         // Every job has a name or a reference, so its parameters are never empty.
-        let line = wire::request(&id, method, format_args!("{},{}", &params[..params.len() - 1], &more.to_json()[1..]));
+        let line = wire::request(&id, method, format_args!("{},\"_meta\":{meta}{more}}}", &params[..params.len() - 1]));
         Sending { id, line, method, limit: *limit, session: self.call.session.serial }
     }
 }

@@ -8,9 +8,10 @@ use super::Relay;
 use crate::ask::Mode;
 use crate::ask::client::{respell_for_first_forms, unasked_result};
 use crate::ask::queue::LIFETIME;
+use crate::client::rounds::{Answers, Questions};
 use crate::error::Result;
 use crate::programs::broker::child::Connection;
-use crate::protocol::{Id, Revision, RpcError, code, wire};
+use crate::protocol::{Id, Request, Revision, RpcError, code, wire};
 use crate::server::Call;
 use crate::sys::cancel::Cancel;
 use crate::sys::random;
@@ -35,20 +36,37 @@ pub fn takes_urls(call: &Call) -> bool {
     call.client.capabilities["elicitation"]["url"].is_object() && call.server.asking.mode() != Mode::None
 }
 
-/// Answers the request `id` of a 2025 child, unless the child takes it back or ends. The error ends the call.
+pub fn params_of(request: &Request) -> Value {
+    serde_json::from_str(request.params.get()).unwrap_or_default()
+}
+
+/// Answers a round of a 2026 child. Returns the answers, and the questions that are left for the client.
+pub(super) fn put_all(relay: &Relay, connection: &Connection, questions: Questions) -> Result<(Answers, Questions)> {
+    let (mut answers, mut for_client) = (Answers::new(), Questions::new());
+    for (key, question) in questions {
+        let method = question["method"].as_str().unwrap_or_default();
+        match put(relay, connection.revision(), true, method, &question["params"], relay.call.cancel())? {
+            Fate::Answered(answer) => answers.push((key, answer.map_err(|refusal| error!("{}", refusal.message))?)),
+            Fate::ForClient => drop(for_client.insert(key, question)),
+        }
+    }
+    Ok((answers, for_client))
+}
+
+/// Answers a request of a 2025 child, unless the child takes it back or ends. The error ends the call.
 pub(super) fn put_request(
     relay: &Relay,
     connection: &Connection,
-    id: &Id,
-    method: &str,
-    params: &Value,
+    request: &Request,
+    is_this_clients: bool,
 ) -> Result<Fate> {
+    let Request { id, method, .. } = request;
     let (withdrawal, either) = (connection.client.transport().withdrawal(id), Cancel::default());
     let _hooks = [&withdrawal, relay.call.cancel()].map(|cause| {
         let either = either.clone();
         cause.on_cancel(move || either.cancel())
     });
-    match put(relay, connection, method, params, &either) {
+    match put(relay, connection.revision(), is_this_clients, method, &params_of(request), &either) {
         // The call goes on, and `reply` drops this.
         _ if withdrawal.is_cancelled() => Ok(Fate::Answered(Err(unavailable(method)))),
         fate => fate,
@@ -56,21 +74,22 @@ pub(super) fn put_request(
 }
 
 /// Answers a child's question, until `cancel` is set. The error ends the call.
-pub(super) fn put(
+fn put(
     relay: &Relay,
-    connection: &Connection,
+    from: Revision,
+    is_this_clients: bool,
     method: &str,
     params: &Value,
     cancel: &Cancel,
 ) -> Result<Fate> {
-    let (call, from) = (relay.call, connection.revision());
-    let is_this_clients = from.is_stateless() || relay.is_ours(connection);
+    let call = relay.call;
     let is_form = method == ELICIT && params["mode"] != "url";
     let client_takes_it = match method {
         _ if is_form => call.server.asking.asks_client(call),
         ELICIT => takes_urls(call),
         "sampling/createMessage" => call.client.capabilities["sampling"].is_object(),
-        "roots/list" => call.client.capabilities["roots"].is_object(),
+        // A 2025 child was not offered them.
+        "roots/list" => from.is_stateless() && call.client.capabilities["roots"].is_object(),
         _ => false,
     };
     Ok(Fate::Answered(match method {
@@ -104,6 +123,11 @@ pub fn reply(connection: &Connection, id: &Id, answer: Result<String, RpcError>)
     }
     let line = answer.map_or_else(|error| wire::error(Some(id), &error), |result| wire::result(id, &result));
     connection.client.send("", &line).ok();
+}
+
+/// Tells a 2025 child that its request gets no answer.
+pub fn refuse(connection: &Connection, request: &Request) {
+    reply(connection, &request.id, Err(unavailable(&request.method)));
 }
 
 /// Says who is asking, in words that the child cannot choose.

@@ -7,11 +7,12 @@ use std::collections::VecDeque;
 use std::sync::{LazyLock, Mutex};
 use std::time::Instant;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::Job;
 use super::flight::Flight;
-use super::{Continuation, Job};
 use crate::ask::queue::{Key, LIFETIME};
+use crate::client::rounds::{Answers, Continuation, Questions};
 use crate::error::{Error, Result};
 use crate::server::Call;
 use crate::sys::{lock, random};
@@ -54,12 +55,9 @@ impl Entry {
     }
 }
 
-/// A job, where it stands, and the client's answers as JSON.
-type Resumed = (Job, Waiting, Vec<(String, String)>);
-
 impl Suspended {
     /// Returns the error that ends `call` with these requests.
-    pub(super) fn add(&self, call: &Call, job: Job, waiting: Waiting, requests: Map<String, Value>) -> Error {
+    pub(super) fn add(&self, call: &Call, job: Job, waiting: Waiting, requests: Questions) -> Error {
         let state = STATE_PREFIX.clone() + &hex(&random::bytes::<32>());
         let asked = json!(requests).to_string();
         let mut open = lock(&self.0);
@@ -79,8 +77,9 @@ impl Suspended {
         call.input_required(&state, requests.into())
     }
 
-    /// Nothing if `call` presents no state of ours. One that lacks an answer is asked again.
-    pub(super) fn take(&self, call: &Call) -> Option<Result<Resumed>> {
+    /// The job, where it stands, and the client's answers. Nothing if `call` presents no state of ours.
+    /// One that lacks an answer is asked again.
+    pub(super) fn take(&self, call: &Call) -> Option<Result<(Job, Waiting, Answers)>> {
         let state = call.params.request_state.as_deref().filter(|state| state.starts_with(&*STATE_PREFIX))?;
         let (identity, mut open) = (identity(call), lock(&self.0));
         let fits =
@@ -92,7 +91,7 @@ impl Suspended {
             let given = call.params.input_responses.as_ref()?.get(key).filter(|given| given.is_object())?;
             Some((key.clone(), given.to_string()))
         };
-        let asked: Map<String, Value> = serde_json::from_str(&open[index].asked).unwrap_or_default();
+        let asked: Questions = serde_json::from_str(&open[index].asked).unwrap_or_default();
         let Some(answers) = asked.keys().map(answer).collect() else {
             return Some(Err(call.input_required(state, asked.into())));
         };

@@ -13,25 +13,26 @@ use crate::ask::Mode;
 use crate::client::target::MARKER;
 use crate::client::{identity, unknown_result_type};
 use crate::error::Result;
-use crate::programs::broker::library::{self, RESOURCE_NOT_FOUND};
+use crate::programs::broker::child::Connection;
 use crate::programs::broker::members::{self, Members};
-use crate::protocol::{Id, MAX_MESSAGE_BYTES, Revision, RpcError, code, meta, wire};
+use crate::programs::broker::resources::{self, RESOURCE_NOT_FOUND};
+use crate::protocol::{Id, Revision, RpcError, code, meta, sendable, wire};
 use crate::server::Call;
-use crate::server::reverse::USER_KEY;
 
 /// The broker cannot route a task's later requests.
 const TASKS: &str = "io.modelcontextprotocol/tasks";
 const MAX_CAPABILITIES: usize = 64;
 /// The error codes that only the specification may give a meaning, from 2026 on.
 const RESERVED_CODES: RangeInclusive<i64> = -32099..=-32020;
-const LINK: &str = "\"resource_link\"";
+/// How the type of a link and of an embedded resource starts.
+const RESOURCE: &str = "\"resource";
 
 /// The `_meta` of the request `id` to a child. Its progress token is that ID, since two callers may choose one token.
 pub(super) fn meta(Relay { call, job, .. }: &Relay, to: Revision, id: &Id) -> String {
     let mut members = job.meta.as_deref().and_then(Members::parse).unwrap_or_default();
-    let ours = [meta::REVISION, meta::CLIENT_CAPABILITIES, meta::LOG_LEVEL, meta::PROGRESS_TOKEN, USER_KEY];
+    let ours = [meta::REVISION, meta::CLIENT_CAPABILITIES, meta::LOG_LEVEL, meta::PROGRESS_TOKEN, meta::USER];
     members.retain(|key| !ours.iter().any(|ours| key.eq_ignore_ascii_case(ours)));
-    members.set(USER_KEY, call.caller.user.as_deref().map_or("null".into(), wire::string));
+    members.set(meta::USER, call.caller.user.as_deref().map_or("null".into(), wire::string));
     if call.wants_progress() {
         members.set(meta::PROGRESS_TOKEN, id.to_string());
     }
@@ -70,12 +71,13 @@ fn capabilities(call: &Call) -> String {
     .to_json()
 }
 
-/// A 2025 child's result for the caller.
-pub(super) fn result(result: Box<RawValue>, from: Revision, relay: &Relay) -> Result<String> {
+/// A child's result for the caller.
+pub(super) fn result(result: Box<RawValue>, from: &Connection, relay: &Relay) -> Result<String> {
     let (json, to) = (result.get(), relay.call.client.revision);
     let mentions = |word: &str| memmem::find(json.as_bytes(), word.as_bytes()).is_some();
-    let needs_nothing = !to.is_stateless() && to > Revision::V2025_03 && !relay.job.is_qualified;
-    if needs_nothing && json.starts_with('{') && !mentions("\"isError\"") && !mentions(LINK) {
+    let are_alike = !from.revision().is_stateless() && !to.is_stateless() && to > Revision::V2025_03;
+    let needs_nothing = are_alike && !relay.job.is_qualified;
+    if needs_nothing && json.starts_with('{') && !mentions("\"isError\"") && !mentions(RESOURCE) {
         return Ok(Box::<str>::from(result).into());
     }
     members(object(json)?, from, relay)
@@ -85,9 +87,9 @@ pub(super) fn object(result: &str) -> Result<Members<'_>> {
     Members::parse(result).ok_or_else(|| error!("the result is no JSON object").in_doubt(true))
 }
 
-/// Any child's result for the caller.
-pub(super) fn members(mut result: Members, from: Revision, relay: &Relay) -> Result<String> {
-    let (call, to) = (relay.call, relay.call.client.revision);
+/// As [`result`], for one that is taken apart already.
+pub(super) fn members(mut result: Members, connection: &Connection, relay: &Relay) -> Result<String> {
+    let (call, from, to) = (relay.call, connection.revision(), relay.call.client.revision);
     let result_type = result.take("resultType").filter(|_| from.is_stateless()).unwrap_or("\"complete\"".into());
     if !to.is_stateless() && result_type != "\"complete\"" {
         return Err(unknown_result_type(&result_type));
@@ -95,11 +97,9 @@ pub(super) fn members(mut result: Members, from: Revision, relay: &Relay) -> Res
     let their_meta = result.get("_meta").unwrap_or("{}").to_owned();
     let mut their_meta = Members::parse(&their_meta).unwrap_or_default();
     let mut start = Members::default();
-    adapt_content(&mut result, relay);
+    adapt_content(&mut result, connection, relay);
     if to.is_stateless() {
-        let info =
-            format!(r#"{{"name":{},"version":"{}"}}"#, wire::string(&call.server.program), env!("CARGO_PKG_VERSION"));
-        result.set("_meta", their_meta.set(meta::SERVER_INFO, info).to_json());
+        result.set("_meta", their_meta.set(meta::SERVER_INFO, call.server.info()).to_json());
         if relay.job.method == "resources/read" && result_type == "\"complete\"" && result.get("ttlMs").is_none() {
             result.set("ttlMs", "0").set("cacheScope", "\"private\"");
         }
@@ -117,11 +117,7 @@ pub(super) fn members(mut result: Members, from: Revision, relay: &Relay) -> Res
         result.set("isError", failed);
     }
     start.append(result);
-    let json = start.to_json();
-    if json.len() > MAX_MESSAGE_BYTES - 1024 {
-        return Err(error!("the result is larger than a message may be; ask for less").in_doubt(true));
-    }
-    Ok(json)
+    sendable(start.to_json())
 }
 
 /// Before 2026 a structured result is an object, and in the first revision it is only text.
@@ -137,20 +133,20 @@ fn adapt_structure(result: &mut Members, to: Revision) {
 }
 
 /// Keeps the URIs in a result usable through the broker.
-fn adapt_content(result: &mut Members, relay: &Relay) {
+fn adapt_content(result: &mut Members, from: &Connection, relay: &Relay) {
     let rewrite = |json: &str, change: &dyn Fn(&str) -> Option<String>| {
         let items: Vec<_> =
             members::items(json).into_iter().map(|item| change(item).unwrap_or_else(|| item.into())).collect();
         format!("[{}]", items.join(","))
     };
-    let has_link = |json: &&str| memmem::find(json.as_bytes(), LINK.as_bytes()).is_some();
-    if let Some(content) = result.get("content").filter(has_link) {
-        result.set("content", rewrite(content, &|item| adapt_link(item, relay)));
+    let has_uri = |json: &&str| memmem::find(json.as_bytes(), RESOURCE.as_bytes()).is_some();
+    if let Some(content) = result.get("content").filter(has_uri) {
+        result.set("content", rewrite(content, &|item| adapt_item(item, from, relay)));
     }
-    if let Some(messages) = result.get("messages").filter(has_link) {
+    if let Some(messages) = result.get("messages").filter(has_uri) {
         let in_message = |message: &str| {
             let mut message = Members::parse(message)?;
-            Some(message.set("content", adapt_link(message.get("content")?, relay)?).to_json())
+            Some(message.set("content", adapt_item(message.get("content")?, from, relay)?).to_json())
         };
         result.set("messages", rewrite(messages, &in_message));
     }
@@ -158,7 +154,7 @@ fn adapt_content(result: &mut Members, relay: &Relay) {
         let qualify = |part: &str| {
             let mut part = Members::parse(part)?;
             Some(
-                part.set_text("uri", &library::qualified(relay.job.child.prefix(), &part.decode::<String>("uri")?))
+                part.set_text("uri", &resources::qualified(relay.job.child.prefix(), &part.decode::<String>("uri")?))
                     .to_json(),
             )
         };
@@ -166,11 +162,24 @@ fn adapt_content(result: &mut Members, relay: &Relay) {
     }
 }
 
-fn adapt_link(item: &str, Relay { broker, call, job }: &Relay) -> Option<String> {
-    let mut link = Members::parse(item).filter(|item| item.get("type") == Some(LINK))?;
+/// Nothing if the content item stays as it is.
+fn adapt_item(item: &str, from: &Connection, relay: &Relay) -> Option<String> {
+    let item = Members::parse(item)?;
+    match item.get("type")? {
+        "\"resource_link\"" => adapt_link(item, relay),
+        // It keeps its URI in any case, since clients pick a viewer by the scheme.
+        "\"resource\"" if from.declares("/resources") => {
+            relay.job.child.note_link(&Members::parse(item.get("resource")?)?.decode::<String>("uri")?);
+            None
+        }
+        _ => None,
+    }
+}
+
+fn adapt_link(mut link: Members, Relay { broker, call, job }: &Relay) -> Option<String> {
     let mut uri: String = link.decode("uri")?;
-    if library::is_contested(broker, &job.child, &uri) {
-        uri = library::qualified(job.child.prefix(), &uri);
+    if resources::is_contested(broker, &job.child, &uri) {
+        uri = resources::qualified(job.child.prefix(), &uri);
         link.set_text("uri", &uri);
     } else {
         job.child.note_link(&uri);

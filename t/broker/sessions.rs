@@ -1,0 +1,103 @@
+//! The HTTP session of a 2025 child: its end, and what the child sends beside a call's own stream.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
+
+use super::rig::*;
+use crate::http::client::old_server;
+use crate::support::*;
+
+const STREAM: &str = "200 OK\r\nContent-Type: text/event-stream\r\n\r\n";
+
+fn answering(request: &Value, headers: &str, result: Value) -> Option<String> {
+    Some(format!("200 OK\r\n{headers}\r\n{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result})))
+}
+
+fn saying(request: &Value, text: &str) -> Option<String> {
+    answering(request, "", json!({"content": [{"type": "text", "text": text}]}))
+}
+
+/// A server that knows only the session with the returned number, and answers any other with `refusal`.
+fn forgetful(refusal: String, stream: &'static str) -> (String, Arc<AtomicUsize>, Receiver<String>) {
+    let current = Arc::new(AtomicUsize::new(1));
+    let number = current.clone();
+    let (url, requests) = old_server(move |head, request| {
+        let session = format!("mcp-session-id: s{}", number.load(Ordering::SeqCst));
+        let capabilities = json!({"tools": {}, "resources": {"subscribe": true}});
+        match request["method"].as_str().unwrap_or_default() {
+            "server/discover" => None,
+            "initialize" => {
+                let welcome = json!({"protocolVersion": "2025-03-26", "capabilities": capabilities});
+                answering(request, &format!("{session}\r\n"), welcome)
+            }
+            _ if !head.contains(&session) => Some(refusal.clone()),
+            _ if head.starts_with("GET") => Some(stream.into()),
+            "tools/call" => saying(request, &session),
+            "resources/subscribe" => answering(request, "", json!({})),
+            _ => None,
+        }
+    });
+    (url, current, requests)
+}
+
+#[test]
+fn a_call_or_list_that_meets_an_ended_session_goes_to_a_new_one() {
+    let error = json!({"jsonrpc": "2.0", "error": {"code": -32000, "message": "No valid session ID provided"}});
+    for refusal in ["404 Not Found\r\n\r\n".into(), format!("400 Bad Request\r\n\r\n{error}")] {
+        let (home, (url, current, requests)) = (Home::create(), forgetful(refusal, "404 Not Found\r\n\r\n"));
+        let mut session = broker(&home, &["a", &url]);
+        session.call("a.tool", json!({})).assert_text("mcp-session-id: s1");
+        current.store(2, Ordering::SeqCst);
+        session.call("a.tool", json!({})).assert_text("mcp-session-id: s2");
+        current.store(3, Ordering::SeqCst);
+        assert_contains(&session.call("list-tools", json!({"broker": "a"})).text(), "a.tool");
+
+        let requests: Vec<String> = requests.try_iter().collect();
+        let count = |part: &str| requests.iter().filter(|request| request.contains(part)).count();
+        assert_eq!((count("\"initialize\""), count("tools/call")), (3, 3), "a missing GET route ends no session");
+    }
+}
+
+#[test]
+fn a_subscription_moves_to_a_new_session_without_a_call() {
+    let (home, (url, current, requests)) = (Home::create(), forgetful("404 Not Found\r\n\r\n".into(), STREAM));
+    let mut session = broker(&home, &["a", &url]);
+    session.request("resources/subscribe", json!({"uri": "broker:a/x://y"})).result();
+    let heard = || std::iter::repeat_with(|| requests.recv_timeout(DEADLINE).unwrap());
+    // The second shows that the first stream has worked.
+    heard().filter(|request| request.starts_with("GET")).nth(1);
+    current.store(2, Ordering::SeqCst);
+    assert_contains(
+        &heard().find(|request| request.contains("id: s2") && request.contains("subscribe")).unwrap(),
+        "x://y",
+    );
+}
+
+/// The TypeScript SDK's `server.elicitInput` does this.
+#[test]
+fn a_form_on_the_stream_of_changes_reaches_the_client_of_the_open_call() {
+    for caller in [Revision::V2025_11, Revision::V2026_07] {
+        let ((call, called), (answer, answered)) = (mpsc::channel(), mpsc::channel());
+        let (called, answered) = (Mutex::new(called), Mutex::new(answered));
+        let (url, _requests) = old_server(move |head, request| {
+            if head.starts_with("GET") {
+                called.lock().unwrap().recv_timeout(DEADLINE).ok()?;
+                let mut form = name_form();
+                (form["jsonrpc"], form["id"]) = (json!("2.0"), json!("q"));
+                Some(format!("{STREAM}data: {form}\n\n"))
+            } else if request["method"] == "tools/call" {
+                call.send(()).unwrap();
+                let reply: Value = answered.lock().unwrap().recv_timeout(DEADLINE).unwrap();
+                saying(request, &reply.to_string())
+            } else {
+                (request["id"] == "q").then(|| answer.send(request.clone()));
+                None
+            }
+        });
+        let (home, named) = (Home::create(), json!({"action": "accept", "content": {"name": "me"}}));
+        let mut session = broker_for(&home, caller, json!({"elicitation": {}}), &["--ask", "mcp", "a", &url]);
+        let reply = call_answering(&mut session, "a.tool", json!({}), &mut |_| named.clone());
+        assert_eq!(echoed(&reply)["result"], named);
+    }
+}
