@@ -14,6 +14,7 @@ use crate::client::{Client, Patience, Transport, text_of};
 use crate::config::options::{self, Args, Command, Opt};
 use crate::error::{Context, Result};
 use crate::protocol::meta;
+use crate::server::brokered::PROTOCOL_VARIABLE;
 use crate::sys::cancel::Cancel;
 use crate::text::escape;
 
@@ -87,7 +88,7 @@ fn open(args: &Args) -> Result<Box<dyn Transport>> {
         _ => bail!("give either --url or the server's command after --"),
     };
     let mut command = process::Command::new(program);
-    command.args(arguments).env("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL", "stdio");
+    command.args(arguments).env(PROTOCOL_VARIABLE, "stdio");
     Ok(Box::new(StdioTransport::start(command)?))
 }
 

@@ -17,6 +17,7 @@ use crate::client::stdio::{Launch, StdioTransport};
 use crate::client::{Client, Patience, Transport, text_of};
 use crate::error::{Context, Result};
 use crate::protocol::meta;
+use crate::server::brokered::PROTOCOL_VARIABLE;
 use crate::text::budget::Budget;
 use crate::text::{escape, names};
 
@@ -197,7 +198,7 @@ fn open(plan: &Plan) -> Result<Box<dyn Transport>> {
     // We have no forms, so in the mode mcp a request becomes pending at once.
     let mode = env::var(MODE_VARIABLE).ok().filter(|mode| !mode.is_empty()).unwrap_or_else(|| "mcp".into());
     let key = env::var_os(model::KEY_VARIABLE).map(|_| (model::KEY_VARIABLE, ""));
-    let variables = [("PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL", "stdio"), (MODE_VARIABLE, &mode)];
+    let variables = [(PROTOCOL_VARIABLE, "stdio"), (MODE_VARIABLE, &mode)];
     let launch = Launch {
         argv: plan.server.iter().map(Into::into).collect(),
         environment: variables.into_iter().chain(key).map(|(name, value)| (name.into(), value.into())).collect(),

@@ -20,6 +20,7 @@ use crate::net::agent;
 use crate::programs::admin::host::{self, LOGIN_VARIABLES};
 use crate::programs::admin::setup::clients::{Client, Passing};
 use crate::sandbox;
+use crate::server::brokered::PROTOCOL_VARIABLE;
 use crate::server::workdirs::logical_path;
 use crate::text::count;
 use crate::text::json::plain;
@@ -159,7 +160,7 @@ impl Server<'_> {
             return Ok(());
         };
         let has_stdio = launch.argv.iter().take_while(|word| *word != "---").any(|word| word == "--stdio");
-        if !has_stdio && !launch.environment.iter().any(|it| it.0 == "PERL_ANYEVENT_MCP_MULTIBROKER_PROTOCOL") {
+        if !has_stdio && !launch.environment.iter().any(|it| it.0 == PROTOCOL_VARIABLE) {
             bail!("without --stdio, {own} listens on a port and never answers the client; add it to args");
         }
         self.check_login_variables(&launch, &again);
