@@ -242,6 +242,13 @@ fn a_call_repeated_after_a_lost_answer_publishes_nothing_twice() {
         assert_eq!(server.call(comment.0, comment.1.clone()).is_error(), failing == "POST");
     }
     assert_eq!(hub.issue(1)["comments"], 2);
+
+    // What the first attempt seemed to have made is somebody else's.
+    hub.state.lock().unwrap().loses_answer = true;
+    server.call(comment.0, comment.1.clone()).assert_tool_error("repeat the call unchanged");
+    hub.state.lock().unwrap().comments[2]["user"] = Value::Null;
+    server.call(comment.0, comment.1).assert_ok();
+    assert_eq!(hub.issue(1)["comments"], 4);
 }
 
 #[test]

@@ -103,6 +103,8 @@ impl State {
             return refuse(401, "Bad credentials");
         } else if method == self.failing {
             return refuse(502, "Server Error");
+        } else if url == "http://api.github.localhost/user" {
+            return (200, json!({"login": "octo"}));
         }
         let Some(target) = url.strip_prefix(BASE) else { return refuse(404, "Not Found") };
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
@@ -130,8 +132,8 @@ impl State {
             ("POST", ["issues", _, "comments"], Some(number)) => {
                 let (id, now) = (self.comments.len(), self.now());
                 self.change(number, &json!({"comments": self.issues[number - 1]["comments"].as_u64().unwrap() + 1}));
-                self.comments
-                    .push(json!({"id": id, "html_url": format!("#{id}"), "issue_url": issue_url, "user": null,
+                self.comments.push(json!({"id": id, "html_url": format!("#{id}"), "issue_url": issue_url,
+                                          "user": {"login": "octo"},
                                           "created_at": now, "updated_at": now, "body": body["body"]}));
                 self.comments[id].clone()
             }

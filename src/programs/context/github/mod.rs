@@ -137,9 +137,13 @@ impl<'a> Gh<'a> {
     }
 
     pub fn send<T: DeserializeOwned>(&self, method: &str, path: &str, body: &Value) -> Result<T> {
+        self.api(method, &format!("repos/{}/{path}", self.repository.path), body)
+    }
+
+    fn api<T: DeserializeOwned>(&self, method: &str, endpoint: &str, body: &Value) -> Result<T> {
         let mut command = Command::new("gh");
         command.args(["api", "--method", method, &format!("--hostname={}", self.repository.host)]);
-        command.arg(format!("repos/{}/{path}", self.repository.path));
+        command.arg(endpoint);
         if !body.is_null() {
             // From `-` it would send the body without its length, which some proxies refuse.
             command.args(["--header", "Content-Type: application/json", "--input", "/dev/stdin"]);

@@ -8,7 +8,7 @@ use std::fs;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Comment, DOUBT, Gh, Issue, PAGE_ITEMS};
+use super::{Comment, DOUBT, Gh, Issue, PAGE_ITEMS, User, login};
 use crate::config::store::{self, Durability};
 use crate::error::Result;
 use crate::programs::context::workspace::digest;
@@ -17,7 +17,10 @@ impl Gh<'_> {
     pub fn open_issue(&self, title: &str, body: &str) -> Result<Issue> {
         let find = |_| {
             let newest: Vec<Issue> = self.get(&format!("issues?state=open&per_page={PAGE_ITEMS}"))?;
-            let is_it = |it: &Issue| is_alike(Some(&it.title), title) && is_alike(it.body.as_deref(), body);
+            let is_ours = self.is_ours();
+            let is_it = |it: &Issue| {
+                is_alike(Some(&it.title), title) && is_alike(it.body.as_deref(), body) && is_ours(it.user.as_ref())
+            };
             Ok(newest.into_iter().filter(|it| it.pull_request.is_none()).find(is_it))
         };
         self.post("issues", &json!({"title": title, "body": body}), 0, find)
@@ -32,9 +35,17 @@ impl Gh<'_> {
             for page in [1, 2].map(|page| earlier / PAGE_ITEMS + page) {
                 later.extend(self.get::<Vec<_>>(&format!("{path}?per_page={PAGE_ITEMS}&page={page}"))?);
             }
-            Ok(later.into_iter().skip(earlier % PAGE_ITEMS).find(|it| is_alike(it.body.as_deref(), body)))
+            let is_ours = self.is_ours();
+            let is_it = |it: &Comment| is_alike(it.body.as_deref(), body) && is_ours(it.user.as_ref());
+            Ok(later.into_iter().skip(earlier % PAGE_ITEMS).find(is_it))
         };
         self.post(&path, &json!({"body": body}), issue.comments, find)
+    }
+
+    /// Others write `+1` too. An app's token has no user, and then any author counts, so that nothing comes twice.
+    fn is_ours(&self) -> impl Fn(Option<&User>) -> bool {
+        let own = self.api::<User>("GET", "user", &Value::Null).ok();
+        move |author| own.as_ref().is_none_or(|own| own.login == login(author))
     }
 
     /// `find` gets the `count` that the first attempt gave, and looks for what that may have made.
