@@ -5,15 +5,15 @@
 use serde_json::Value;
 
 use crate::protocol::Output;
-use crate::text::budget::Budget;
+use crate::text::budget::{Budget, Room};
 
 /// Room for the fixed members of a result, and its note.
 pub const FRAME_BYTES: usize = 300;
 
 /// Drops the entries that do not fit, and returns their number.
 pub fn keep_within(entries: &mut Vec<Value>, budget: Budget) -> usize {
-    let mut budget = budget.reserve(FRAME_BYTES);
-    let fitting = entries.iter().take_while(|entry| budget.take(&format!("{entry},"))).count();
+    let mut room = Room::of(budget.reserve(FRAME_BYTES));
+    let fitting = entries.iter().take_while(|entry| room.take(entry)).count();
     entries.drain(fitting..).count()
 }
 
