@@ -2,7 +2,7 @@
 //!
 //! Invariant: one pass over the tokens and no tree, so time and memory follow the size however the tags nest.
 
-use html5gum::{DefaultEmitter, StartTag, Token, Tokenizer};
+use html5gum::{DefaultEmitter, StartTag, State, Token, Tokenizer};
 
 /// Deeper lists are not indented further.
 const MAX_INDENT: usize = 8;
@@ -11,10 +11,16 @@ const MAX_INDENT: usize = 8;
 pub fn to_text(html: &str) -> String {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
-    let mut page = Page::default();
-    for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
+    let (mut page, mut tokens) = (Page::default(), Tokenizer::new_with_emitter(html, emitter));
+    while let Some(Ok(token)) = tokens.next() {
         match token {
-            Token::StartTag(tag) => page.open(&tag),
+            Token::StartTag(tag) => {
+                // In SVG and XHTML, `<title/>` is whole. The tokenizer would take the rest of the page for its text.
+                if tag.self_closing {
+                    tokens.set_state(State::Data);
+                }
+                page.open(&tag);
+            }
             Token::EndTag(tag) => page.close(&tag.name),
             Token::String(text) if page.unseen.is_none() => page.write(&String::from_utf8_lossy(&text.value)),
             _ => {}
@@ -65,9 +71,8 @@ impl Page {
             return;
         }
         match name {
-            b"svg" if tag.self_closing => {}
             b"script" | b"style" | b"template" | b"svg" | b"iframe" | b"noscript" | b"noembed" | b"noframes" => {
-                self.unseen = Some((name.into(), 1));
+                self.unseen = (!tag.self_closing).then(|| (name.into(), 1));
             }
             b"a" => {
                 self.end_link();
@@ -183,6 +188,7 @@ mod tests {
         for (html, text) in [
             ("<title>T &amp; U</title><style>p{}</style><h2>Head</h2>a\n  <b>b</b>c", "T & U\n\n## Head\n\na bc\n"),
             ("<script>if (a<b) x('<p>')</script><!-- no --><svg><svg></svg>no</svg>yes", "yes\n"),
+            ("<svg><title/><style/></svg>a<script src='s'/><svg/><p>b", "a\n\nb\n"),
             ("<ol start=3><li>a<ul><li>b</ul><li>c</ol>", "3. a\n  - b\n4. c\n"),
             ("<table><tr><th>a<th>b<th>c<tr><td>1<td><td>3</table>", "a | b | c\n1 | | 3\n"),
             ("<a href='/x?a&amp;b'>go</a> <a href='#t'>up</a> <a href=u>u</a>", "go (/x?a&b) up u\n"),
