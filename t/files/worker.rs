@@ -19,6 +19,11 @@ fn has_open(process: &Process, name: &str) -> bool {
     descriptors.filter_map(|entry| fs::read_link(entry.path()).ok()).any(|path| path.ends_with(name))
 }
 
+fn is_stopped(process: &Process) -> bool {
+    let threads = fs::read_dir(format!("/proc/{}/task", process.id)).into_iter().flatten().flatten();
+    threads.filter_map(|thread| fs::read_to_string(thread.path().join("stat")).ok()).all(|stat| stat.contains(") T "))
+}
+
 /// Starts a write to `held` that waits, in its worker, until the returned lock is dropped.
 fn stuck_write(home: &Home, fs: &mut Session) -> (u64, Process, Flock<File>) {
     let lock = Flock::lock(File::open(home.path("project/held")).unwrap(), FlockArg::LockExclusive).unwrap();
@@ -116,6 +121,7 @@ fn a_frozen_worker_costs_one_call_which_never_runs_late() {
     fs.call("file-write", append("1")).assert_ok();
     let frozen = workers(&fs);
     frozen.iter().for_each(|worker| worker.signal(Signal::SIGSTOP));
+    wait_until("every thread to stop", || frozen.iter().all(is_stopped));
     fs.call("file-write", append("2")).assert_tool_error("did not answer in time");
     frozen.iter().for_each(|worker| worker.signal(Signal::SIGCONT));
     fs.call("file-write", append("3")).assert_ok();
