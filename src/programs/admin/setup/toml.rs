@@ -3,14 +3,18 @@
 //! Invariant: an edit is returned only if it parses and differs from the old text in that one value.
 
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use similar::{ChangeTag, TextDiff};
+use similar::DiffTag;
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike};
 
 use crate::config::ini;
 use crate::error::Result;
-use crate::text::{escape, line_end};
+use crate::text::{diff, escape, line_end};
+
+/// After this, unchanged lines among changed ones are written anew, with the usual line end of the file.
+const DIFF_LIMIT: Duration = Duration::from_secs(10);
 
 /// The value at `path`, or null.
 pub fn get(text: &str, file: &Path, path: &[&str]) -> Result<Value> {
@@ -91,19 +95,19 @@ fn keep_comments(old: &Array, new: &mut Array) {
 fn carry_over(text: &str, before: &str, after: &str) -> String {
     let (mark, text) = text.split_at(text.len() - text.trim_start_matches('\u{FEFF}').len());
     let end = line_end(text);
-    let (lines, mut new): (Vec<_>, _) = (text.split_inclusive('\n').collect(), String::from(mark));
-    for change in TextDiff::from_lines(before, after).iter_all_changes() {
-        match (change.tag(), change.old_index()) {
-            (ChangeTag::Equal, Some(index)) => new += lines.get(index).unwrap_or(&""),
-            (ChangeTag::Insert, _) => {
-                let is_at_line_start = new.len() == mark.len() || new.ends_with('\n');
-                new.extend([
-                    if is_at_line_start { "" } else { end },
-                    change.value().trim_end_matches(['\r', '\n']),
-                    end,
-                ]);
-            }
-            _ => {}
+    let [own, before, after] = [text, before, after].map(|text| Vec::from_iter(text.split_inclusive('\n')));
+    let [old_lines, new_lines] = [&before, &after].map(|lines| Vec::from_iter(lines.iter().map(|it| it.as_bytes())));
+    let (mut own, mut after, mut new) = (own.into_iter(), after.into_iter(), String::from(mark));
+    for step in diff::steps(&old_lines, &new_lines, Instant::now() + DIFF_LIMIT) {
+        let kept: String = own.by_ref().take(step.old_range().len()).collect();
+        let added: Vec<_> = after.by_ref().take(step.new_range().len()).collect();
+        if step.tag() == DiffTag::Equal {
+            new += &kept;
+            continue;
+        }
+        for line in added {
+            let is_at_line_start = new.len() == mark.len() || new.ends_with('\n');
+            new.extend([if is_at_line_start { "" } else { end }, line.trim_end_matches(['\r', '\n']), end]);
         }
     }
     new
