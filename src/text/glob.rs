@@ -27,18 +27,26 @@ const WIDE: &str = "[!\x01-\x7F][\u{80}-\u{81}]{,[\u{80}-\u{81}]{,[\u{80}-\u{81}
 /// A bracket with more members beyond ASCII than this matches every such character.
 const MOST_WIDE_MEMBERS: usize = 500;
 const MOST_CHOICES: usize = 1000;
+/// `globset` recurses into braces without a limit, and panics if its regular expression is too deep or too large.
+const DEEPEST_BRACES: usize = 32;
+const LONGEST_SPELLING: usize = 32 << 10;
 
 /// Compiles a glob with braces. If it `is_path`, only `**` crosses a slash.
-pub fn compile(pattern: &str, is_path: bool) -> Result<Glob, globset::Error> {
-    let mut spelt = String::new();
+pub fn compile(pattern: &str, is_path: bool) -> Result<Glob> {
+    let (mut spelt, mut depth) = (String::new(), 0usize);
     for (text, bracket) in pieces(pattern) {
+        depth = (depth + usize::from(text == "{")).saturating_sub(usize::from(text == "}"));
         match bracket {
             Some(bracket) => spelt += &bracket.for_characters(),
             None if text == "?" => spelt.extend(["{?,", WIDE, "}"]),
             None => spelt += text,
         }
+        if depth > DEEPEST_BRACES || spelt.len() > LONGEST_SPELLING {
+            bail!("it is too long, or its braces nest too deeply; split it into several");
+        }
     }
-    GlobBuilder::new(&spelt).literal_separator(is_path).empty_alternates(true).build()
+    let built = GlobBuilder::new(&spelt).literal_separator(is_path).empty_alternates(true).build();
+    built.map_err(|cause| error!("{}", cause.kind()))
 }
 
 /// A glob in which braces mean themselves, spelt so that `globset`, Git and Mercurial read it alike.
@@ -237,5 +245,14 @@ mod tests {
         assert_eq!(list(r"{a\,,{b,c/}}{,x}").unwrap(), r"a\, a\,x b bx c/ c/x");
         assert_eq!(list("{a}[,}]").unwrap(), r"\{a\}[,}] \{a\}\[,\}\] a[,}] a\[,\}\]");
         assert!(list("k{1..3}").is_err() && list(&"{a,b}".repeat(40)).is_err());
+    }
+
+    #[test]
+    fn the_largest_glob_can_be_matched_and_a_larger_is_refused() {
+        let nested = |depth| "a{b,".repeat(depth) + "?" + &"}".repeat(depth);
+        for pattern in [nested(DEEPEST_BRACES), "*a".repeat(LONGEST_SPELLING / 2)] {
+            assert!(!compile(&pattern, true).unwrap().compile_matcher().is_match("c"));
+        }
+        assert!([nested(100_000), "?".repeat(100_000)].iter().all(|pattern| compile(pattern, true).is_err()));
     }
 }

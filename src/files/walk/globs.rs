@@ -40,7 +40,7 @@ impl Globs {
             let of_path = pattern.contains('/');
             let pattern = as_shown(pattern, scope).trim_start_matches('/');
             let glob = glob::compile(pattern, of_path).map_err(|error| {
-                error!("{argument}: \"{}\" is no valid glob: {}", escape::shortened(given, 100), error.kind())
+                error!("{argument}: \"{}\" is no valid glob: {error}", escape::shortened(given, 100))
             })?;
             if of_path { &mut paths } else { &mut names }.add(glob);
         }
