@@ -4,8 +4,7 @@
 
 use super::form::{Content, Field, Form, Response};
 use crate::error::Result;
-pub use crate::text::count;
-use crate::text::escape;
+use crate::text::{count, escape};
 use std::fmt::Write;
 
 /// How much of a detail is ever shown.

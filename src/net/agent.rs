@@ -2,9 +2,8 @@
 //!
 //! Invariant: no redirect is followed, so a credential goes only where its owner sent it.
 
-use super::address::HostPort;
-pub use super::address::localhost;
-pub use super::proxy::proxy_for;
+use super::address::{HostPort, localhost};
+use super::proxy::proxy_for;
 use super::tls;
 use crate::error::Result;
 use crate::sys::cancel::Cancel;

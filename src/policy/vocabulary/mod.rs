@@ -9,7 +9,6 @@ pub mod literal;
 mod vim;
 mod webbrowser;
 
-pub use super::grants::Hosts;
 pub use broker::BROKER;
 pub use context::CONTEXT;
 pub use fs::FS;
@@ -20,7 +19,7 @@ pub use webbrowser::WEBBROWSER;
 
 use std::path::Path;
 
-use super::{Grants, Rule};
+use super::{Grants, Hosts, Rule};
 use crate::error::{Context, Result};
 use crate::text::{escape, names};
 

@@ -4,7 +4,6 @@ mod attributes;
 mod locks;
 
 pub use super::descriptors::*;
-pub use super::memory::*;
 pub use attributes::{Attribute, attributes, is_opaque, set_attribute};
 pub(super) use locks::wait_for_byte;
 pub use locks::{lock_by, try_lock, try_lock_byte, unlock};
