@@ -1,6 +1,6 @@
 //! Reads and writes `HOST:PORT`, as `--bind`, `Host` and `Origin` spell it, and tells kinds of address apart.
 
-use crate::error::Result;
+use crate::error::{Context, Result};
 use std::fmt::{self, Display};
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
@@ -74,6 +74,13 @@ pub fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
         Some(addresses) => Ok(addresses.map(|address| SocketAddr::new(address, port)).into()),
         None => (host, port).to_socket_addrs().map(Vec::from_iter),
     }
+}
+
+/// Where a server listens that is told `host`, which may be empty. IPv4 comes first, as the default address is one.
+pub fn to_listen_on(host: &str, port: u16) -> Result<SocketAddr> {
+    let failed = || format!("cannot listen on {host}");
+    let found = resolve(if host.is_empty() { "127.0.0.1" } else { host }, port).context(failed)?;
+    found.into_iter().min_by_key(SocketAddr::is_ipv6).ok_or("it has no address").context(failed)
 }
 
 /// Whether URL parsers and the C library take this lower-case name for an IPv4 address, as they do `127.1`,

@@ -58,7 +58,7 @@ pub struct Record<'a> {
     pub decision: &'a str,
     /// A rule, the user or nobody.
     pub decided_by: &'a str,
-    /// `started`, `ok`, `error`, `cancelled`, `denied` or `asking`.
+    /// `started`, `ok`, `error`, `cancelled` or `denied`.
     pub outcome: &'a str,
     /// The machine that the workdir is on, unless it is this one.
     #[serde(skip_serializing_if = "Option::is_none")]

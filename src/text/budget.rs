@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use super::json::encoded_len;
+use super::json::encoded_len;
 
 /// The largest `max_bytes` that a call may pass.
 pub const MAX_BYTES_LIMIT: u64 = 4 << 20;

@@ -13,7 +13,7 @@ use crate::protocol::Output;
 use crate::sandbox::{self, Sandbox, Workdir};
 use crate::sys::cancel::Cancel;
 use crate::sys::line::Line;
-use crate::sys::{fs, lock};
+use crate::sys::{descriptors, lock};
 use crate::text::budget::Budget;
 use std::io::{self, ErrorKind};
 use std::net::Shutdown;
@@ -145,7 +145,7 @@ impl Worker {
             return Ok(lane);
         }
         let opened = socket_pair().and_then(|(ours, theirs)| {
-            fs::send_descriptor(&self.control, theirs)?;
+            descriptors::send_descriptor(&self.control, theirs)?;
             Ok(Arc::new(ours))
         });
         opened.map_err(|error| self.unread(&error))

@@ -162,7 +162,7 @@ impl Run<Broker> for SearchTools {
         let ranked = search::rank(&self.query, listed.iter().map(|tool| (tool.name.as_str(), tool.item.words())));
         let hits: Vec<_> = ranked.iter().take(MAX_HITS).map(|index| &listed[*index]).collect();
         let mut room = call.budget(None).reserve(256).encoded.min(MAX_SEARCH_BYTES - 256);
-        let size = crate::text::budget::encoded_len;
+        let size = crate::text::json::encoded_len;
         let fits = |hit: &String| room.checked_sub(size(hit) + 1).map(|left| room = left).is_some();
         let mut shown: Vec<_> = hits.iter().map(|hit| shortened(hit)).take_while(fits).collect();
         for (short, hit) in shown.iter_mut().zip(hits) {

@@ -1,7 +1,7 @@
 //! Where a server listens and whom it admits, made from its settings and checked before a socket is opened.
 
 use std::fmt::Write;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use crate::config::credentials::{Holder, Roster, Secret, Tokens};
@@ -9,7 +9,7 @@ use crate::config::keys::Key;
 use crate::config::options::Args;
 use crate::config::{Dirs, Layer, Setting, Settings, store};
 use crate::error::{Context, Result};
-use crate::net::address::HostPort;
+use crate::net::address::{HostPort, to_listen_on};
 use crate::net::tls::Identity;
 use crate::server::Startup;
 use crate::text::{escape, names};
@@ -104,7 +104,7 @@ impl Endpoint {
                 None => source.secret()?.port(&source.program, &source.instance),
             },
         };
-        let address = resolve(bind.host, port)?;
+        let address = to_listen_on(bind.host, port)?;
         let shown = place(&settings, "url_host")?;
         let url_host = match shown.map(|shown| shown.host).filter(|host| !host.is_empty()) {
             Some(host) => host.into(),
@@ -183,15 +183,6 @@ fn place<'a>(settings: &'a Settings, key: &str) -> Result<Option<HostPort<'a>>> 
         false => HostPort::parse(&setting.value).map_err(|why| setting.invalid(why)),
     };
     settings.get(key).map(read).transpose()
-}
-
-/// IPv4 comes first, as the default address is one.
-fn resolve(host: &str, port: u16) -> Result<SocketAddr> {
-    if host.is_empty() {
-        return Ok(SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), port));
-    }
-    let found = (host, port).to_socket_addrs().context(|| format!("cannot listen on {host}"))?;
-    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| error!("cannot listen on {host}: it has no address"))
 }
 
 fn node_name() -> Result<String> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::ErrorKind;
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use super::{files, processes};
 use crate::config::credentials::Secret;
 use crate::config::{Dirs, Setting};
 use crate::error::{Context, Result};
-use crate::net::address::HostPort;
+use crate::net::address::{HostPort, to_listen_on};
 use crate::net::tls::{self, Identity};
 use crate::server::listener::configured_url;
 
@@ -53,9 +53,7 @@ fn address_of(Scope { program, instance, is_certain, settings }: &Scope, dirs: &
     }
     let derived = secret.filter(|_| *is_certain).map(|secret| secret.port(program, instance));
     let Some(port) = bind.port.or(derived) else { return Ok(None) };
-    let host = if bind.host.is_empty() { "127.0.0.1" } else { bind.host };
-    let found = (host, port).to_socket_addrs().context(|| format!("cannot listen on {host}; mend the setting bind"))?;
-    Ok(found.min_by_key(SocketAddr::is_ipv6))
+    to_listen_on(bind.host, port).map(Some).map_err(|why| error!("{why}; mend the setting bind"))
 }
 
 fn place(setting: &Setting) -> Result<HostPort<'_>> {
