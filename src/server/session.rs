@@ -8,8 +8,8 @@ use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::Duration;
 
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::call::CallState;
 use super::changes::Following;
@@ -17,7 +17,7 @@ use super::{Call, Caller, LogLevel, Outlet, Server, brokered};
 use crate::error::Result;
 use crate::protocol::{
     Cancellation, ClientFacts, Id, Invalid, MAX_MESSAGE_BYTES, Message, Packet, Params, Request, Revision, RpcError,
-    code, wire,
+    code, meta, wire,
 };
 use crate::sys::cancel::Cancel;
 use crate::sys::line::Line;
@@ -201,22 +201,29 @@ impl Session {
             Admitted::Nothing => {}
             Admitted::Reply(reply) => deliver(reply),
             Admitted::Job(job) => self.run_job(&job, caller, outlet, deliver),
-            Admitted::Batch(parts) => {
-                let (mut lines, mut bytes) = (Vec::new(), 0);
-                let why = "The batch's reply is full, so this request did not run; send it alone";
-                let full = RpcError::new(code::INTERNAL_ERROR, why);
-                for part in parts {
-                    let part = if bytes > MAX_MESSAGE_BYTES / 4 { self.refuse(part, &full) } else { part };
-                    self.run(part, caller, outlet, &mut |reply| {
-                        bytes += reply.line.len();
-                        lines.push(reply.line.trim_end().to_owned());
-                    });
-                }
-                if !lines.is_empty() {
-                    deliver(Reply { line: format!("[{}]\n", lines.join(",")), error_code: None });
-                }
-            }
+            Admitted::Batch(parts) => self.run_batch(parts, caller, outlet).into_iter().for_each(deliver),
         }
+    }
+
+    /// The replies as one message, if there are any.
+    fn run_batch(&self, parts: Vec<Admitted>, caller: &Caller, outlet: &dyn Outlet) -> Option<Reply> {
+        let (mut lines, mut bytes) = (Vec::new(), 0);
+        let why = "The batch's reply is full, so this request did not run; send it alone";
+        let full = RpcError::new(code::INTERNAL_ERROR, why);
+        let why = "The request ran, but its result does not fit into the batch's reply";
+        let lost = RpcError { data: Some(json!({meta::IN_DOUBT: true})), ..RpcError::new(code::INTERNAL_ERROR, why) };
+        for part in parts {
+            let part = if bytes > MAX_MESSAGE_BYTES / 4 { self.refuse(part, &full) } else { part };
+            let id = if let Admitted::Job(job) = &part { Some(job.request.id.clone()) } else { None };
+            self.run(part, caller, outlet, &mut |reply| {
+                // The last MiB is left for the refusals of the rest.
+                let fits = id.is_none() || bytes + reply.line.len() < MAX_MESSAGE_BYTES - (1 << 20);
+                let line = if fits { reply.line } else { wire::error(id.as_ref(), &lost) };
+                bytes += line.len();
+                lines.push(line.trim_end().to_owned());
+            });
+        }
+        (!lines.is_empty()).then(|| Reply { line: format!("[{}]\n", lines.join(",")), error_code: None })
     }
 
     /// Turns every job of `admitted` into this error.

@@ -173,6 +173,21 @@ fn two_callers_with_one_token_hear_only_what_is_their_own() {
 }
 
 #[test]
+fn a_result_that_would_burst_a_batchs_reply_is_marked_as_lost() {
+    let home = Home::create();
+    let mut session = broker_for(&home, Revision::V2025_03, json!({}), &["a", &Mock::new(&home, "a").target]);
+    let call = |id: u64, mib: usize| {
+        session.envelope(id, "tools/call", json!({"name": "a.do", "arguments": steps(json!([["large", mib << 20]]))}))
+    };
+    let batch = json!([call(71, 3), call(72, 14)]);
+    session.send(&batch);
+    let replies = session.receive("the batch's answer", Value::is_array);
+    assert!(replies[0]["result"].is_object());
+    assert_eq!(replies[1]["id"], 72);
+    assert_eq!(replies[1]["error"]["data"], json!({"anyevent-mcp/outcome-unknown": true}));
+}
+
+#[test]
 fn many_calls_at_once_each_get_their_own_answer() {
     let home = Home::create();
     let mut session = broker(&home, &["a", &Mock::new(&home, "a").target]);

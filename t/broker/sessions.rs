@@ -35,6 +35,7 @@ fn forgetful(refusal: String, stream: &'static str) -> (String, Arc<AtomicUsize>
             _ if head.starts_with("GET") => Some(stream.into()),
             "tools/call" => saying(request, &session),
             "resources/subscribe" => answering(request, "", json!({})),
+            "resources/read" => answering(request, "", json!({"contents": []})),
             _ => None,
         }
     });
@@ -42,20 +43,23 @@ fn forgetful(refusal: String, stream: &'static str) -> (String, Arc<AtomicUsize>
 }
 
 #[test]
-fn a_call_or_list_that_meets_an_ended_session_goes_to_a_new_one() {
+fn an_ended_session_fails_one_call_and_costs_a_list_or_read_nothing() {
     let error = json!({"jsonrpc": "2.0", "error": {"code": -32000, "message": "No valid session ID provided"}});
     for refusal in ["404 Not Found\r\n\r\n".into(), format!("400 Bad Request\r\n\r\n{error}")] {
         let (home, (url, current, requests)) = (Home::create(), forgetful(refusal, "404 Not Found\r\n\r\n"));
         let mut session = broker(&home, &["a", &url]);
         session.call("a.tool", json!({})).assert_text("mcp-session-id: s1");
         current.store(2, Ordering::SeqCst);
+        session.call("a.tool", json!({})).assert_tool_error("nothing was done; call again").assert_in_doubt(false);
         session.call("a.tool", json!({})).assert_text("mcp-session-id: s2");
         current.store(3, Ordering::SeqCst);
         assert_contains(&session.call("list-tools", json!({"broker": "a"})).text(), "a.tool");
+        current.store(4, Ordering::SeqCst);
+        session.request("resources/read", json!({"uri": "broker:a/x://y"})).result();
 
         let requests: Vec<String> = requests.try_iter().collect();
         let count = |part: &str| requests.iter().filter(|request| request.contains(part)).count();
-        assert_eq!((count("\"initialize\""), count("tools/call")), (3, 3), "a missing GET route ends no session");
+        assert_eq!((count("\"initialize\""), count("tools/call")), (4, 3), "a missing GET route ends no session");
     }
 }
 

@@ -30,7 +30,7 @@ impl HttpTransport {
         let next_step = match self.login.as_ref().filter(|_| status == StatusCode::UNAUTHORIZED) {
             // A server of 2025-03-26 has no way to say that it wants OAuth.
             Some(login) => format!("; if it uses OAuth, {}", login.remedy()),
-            None if has_ended => "; it has ended the session, so nothing was done".into(),
+            None if has_ended => "; it has ended the session, so nothing was done; call again".into(),
             None => String::new(),
         };
         // A gateway may have passed the request on.

@@ -1,6 +1,7 @@
 //! Sends one request to a child, and passes on all that comes back for it.
 //!
-//! Invariant: a request is sent again only if the child asks for that, or has refused it with an ended session.
+//! Invariant: a tool call is sent again only because the child's own result asks for that. A request without effects
+//! also goes again, once, if the child has ended its session.
 
 mod flight;
 mod job;
@@ -60,8 +61,8 @@ struct Relay<'a> {
 /// Does a job on the connection of `lease`.
 pub fn run(broker: &Broker, call: &Call, job: Job, lease: Lease) -> Outcome {
     let child = job.child.clone();
-    // A guarded tool was checked against the list of this very session.
-    let may_change_session = !child.target.is_guarded;
+    // A call may rely on what the old session held, so its caller must hear that this is gone.
+    let may_change_session = job.method != "tools/call";
     Relay { broker, call, job }.start(lease, may_change_session).context(|| child.prefix())
 }
 
