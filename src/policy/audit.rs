@@ -19,7 +19,7 @@ use super::Grants;
 use crate::config::create_private_dir;
 use crate::error::{Context, Result};
 use crate::sys::fs::inode_and_size;
-use crate::sys::line::Line;
+use crate::sys::scribe::Scribe;
 use crate::sys::{clock, lock};
 use crate::text::hex;
 
@@ -111,7 +111,7 @@ pub struct Trail {
     dir: PathBuf,
     current: PathBuf,
     rotate_bytes: u64,
-    writers: Line,
+    scribe: Scribe,
     open: Mutex<Option<OpenFiles>>,
 }
 
@@ -127,7 +127,7 @@ impl Trail {
     /// Opens nothing yet.
     pub fn new(state_dir: &Path, rotate_bytes: u64) -> Self {
         let current = state_dir.join("audit.jsonl");
-        Self { dir: state_dir.into(), current, rotate_bytes, writers: Line::new(1), open: Mutex::default() }
+        Self { dir: state_dir.into(), current, rotate_bytes, scribe: Scribe::default(), open: Mutex::default() }
     }
 
     /// The current file for age 0, and older ones up to [`OLD_FILES`].
@@ -142,8 +142,10 @@ impl Trail {
 
     /// Adds a record.
     pub fn append(&self, record: &Record) -> Result<()> {
-        let body = serde_json::to_string(record).expect("records have string keys");
-        let _turn = self.writers.enter();
+        self.scribe.put(serde_json::to_string(record).expect("records have string keys"), &|body| self.chain(body))
+    }
+
+    fn chain(&self, body: &str) -> Result<()> {
         let mut open = lock(&self.open);
         let mut attempt = || loop {
             let files = match open.take() {
@@ -161,7 +163,7 @@ impl Trail {
                 Some(left) => left,
                 None => read_head(&head)?,
             };
-            let left = Some(self.append_locked(before, &head, &files.log, size, &body)?);
+            let left = Some(self.append_locked(before, &head, &files.log, size, body)?);
             *open = Some(OpenFiles { head: head.unlock().map_err(|(_, errno)| errno)?, left, ..files });
             return io::Result::Ok(());
         };

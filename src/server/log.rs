@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 use crate::error::{Context, Result};
 use crate::sys::clock;
-use crate::sys::line::Line;
+use crate::sys::scribe::Scribe;
 use crate::text::escape;
 
 /// A write of this size to a pipe that has room does not block.
@@ -43,7 +43,7 @@ pub struct Log {
     source: String,
     shows_activity: bool,
     /// One at a time, as another's write could take the room that this one has found.
-    writers: Line,
+    scribe: Scribe,
     sink: File,
 }
 
@@ -60,7 +60,7 @@ impl Log {
         Ok(Self {
             source: format!("{program}/{instance}[{}]", std::process::id()),
             shows_activity: !quiet && !only_warnings,
-            writers: Line::new(1),
+            scribe: Scribe::default(),
             sink: sink.context(|| "cannot open the log that PERL_ANYEVENT_LOG names")?,
         })
     }
@@ -83,10 +83,12 @@ impl Log {
         let fits = (0..=MAX_LINE_BYTES).rev().find(|&end| end >= line.len() || line.is_char_boundary(end));
         line.truncate(fits.unwrap_or(0));
         line.push('\n');
-        let (_turn, mut sink) = (self.writers.enter(), &self.sink);
-        if poll(&mut [PollFd::new(sink.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1) {
-            sink.write_all(line.as_bytes()).ok();
-        }
+        let _ = self.scribe.put(line, &|line| {
+            if poll(&mut [PollFd::new(self.sink.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(1) {
+                (&self.sink).write_all(line.as_bytes()).ok();
+            }
+            Ok(())
+        });
     }
 }
 

@@ -39,16 +39,6 @@ impl Line {
         Self { places, state: Mutex::default() }
     }
 
-    /// Waits for a place, however long that takes.
-    pub fn enter(&self) -> Place<'_> {
-        if let Some(waiter) = self.join() {
-            while !waiter.has_place.load(Ordering::Acquire) {
-                thread::park();
-            }
-        }
-        Place(self)
-    }
-
     /// Waits for a place, until `deadline` or until `cancel` is set.
     pub fn enter_by(&self, deadline: Instant, cancel: &Cancel) -> Option<Place<'_>> {
         let Some(waiter) = self.join() else { return Some(Place(self)) };
@@ -100,6 +90,10 @@ mod tests {
 
     use super::*;
 
+    fn enter(line: &Line) -> Place<'_> {
+        line.enter_by(Instant::now() + Duration::from_secs(60), &Cancel::default()).unwrap()
+    }
+
     fn wait_until_queued(line: &Line, count: usize) {
         let deadline = Instant::now() + Duration::from_secs(60);
         while lock(&line.state).waiting.len() < count {
@@ -112,11 +106,11 @@ mod tests {
     fn a_thread_that_comes_straight_back_goes_behind_those_that_wait() {
         let (line, order) = (&Line::new(1), &Mutex::new(Vec::new()));
         let visit = move |number| {
-            let _place = line.enter();
+            let _place = enter(line);
             lock(order).push(number);
         };
         thread::scope(|scope| {
-            let place = line.enter();
+            let place = enter(line);
             for number in 1..=4 {
                 scope.spawn(move || visit(number));
                 wait_until_queued(line, number);
@@ -131,7 +125,7 @@ mod tests {
     #[test]
     fn a_thread_that_gives_up_takes_no_place_along() {
         let (line, cancel) = (Line::new(2), Cancel::default());
-        let places = [line.enter(), line.enter()];
+        let places = [enter(&line), enter(&line)];
         assert!(line.enter_by(Instant::now(), &cancel).is_none());
         thread::scope(|scope| {
             scope.spawn(|| assert!(line.enter_by(Instant::now() + Duration::from_secs(600), &cancel).is_none()));

@@ -8,6 +8,7 @@ pub mod fs;
 pub mod line;
 pub mod memory;
 pub mod random;
+pub mod scribe;
 pub mod signals;
 pub mod spawn;
 pub mod terminal;
