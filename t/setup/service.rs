@@ -8,7 +8,7 @@ use crate::support::{Finished, Home, Run, SYSTEM_PATH, assert_contains, assert_l
 const UNIT: &str = ".config/systemd/user/anyevent-mcp-code.service";
 
 /// Its `systemctl` records each call, and answers with the file `state`, or fails without it.
-pub fn home_with_manager() -> Home {
+fn home_with_manager() -> Home {
     let home = Home::create();
     let failure = "{ echo 'Failed to connect to bus' >&2; exit 1; }";
     home.script("bin/systemctl", &format!("#!/bin/sh\necho \"$*\" >>~/calls\ncat ~/state 2>/dev/null || {failure}\n"));

@@ -2,9 +2,6 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-
 use super::devtools::DevTools;
 use crate::support::wait::poll;
 use crate::support::{DEADLINE, Value, json};
@@ -168,12 +165,6 @@ impl Page {
     pub fn dark_mode(&self, dark: bool) {
         let feature = json!({"name": "prefers-color-scheme", "value": if dark { "dark" } else { "light" }});
         self.send("Emulation.setEmulatedMedia", json!({"features": [feature]}));
-    }
-
-    /// The viewport as a PNG file.
-    pub fn screenshot(&self) -> Vec<u8> {
-        self.send("Page.bringToFront", json!({}));
-        STANDARD.decode(self.send("Page.captureScreenshot", json!({}))["data"].as_str().unwrap()).unwrap()
     }
 
     /// Uncaught exceptions, `console.error` calls, policy violations and failed loads so far.
