@@ -53,6 +53,7 @@ fn a_fresh_clone_shows_the_demo_and_passes_its_tests() {
 fn the_benchmark_prints_the_rows_that_are_asked_for() {
     need_level_2!();
     let [all, some, profiled] = Example::at("testing.md#benchmarks").commands().map(|command| follow(&command));
+    println!("{all}");
     let rows =
         |table: &str| ["read/small", "grep/large", "exec", "size"].map(|row| table.contains(&format!("| {row}")));
     assert_eq!(

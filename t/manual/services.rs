@@ -9,7 +9,9 @@ macro_rules! log_in {
     ($script:expr) => {{
         need_level_1!();
         need_programs!("systemctl", "curl", "socat");
-        let Some(login) = Login::start($script) else { skip!("systemd needs a control group, and none can be made") };
+        let Some(login) = Login::start($script) else {
+            return report_unchecked("systemd needs a control group, and none can be made");
+        };
         furnish(&login);
         login.rules("fs-code", "[rule]\ndecision = allow\naction = read\nsandbox-grants = workdir-read\n");
         login
