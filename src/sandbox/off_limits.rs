@@ -4,9 +4,9 @@
 
 use super::hidden::Hidden;
 use super::place::{Identity, Resolver, identity};
-use super::protected::Protector;
+use super::protected::{Protector, clients_worktree};
 use super::tree::{Tree, Verdict};
-use super::{Guard, GuardSpec};
+use super::{Guard, GuardSpec, git};
 use crate::config::{Dirs, Settings};
 use crate::error::Result;
 use std::cell::{Cell, RefCell};
@@ -42,13 +42,14 @@ impl OffLimits {
         Ok(Self { hidden: Hidden::new(settings, &dirs.home, &[])?, dirs: dirs.clone(), protector: OnceLock::new() })
     }
 
-    /// Whether changing the normalised `path` needs the grant `protected-write`. Each of its names counts.
+    /// Whether changing the normalised `path` needs the grant `protected-write`. Each of its names counts, but for
+    /// those above a client's worktree. A commit message is what Git has an editor write, and needs no grant.
     pub fn protects(&self, path: &Path) -> bool {
         let protector = self.protector.get_or_init(|| {
             let searched = env::var_os("PATH").unwrap_or_default();
             Protector::new(&self.dirs.home, &[], env::split_paths(&searched)).resolved(&mut Resolver::default())
         });
-        protector.protects(path)
+        !git::is_message(path) && protector.protects_below(clients_worktree(path).unwrap_or(Path::new("/")), path)
     }
 
     /// A screen that hides all this, wherever links lead now, and the resolved paths in `more`.

@@ -105,7 +105,70 @@ fn the_rules_in_the_manual_keep_open_and_save_within_a_project() {
 in_both_editors!(
     hidden_files_stay_hidden_although_the_user_has_them_open,
     what_mcp_fs_protects_changes_only_with_the_grant,
+    commit_messages_and_a_clients_worktree_need_no_grant,
+    an_edit_of_a_protected_file_asks_unless_edits_are_denied,
 );
+
+fn commit_messages_and_a_clients_worktree_need_no_grant(program: &str) {
+    need_programs!("git");
+    let home = Home::create();
+    home.sh("git init -q; git -c user.name=a -c user.email=a@example.com commit -qm first --allow-empty
+        git worktree add -q .claude/worktrees/w; ln -s hooks/post-merge .git/SQUASH_MSG");
+    let rules = Example::at("mcp-vim.md#permissions").with("/home/alice/src/project", home.absolute("project"));
+    home.rules("vim-default", &rules);
+    let mut rig = Rig::with(home, program, &[]);
+    for path in [
+        ".git/COMMIT_EDITMSG",
+        ".git/MERGE_MSG",
+        ".git/TAG_EDITMSG",
+        ".git/worktrees/w/COMMIT_EDITMSG",
+        ".claude/worktrees/w/src/b.txt",
+    ] {
+        let buffer = rig.open(path, "old\n");
+        rig.patch(buffer, "@@ -0 @@\n+new\n").assert_ok();
+        rig.edit("save", buffer, json!({})).assert_ok();
+        assert_eq!(rig.home.read(format!("project/{path}")), "new\nold\n");
+    }
+    for path in [
+        ".git/rebase-merge/git-rebase-todo",
+        ".git/hooks/COMMIT_EDITMSG",
+        ".git/SQUASH_MSG",
+        ".claude/settings.json",
+        ".claude/worktrees/none/b.txt",
+        ".claude/worktrees/w/.claude/settings.json",
+    ] {
+        let buffer = rig.open(path, "old\n");
+        rig.patch(buffer, "@@ -0 @@\n+new\n").assert_tool_error("Permission denied");
+    }
+    // netrw writes such a buffer to the file that its URL names.
+    rig.editor
+        .run(&format!("enew | setlocal noswapfile | file file://{}", rig.home.absolute("project/.git/hooks/pre-push")));
+    let buffer = rig.editor.eval("bufnr('%')").as_u64().unwrap();
+    rig.patch(buffer, "@@ -0 @@\n+new\n").assert_tool_error("Permission denied");
+}
+
+fn an_edit_of_a_protected_file_asks_unless_edits_are_denied(program: &str) {
+    let home = Home::create();
+    home.settings("[global]\napprove_yes = true\n");
+    home.rules("vim-default", &rule("allow", "^", ""));
+    let mut rig = Rig::with(home, program, &["--ask", "queue", "-s", "call_wait=90"]);
+    let buffer = rig.open(".mcp.json", "{}\n");
+    let diff = "@@ -1 @@\n-{}\n+[]\n";
+    let edit = json!({"target": "ed", "buffer": buffer, "diff": diff, "expected_changedtick": rig.tick(buffer)});
+    let call = rig.server.begin_call("apply-diff", edit);
+    let pending = wait_for("the request", || {
+        serde_json::from_str::<Value>(&rig.home.run("anyevent-mcp", &["pending", "--json"]).stdout).ok()
+    });
+    let id = pending["id"].as_str().unwrap();
+    let shown = rig.home.run("anyevent-mcp", &["pending", id]).stdout;
+    ["protected-write", "project/.mcp.json", "+[]"].iter().for_each(|part| assert_contains(&shown, part));
+    assert_eq!(rig.lines(buffer), "{}");
+    rig.home.run("anyevent-mcp", &["approve", id, "--yes"]).assert_success();
+    rig.server.reply(call).assert_ok();
+    assert_eq!(rig.lines(buffer), "[]");
+    rig.home.rules("vim-default", &rule("deny", "write", ""));
+    rig.edit("undo", buffer, json!({})).assert_tool_error("Permission denied");
+}
 
 fn what_mcp_fs_protects_changes_only_with_the_grant(program: &str) {
     need_programs!("git");

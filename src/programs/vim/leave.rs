@@ -100,15 +100,17 @@ impl<'a> Editor<'a> {
             FileUse::Save => "save",
         };
         let mut request = self.request(action, what);
-        let file = view.and_then(|view| view.files.first()).filter(|file| file.name.starts_with('/'));
-        let (Some(view), Some(file)) = (view, file) else { return request };
+        let Some((view, file)) = view.and_then(|view| Some((view, view.files.first()?))) else { return request };
+        if usage != FileUse::Open && self.paths_of(file).iter().any(|path| self.vim.off_limits.protects(path)) {
+            request.grants.insert("protected-write");
+        }
+        if !file.name.starts_with('/') {
+            return request;
+        }
         let spelt = normalise(Path::new(&file.name));
         let real = file.resolved.as_ref().map_or_else(|| resolve(file.name.as_ref()), |path| normalise(path.as_ref()));
         request.paths = vec![text(&real), text(&spelt)];
         request.paths.dedup();
-        if usage != FileUse::Open && self.paths_of(file).iter().any(|path| self.vim.off_limits.protects(path)) {
-            request.grants.insert("protected-write");
-        }
         if usage != FileUse::Edit {
             request.dimensions.push(directory_dimension(directory_of(&real), &view.cwd));
             request.denied_as.push(("directory".into(), directory_of(&spelt)));

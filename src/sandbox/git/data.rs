@@ -26,6 +26,15 @@ const GIT_DATA: [&str; 14] = [
 const GIT_CONTROLS: [&str; 8] =
     ["config", "config.worktree", "commondir", "gitdir", "hooks", "rebase-merge", "rebase-apply", "sequencer"];
 
+/// The files in which Git has an editor write a message.
+const MESSAGES: [&str; 6] =
+    ["COMMIT_EDITMSG", "MERGE_MSG", "SQUASH_MSG", "TAG_EDITMSG", "NOTES_EDITMSG", "EDIT_DESCRIPTION"];
+
+/// Whether `path` is such a file, at the top of a Git directory.
+pub fn is_message(path: &Path) -> bool {
+    MESSAGES.iter().any(|name| path.ends_with(name)) && path.parent().is_some_and(super::is_directory)
+}
+
 /// Whether this path inside a Git directory is only data.
 pub fn is_git_data(inside: &Path) -> bool {
     inside.iter().next().is_none_or(|first| match first.to_str().unwrap_or_default() {

@@ -7,7 +7,7 @@ mod data;
 mod index;
 
 pub use config::parse as parse_git_config;
-pub use data::is_git_data;
+pub use data::{is_git_data, is_message};
 pub use index::{count_tracked, index_of};
 
 use config::Config;

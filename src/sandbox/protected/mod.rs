@@ -32,6 +32,16 @@ pub fn is_one_of(name: &OsStr, names: &[&str]) -> bool {
     names.iter().any(|known| name.eq_ignore_ascii_case(known))
 }
 
+/// The linked worktree that holds `path`, if a client keeps it among its settings, as in `.claude/worktrees/NAME`.
+pub fn clients_worktree(path: &Path) -> Option<&Path> {
+    let is_store = |dir: &Path| {
+        let owner = dir.parent().and_then(Path::file_name);
+        dir.ends_with("worktrees") && owner.is_some_and(|name| is_one_of(name, &CLIENT_SETTINGS))
+    };
+    let store = path.ancestors().skip(1).find(|dir| is_store(dir))?;
+    path.ancestors().skip(1).take_while(|dir| *dir != store).filter(|dir| dir.join(".git").is_file()).last()
+}
+
 /// Judges single paths, which need not exist.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Protector {
@@ -68,7 +78,11 @@ impl Protector {
     /// Whether changing the absolute, normalised `path` needs the grant `protected-write`.
     pub fn protects(&self, path: &Path) -> bool {
         let workdirs = self.workdirs.iter().map(Path::new).filter(|top| path.starts_with(top));
-        let top = workdirs.max_by_key(|top| top.as_os_str().len()).unwrap_or(Path::new("/"));
+        self.protects_below(workdirs.max_by_key(|top| top.as_os_str().len()).unwrap_or(Path::new("/")), path)
+    }
+
+    /// The same, with `top` as the workdir that holds `path`.
+    pub fn protects_below(&self, top: &Path, path: &Path) -> bool {
         let is_within = |protected: &Path| holds(protected.as_os_str(), path) && !top.starts_with(protected);
         let is_site = |dir: &&Path| *dir == top || [".git", "HEAD"].iter().any(|name| dir.join(name).exists());
         let has_protected_name = path.strip_prefix(top).is_ok_and(has_protected_name);
