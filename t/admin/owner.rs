@@ -1,5 +1,7 @@
 //! The owner's commands agree with the servers that they speak of.
 
+use std::thread;
+
 use crate::support::{Home, Run, json, wait_until};
 
 const WRITING: &str = "[rule]\ndecision=allow\naction=write\nsandbox-grants=workdir-write\n";
@@ -30,6 +32,19 @@ fn a_new_rule_frees_the_call_of_a_server_with_another_state_directory() {
         owner.env("XDG_STATE_HOME", home.path("elsewhere")).env("EDITOR", editor).run().assert_success();
         fs.reply(call).assert_ok();
     }
+}
+
+#[test]
+fn deny_all_goes_past_what_someone_else_has_just_settled() {
+    let home = Home::create();
+    let mut fs = home.spawn("mcp-fs", &["--stdio", "--ask", "mcp", "project"]);
+    for number in 0..60 {
+        fs.call("file-write", json!({"path": number.to_string(), "text": ""})).assert_tool_error("approve");
+    }
+    let deny = || home.run("anyevent-mcp", &["deny", "--all"]).assert_success().stdout.lines().count();
+    let denied: usize =
+        thread::scope(|scope| [(); 4].map(|()| scope.spawn(deny)).into_iter().map(|owner| owner.join().unwrap()).sum());
+    assert_eq!(denied, 60);
 }
 
 #[test]

@@ -53,7 +53,12 @@ pub fn deny(args: &Args) -> Result<ExitCode> {
             None if args.has("always") => bail!("{} is a question, and no rule covers those", entry.id),
             None => json!(Response::Decline),
         };
-        settle(queue, entry, Some(output), "deny")?;
+        let conclusion = match queue.settle(&entry.id, &output, Some("anyevent-mcp deny"), None) {
+            // It has been answered elsewhere, or has expired, since the list was made.
+            Err(_) if args.has("all") && queue.open_entries()?.iter().all(|open| open.id != entry.id) => continue,
+            conclusion => conclusion?,
+        };
+        print(&format!("{}\n", report(entry, &output, conclusion)?))?;
     }
     Ok(ExitCode::SUCCESS)
 }
