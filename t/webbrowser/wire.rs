@@ -131,6 +131,23 @@ fn the_revision_counts_documents_until_the_user_disconnects() {
 }
 
 #[test]
+fn a_tab_stays_listed_while_documents_of_one_origin_follow_each_other() {
+    need_server!();
+    let home = Home::create();
+    let mut server = Server::start(&home, ALLOW_ALL);
+    let mut _shown = server.tab(0);
+    for document in 2..100 {
+        let mut next = server.dial(&format!("/{TOKEN}/t")).unwrap();
+        next.send(json!(["mcp-webbrowser", 1, 0, document.to_string(), {"url": PAGE}]));
+        for call in [(); 4].map(|()| server.begin_call("tabs", json!({}))) {
+            assert_eq!(server.reply(call).object()["tabs"][0]["target"], "t", "before document {document}");
+        }
+        assert_eq!(next.next()[3], document);
+        _shown = next;
+    }
+}
+
+#[test]
 fn a_script_that_follows_its_tab_to_another_origin_is_hidden_until_allowed_again() {
     need_server!();
     let home = Home::create();

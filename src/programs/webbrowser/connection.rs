@@ -3,7 +3,7 @@
 //! Invariant: a message that breaks the protocol closes this connection with its reason, and harms no other.
 
 use std::io::{self, Read, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -109,7 +109,7 @@ fn greet(target: &str, frames: &mut WebSocketContext, guest: &mut Guest) -> Resu
     let (minor, instance, (place, origin)) =
         (hello.get(2)?, hello.get::<String>(3)?, hello.get::<Place>(4)?.checked()?);
     let framing = Framing { message: text_frame, ping: bytes_of(Frame::ping(Vec::new())) };
-    let document = Document { minor, origin, place: Mutex::new(place) };
+    let document = Document { minor, origin, place: Mutex::new(place), revision: OnceLock::new() };
     Peer::new(target, &instance, guest, framing, document).map_err(|error| End::Fault(error.to_string()))
 }
 

@@ -3,7 +3,7 @@
 //! Invariant: a tab is exposed only at the origin where it was last allowed, whatever its userscript does.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -41,6 +41,8 @@ pub struct Document {
     pub minor: u64,
     pub origin: String,
     pub place: Mutex<Place>,
+    /// Set on arrival. It outlasts the tab's record, which the next document takes before this one is unlisted.
+    pub revision: OnceLock<u64>,
 }
 
 /// What a document reports about itself.
@@ -123,7 +125,7 @@ impl Tabs {
         }
         if let Some(record) = book.of(tab) {
             record.arrived = Instant::now();
-            return record.revision;
+            return *tab.state.revision.get_or_init(|| record.revision);
         }
         let earlier = book.records.get(&tab.name);
         let revision = earlier.map_or(1, |earlier| earlier.revision + 1);
@@ -137,7 +139,7 @@ impl Tabs {
             highest_number: earlier.map_or(0, |earlier| earlier.highest_number),
         };
         book.records.insert(tab.name.clone(), record);
-        revision
+        *tab.state.revision.get_or_init(|| revision)
     }
 
     /// The user has just allowed this tab, where it is now.
@@ -177,7 +179,8 @@ impl Tabs {
 
     /// The revision of `tab`, if it is exposed.
     pub fn revision(&self, tab: &Tab) -> Option<u64> {
-        lock(&self.book).of(tab).filter(|record| record.is_exposed).map(|record| record.revision)
+        let exposes = |record: &Record| record.is_exposed && record.origin == tab.state.origin;
+        tab.state.revision.get().copied().filter(|_| lock(&self.book).records.get(&tab.name).is_some_and(exposes))
     }
 
     /// The exposed tab of this target, and its revision.
