@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::text::budget::Budget;
 use crate::text::{diff, escape, utf16};
 use serde::{Deserialize, Serialize};
-use std::fmt::Write;
+use std::fmt::{self, Display, Write};
 use std::path::Path;
 use std::str::FromStr;
 
@@ -30,6 +30,39 @@ impl FromStr for Cursor {
     }
 }
 
+impl Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.0, self.1)
+    }
+}
+
+/// A part of a diff. It displays with a last line that says how to go on.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Page {
+    /// It is not escaped.
+    pub text: String,
+    /// Where the next page starts, if there is one.
+    pub next: Option<Cursor>,
+    /// How many paths the whole diff has.
+    count: usize,
+}
+
+impl Page {
+    /// A page that is all there is.
+    pub(super) fn whole(text: String) -> Self {
+        Self { text, ..Self::default() }
+    }
+}
+
+impl Display for Page {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.text)?;
+        let Self { next: Some(next), count, .. } = self else { return Ok(()) };
+        let left = count.saturating_sub(next.0);
+        write!(f, "\n[Cut, with {left} of {count} paths to go. For more, pass cursor \"{next}\".]\n")
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Side {
     Before,
@@ -40,7 +73,7 @@ pub enum Side {
 pub type Load<'a> = &'a dyn Fn(&Entry, Side, &Content) -> Result<Vec<u8>>;
 
 /// The page of the diff that starts at `cursor`.
-pub fn render(effect: &Effect, workdir: &Path, cursor: Cursor, budget: Budget, load: Load) -> String {
+pub fn render(effect: &Effect, workdir: &Path, cursor: Cursor, budget: Budget, load: Load) -> Page {
     let (mut budget, mut page) = (budget.reserve(NOTE_BYTES), String::new());
     let shown = effect.shown();
     let count = shown.len() + effect.moved.iter().len();
@@ -62,12 +95,9 @@ pub fn render(effect: &Effect, workdir: &Path, cursor: Cursor, budget: Budget, l
         let whole_lines = fitting.rfind('\n').map(|at| at + 1);
         let kept = whole_lines.unwrap_or(if page.is_empty() { fitting.len() } else { 0 });
         page.push_str(&fitting[..kept]);
-        let (left, byte) = (count - number, start + kept);
-        let _ =
-            write!(page, "\n[Cut, with {left} of {count} paths to go. For more, pass cursor \"{number}:{byte}\".]\n");
-        break;
+        return Page { text: page, next: Some(Cursor(number, start + kept)), count };
     }
-    if count == 0 { "[No files differ.]\n".into() } else { page }
+    Page::whole(if count == 0 { "[No files differ.]\n".into() } else { page })
 }
 
 fn of_entry(entry: &Entry, workdir: &Path, load: Load) -> String {

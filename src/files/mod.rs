@@ -26,7 +26,7 @@ mod walk;
 mod worker;
 
 pub use change::{Change, Fingerprint, How, Preview};
-pub use diff::Cursor;
+pub use diff::{Cursor, Page};
 pub use grep::{Grep, Syntax};
 pub use listing::{Find, List};
 pub use location::Location;

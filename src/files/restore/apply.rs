@@ -108,6 +108,6 @@ impl StagedDiff {
             let size = file.metadata().map(|found| found.len().min(diff::LARGEST_SHOWN));
             size.and_then(|size| Blob::whole(size).load(&file)).context(|| "cannot read it")
         };
-        Ok(Output::text(diff::render(&effect, scope.workdir, *cursor, scope.budget, &load)))
+        Ok(Output::object(&diff::render(&effect, scope.workdir, *cursor, scope.budget, &load)))
     }
 }

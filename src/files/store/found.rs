@@ -6,7 +6,7 @@ use super::segment::Segment;
 use super::staging::{Staging, list_files, reading};
 use super::{Listed, Origin, State, Store};
 use crate::error::{Context, Result};
-use crate::files::diff::{self, Cursor};
+use crate::files::diff::{self, Cursor, Page};
 use crate::files::log::{self, Effect, Entry, Intent, Phase, Purpose, Receipt, Record};
 use crate::files::restore::{Apply, Plan, StagedDiff, Undo};
 use crate::files::worker::{Loans, text_of};
@@ -82,17 +82,12 @@ impl Found {
     }
 
     /// The diff of a change that was made, or of its undoing, without what `guard` hides.
-    pub fn recorded_diff(
-        &self,
-        guard: Option<&Guard>,
-        undoing: bool,
-        cursor: Cursor,
-        budget: Budget,
-    ) -> Result<String> {
+    pub fn recorded_diff(&self, guard: Option<&Guard>, undoing: bool, cursor: Cursor, budget: Budget) -> Result<Page> {
         let Held::Recorded(segment, _) = &self.held else { bail!("the change is only staged") };
         if !matches!(self.listed.state, State::Done | State::Undone) {
             let Listed { state, note, .. } = &self.listed;
-            return Ok(format!("[No diff: the change is {}. {}]\n", state.name(), note.as_deref().unwrap_or_default()));
+            let note = note.as_deref().unwrap_or_default();
+            return Ok(Page::whole(format!("[No diff: the change is {}. {note}]\n", state.name())));
         }
         let mut effect = self.effect()?;
         let is_shown = |path: &_| guard.is_none_or(|guard| !guard.hides(path));
@@ -119,7 +114,7 @@ impl Store {
     }
 
     /// The diff of a staged change against the real tree, after what it leaves out.
-    pub fn staged_diff(&self, found: &mut Found, caller: &Caller, cursor: Cursor, budget: Budget) -> Result<String> {
+    pub fn staged_diff(&self, found: &mut Found, caller: &Caller, cursor: Cursor, budget: Budget) -> Result<Page> {
         let Some((plan, staging)) = self.plan(found, caller)? else { bail!("the change is not staged") };
         let left_out =
             list_files(&plan, &caller.workdir.resolved).remove("left_out").filter(|_| cursor.0 + cursor.1 == 0);
@@ -129,7 +124,9 @@ impl Store {
         let loans = Loans { log: None, files: Some(&file) };
         let operation = Operation::StagedDiff(StagedDiff(plan.clone(), cursor));
         let reply = self.workers.run_with(&Caller { permit: &permit, ..*caller }, &operation, &loans, budget)??;
-        Ok(heading + &text_of(reply))
+        let mut page: Page = serde_json::from_str(&text_of(reply)).context(|| "the file worker sent a broken diff")?;
+        page.text.insert_str(0, &heading);
+        Ok(page)
     }
 
     /// How many names applying a staged change, or undoing another, removes.

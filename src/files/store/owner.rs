@@ -8,7 +8,7 @@ use super::{Found, Listed, Origin, Shelf, Store, Verb, Viewer, as_caller};
 use crate::config::{Dirs, Layer, Settings};
 use crate::error::{Context, Result};
 use crate::files::Workers;
-use crate::files::diff::Cursor;
+use crate::files::diff::{Cursor, Page};
 use crate::policy::audit::{self, Record, Trail};
 use crate::sandbox::{Mode, Sandbox, Workdir};
 use crate::text::budget::Budget;
@@ -79,8 +79,8 @@ impl Owner {
             .expect("there is always one place")
     }
 
-    /// A page of a change's diff. It is not escaped.
-    pub fn diff(&self, id: &str, cursor: Cursor, max_bytes: usize) -> Result<String> {
+    /// A page of a change's diff.
+    pub fn diff(&self, id: &str, cursor: Cursor, max_bytes: usize) -> Result<Page> {
         let ((dirs, mut found), budget) = (self.find(id)?, Budget::of_content(max_bytes));
         if !found.is_staged() {
             return found.recorded_diff(None, false, cursor, budget);

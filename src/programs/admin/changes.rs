@@ -77,7 +77,8 @@ fn lines(change: &Listed) -> String {
 
 fn show(args: &Args) -> Result<ExitCode> {
     let [id] = args.exactly()?;
-    let diff = owner()?.diff(id, args.value("cursor").map(str::parse).transpose()?.unwrap_or_default(), PAGE_BYTES)?;
+    let cursor = args.value("cursor").map(str::parse).transpose()?.unwrap_or_default();
+    let diff = owner()?.diff(id, cursor, PAGE_BYTES)?.to_string();
     print(&if args.has("json") {
         json_line(serde_json::json!({"id": id, "diff": diff}))
     } else {

@@ -91,10 +91,11 @@ fn list(fs: &Fs, call: &Call, Cursor(skipped, _): Cursor) -> Result<Output> {
 }
 
 fn diff(fs: &Fs, found: &mut Found, caller: &Caller, undoing: bool, cursor: Cursor, budget: Budget) -> Result<String> {
-    match found.is_staged() {
+    let page = match found.is_staged() {
         true => fs.changes.store.staged_diff(found, caller, cursor, budget),
         false => found.recorded_diff(Some(&fs.sandbox.hiding_guard(caller.permit)?), undoing, cursor, budget),
-    }
+    };
+    Ok(page?.to_string())
 }
 
 fn describe(verb: &str, change: &Listed) -> String {

@@ -54,14 +54,7 @@ pub fn show(dirs: &Dirs, input: Value) -> Result<Value> {
     let Input { id, cursor, .. } = read(input)?;
     let cursor = cursor.as_deref().map(str::parse).transpose()?.unwrap_or_default();
     let page = Owner::new(dirs).diff(&id, cursor, MAX_DIFF_BYTES)?;
-    let (diff, next) = before_cut(&page).unzip();
-    Ok(json!({"diff": escape::block(diff.unwrap_or(&page)), "cursor": next}))
-}
-
-/// Takes apart a page whose last line says that it was cut. No line of a file starts with a bracket there.
-fn before_cut(page: &str) -> Option<(&str, &str)> {
-    let (diff, last) = page.trim_end().rsplit_once('\n')?;
-    Some((diff, last.strip_prefix("[Cut")?.split('"').nth(1)?))
+    Ok(json!({"diff": escape::block(&page.text), "cursor": page.next.map(|next| next.to_string())}))
 }
 
 pub fn act(dirs: &Dirs, input: Value) -> Result<Value> {
