@@ -4,7 +4,7 @@
 let s:cpoptions = &cpoptions
 set cpoptions&vim
 
-" Returns a socket, or {} if nobody answers within about `wait` milliseconds.
+" Returns a socket, or {} if nobody answers within about `wait` milliseconds. Neovim takes no such limit.
 " `on_lines` gets the socket and all whole lines that have arrived; `on_close` gets the socket.
 function! mcp_vim#socket#open(host, port, wait, on_lines, on_close) abort
   let l:socket = {'is_open': 1, 'pieces': [], 'on_lines': a:on_lines, 'on_close': a:on_close}
