@@ -55,3 +55,24 @@ impl Index {
         Ok(new.len() as u64)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rusqlite::Connection;
+
+    use super::super::SCHEMA;
+    use super::*;
+
+    #[test]
+    fn of_many_chunks_that_repeat_each_is_kept_once_and_only_the_difference_is_indexed() {
+        let index = Index { db: Connection::open_in_memory().unwrap() };
+        index.db.execute_batch(&format!("{SCHEMA} BEGIN")).unwrap();
+        let fill = |sections: u64| {
+            let text: Vec<_> = (0..sections).map(|number| format!("# Part {}\n\nSoup.\n", number % 7)).collect();
+            let new = index.fill(1, Source::File, "a.md", &text.concat()).unwrap();
+            let count = |sql| index.db.query_row(sql, [], |row| row.get::<_, u64>(0)).unwrap();
+            [new, count("SELECT count(DISTINCT position) FROM chunks"), count("SELECT count(*) FROM words('soup')")]
+        };
+        assert_eq!([fill(2000), fill(2001), fill(500)], [[2000; 3], [1, 2001, 2001], [0, 500, 500]]);
+    }
+}

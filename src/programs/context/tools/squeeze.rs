@@ -8,7 +8,7 @@ use crate::text::budget::Room;
 
 /// A member of this many bytes is not worth cutting.
 const SHORT: usize = 80;
-/// The first members say what the object is, and stay even without room.
+/// The first members say what the object is, so an object of no more than these keeps them even without room.
 const MOST_UNCUT_MEMBERS: usize = 12;
 
 /// Charges the object `value`, after cutting its longest members until it fits.
@@ -28,6 +28,10 @@ pub fn page(room: &mut Room, values: impl IntoIterator<Item = Value>) -> Vec<Val
 
 /// Returns whether there was anything to cut.
 fn shrink(members: &mut Map<String, Value>) -> bool {
+    if members.keys().any(|key| key.len() > SHORT) {
+        members.retain(|key, _| key.len() <= SHORT);
+        return true;
+    }
     let sizes: Vec<_> = members.values().map(|member| member.to_string().len()).collect();
     let largest = sizes.iter().copied().max().unwrap_or(0);
     if largest <= SHORT {
@@ -52,6 +56,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_long_key_goes_with_its_value() {
+        let object = json!({"id": "A", "k".repeat(5000): 1});
+        assert_eq!(squeeze(&mut Room(1000), object), json!({"id": "A", "truncated": true}));
+    }
 
     #[test]
     fn an_object_of_many_members_fits_too_and_keeps_its_first() {
