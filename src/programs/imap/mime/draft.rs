@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use mail_parser::DateTime;
 use mail_parser::parsers::MessageStream;
+use url::Host;
 
 use super::headers::quoted;
 use crate::error::{Context, Result};
@@ -16,6 +17,8 @@ use crate::text::{escape, hex};
 const USUAL_LINE: usize = 76;
 /// RFC 5322, section 2.1.1.
 const LONGEST_LINE: usize = 998;
+/// Of an address or a Message-ID. Neither can be folded, and each must fit on a line after its header's name.
+const LONGEST_WORD: usize = LONGEST_LINE - "In-Reply-To: <>,".len();
 /// So many make a word that fits on a line after `Subject:`.
 const ENCODED_WORD_BYTES: usize = 39;
 
@@ -38,6 +41,9 @@ impl Draft<'_> {
         for (name, lists) in self.people.into_iter().filter(|(_, lists)| !lists.is_empty()) {
             let people: Result<Vec<_>> = lists.iter().map(|list| addresses(list)).collect();
             let mut words = people.context(|| name.to_lowercase())?.concat();
+            if name == "From" && words.iter().filter(|word| word.starts_with('<')).count() > 1 {
+                bail!("from takes one address");
+            }
             words.last_mut().and_then(String::pop);
             message += &header(name, words);
         }
@@ -85,6 +91,8 @@ fn is_plain(text: &str) -> bool {
 fn encoded_words(mut text: &str) -> Vec<String> {
     let mut words = Vec::new();
     while let Some(end) = (1..=ENCODED_WORD_BYTES).rfind(|&end| text.is_char_boundary(end)) {
+        // In a name, some readers keep the space between two of these, so they end at one of the text's own.
+        let end = text[..end].rfind(' ').filter(|_| end < text.len()).map_or(end, |space| space + 1);
         words.push(format!("=?utf-8?B?{}?=", STANDARD.encode(&text[..end])));
         text = &text[end..];
     }
@@ -112,17 +120,12 @@ fn one_line(text: &str) -> Result<&str> {
 fn addresses(list: &str) -> Result<Vec<String>> {
     let line = format!("{}\n", one_line(list)?);
     let parsed = MessageStream::new(line.as_bytes()).parse_address();
-    let is_address = |text: &&str| {
-        // The parser joins `<a@x> <b@y>` into one.
-        let is_whole = text.split('@').map(str::is_empty).eq([false, false]);
-        is_whole && !text.contains(|c: char| c.is_whitespace() || c.is_control() || "<>,;".contains(c))
-    };
     let read = |one: &mail_parser::Addr| {
         let mut words = match one.name().map(|name| name.replace(char::is_control, " ")) {
             Some(name) if is_plain(&name) && name.len() < USUAL_LINE => vec![quoted(&name)],
             name => encoded_words(&name.unwrap_or_default()),
         };
-        words.push(format!("<{}>,", one.address().filter(is_address)?));
+        words.push(format!("<{}>,", checked_address(one.address()?)?));
         Some(words)
     };
     let people: Option<Vec<_>> = parsed.as_address().and_then(|people| people.iter().map(read).collect());
@@ -132,9 +135,22 @@ fn addresses(list: &str) -> Result<Vec<String>> {
     })
 }
 
+/// An address as a header must spell it. The parser takes anything, and joins `<a@x> <b@y>` into one.
+fn checked_address(text: &str) -> Option<String> {
+    let is_special = |c: char| c.is_whitespace() || c.is_control() || r#"()<>[]:;@\,""#.contains(c);
+    let is_dot_atom = |text: &str| text.split('.').all(|atom| !atom.is_empty() && !atom.contains(is_special));
+    let is_literal = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".:".contains(&byte));
+    let (local, domain) = text.split_once('@')?;
+    let domain = if domain.is_ascii() { domain.into() } else { Host::parse(domain).ok()?.to_string() };
+    let is_domain =
+        domain.strip_prefix('[').and_then(|it| it.strip_suffix(']')).map_or(is_dot_atom(&domain), is_literal);
+    Some(format!("{local}@{domain}")).filter(|whole| is_dot_atom(local) && is_domain && whole.len() <= LONGEST_WORD)
+}
+
 fn message_ids(text: &str) -> Result<Vec<String>> {
-    let ids: Vec<_> = text.split([' ', '<', '>']).filter(|id| !id.is_empty()).collect();
-    if ids.is_empty() || !ids.iter().all(|id| id.contains('@') && id.bytes().all(|byte| byte.is_ascii_graphic())) {
+    let ids: Vec<_> = text.split([' ', '<', '>']).map(|id| id.trim_matches(',')).filter(|id| !id.is_empty()).collect();
+    let is_id = |id: &&str| id.contains('@') && id.len() <= LONGEST_WORD && id.bytes().all(|it| it.is_ascii_graphic());
+    if ids.is_empty() || !ids.iter().all(is_id) {
         bail!("in_reply_to must be a Message-ID such as <1@example.net>; messages gives it in the field message-id");
     }
     Ok(ids.iter().map(|id| format!("<{id}>")).collect())
@@ -169,6 +185,28 @@ mod tests {
     fn addresses_without_a_separator_are_refused() {
         assert_eq!(addresses("a@x.test; b@y.test").unwrap(), ["<a@x.test>,", "<b@y.test>,"]);
         assert!(addresses("a@x.test b@y.test").is_err() && addresses("<a@x.test> <b@y.test>").is_err());
+    }
+
+    #[test]
+    fn only_what_rfc_5322_allows_becomes_an_address_or_an_id() {
+        let long = format!("{}@x.test", "a".repeat(990));
+        for wrong in ["a@x.test.", "a..b@x.test", "<a:b@x.test>", "<a\"b@x.test>", "<a@[x>", "@x.test", &long] {
+            assert!(addresses(wrong).is_err(), "{wrong}");
+        }
+        let spelt = ["<o'n+t@xn--bcher-kva.test>,", "<a@[127.0.0.1]>,"];
+        assert_eq!(addresses("o'n+t@bücher.test, a@[127.0.0.1]").unwrap(), spelt);
+        for thread in ["a@b, c@d", "<a@b>,<c@d>"] {
+            assert_eq!(message_ids(thread).unwrap(), ["<a@b>", "<c@d>"]);
+        }
+        assert!(message_ids(&long).is_err());
+        let people = [("From", &["a@x.test, b@x.test".into()][..]), ("To", &[]), ("Cc", &[]), ("Bcc", &[])];
+        assert!(Draft { people, subject: None, in_reply_to: None, text: "" }.build().is_err());
+    }
+
+    #[test]
+    fn a_long_name_is_split_between_its_words() {
+        let pieces = ["Лев Николаевич ", "Толстой"].map(|piece| format!("=?utf-8?B?{}?=", STANDARD.encode(piece)));
+        assert_eq!(encoded_words("Лев Николаевич Толстой"), pieces);
     }
 
     proptest! {
