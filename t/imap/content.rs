@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use super::relay::Relay;
+use super::relay::{Act, Relay};
 use super::{User, inbox};
 use crate::support::{Session, Value, assert_contains, assert_lacks, json};
 
@@ -332,4 +332,16 @@ fn the_text_after_a_huge_inline_picture_goes_on_where_the_message_ended() {
     let whole =
         [start["text"].as_str().unwrap().as_bytes(), &read_all(&mut server, "part", folder.with(rest))].concat();
     assert!(whole == format!("Look here (https://example.net/)\n\n{}\n", story.trim_end()).as_bytes());
+}
+
+#[test]
+fn a_part_that_was_begun_on_one_port_is_not_continued_from_memory_on_another() {
+    need_dovecot!();
+    let mut user = User::with_notes(1);
+    let (folder, mut server) = (user.folder("INBOX"), user.serve());
+    let from =
+        |offset| folder.with(json!({"uid": 1, "part": "1", "decode_text": true, "offset": offset, "max_bytes": 2}));
+    assert_eq!(server.call("part", from(0)).object()["text"], "Bo");
+    let _tunnel = Relay::start(&user, &[("Body", "Bore")], |_| Act::Pass);
+    assert_eq!(server.call("part", from(2)).object()["text"], "re");
 }

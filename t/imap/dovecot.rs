@@ -28,7 +28,7 @@ pub struct Dovecot {
     pub tls_port: u16,
     pub authority: String,
     master: Child,
-    _home: Home,
+    home: Home,
 }
 
 impl Dovecot {
@@ -55,7 +55,7 @@ impl Dovecot {
             let mut master = command.stdin(Stdio::null()).spawn().unwrap();
             let has_started = || home.exists("log") && home.read("log").contains("starting up");
             if wait_for("Dovecot", || has_started().then_some(true).or(master.try_wait().unwrap().map(|_| false))) {
-                return Self { port, tls_port, authority: certificates.authority, master, _home: home };
+                return Self { port, tls_port, authority: certificates.authority, master, home };
             }
             master.wait().unwrap();
         }
@@ -179,6 +179,15 @@ impl User {
                 return said;
             }
         }
+    }
+
+    /// Runs a script of the server's administrator in this user's directory. Its `doveadm` works on that mail.
+    pub fn administer(&self, script: &str) {
+        let (home, name) = (&self.server.home, &self.name);
+        let (configuration, own) = (home.absolute("dovecot.conf"), name.split('@').next().unwrap());
+        let own = home.absolute(&format!("users/{own}"));
+        let doveadm = format!("doveadm() {{ HOME={own} USER={name} command doveadm -c {configuration} \"$@\"; }}");
+        home.sh(&format!("{doveadm}; cd {own}; {script}"));
     }
 
     /// Adds messages to a mailbox, which is spelt as on the wire.

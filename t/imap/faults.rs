@@ -169,3 +169,38 @@ fn a_call_that_the_server_has_no_room_for_waits_for_a_connection_of_ours() {
     let _full = Relay::start(&user, &[], |_| Act::answer("TAG NO [LIMIT] full"));
     assert_lacks(&inbox(&mut server).assert_tool_error("[LIMIT] full").error_text(), "sign in again");
 }
+
+#[test]
+fn mail_that_was_restored_under_a_running_session_is_read_by_a_new_one() {
+    need_dovecot!();
+    let user = User::with_notes(1);
+    let save = |subject: &str| format!(r"printf 'Subject: {subject}\n\n' | doveadm save");
+    user.administer(&format!("cp -a mail backup; {}", save("lost")));
+    let mut server = user.serve();
+    let mut newest = || {
+        let page = inbox(&mut server).object();
+        json!([page["uidvalidity"] == 77, page["messages"][0]["uid"], page["messages"][0]["subject"]])
+    };
+    assert_eq!(newest(), json!([false, 2, "lost"]));
+    let restore = "mv mail old; mv backup mail; doveadm mailbox update --uid-validity 77 INBOX";
+    user.administer(&format!("{restore}; {}; doveadm fetch hdr.subject all", save("later")));
+    assert_eq!(newest(), json!([true, 2, "later"]));
+}
+
+#[test]
+fn a_session_that_can_open_its_mailbox_no_more_is_replaced_once() {
+    need_dovecot!();
+    let user = User::with_notes(1);
+    // Dovecot does so once its index files have been removed. The tag tells a session that has served a call.
+    let relay = Relay::start(&user, &[], |line| {
+        let is_old = line.split(' ').next().and_then(|tag| tag.strip_prefix('a')?.parse::<u32>().ok()) > Some(5);
+        match line.contains("EXAMINE") && (is_old || line.contains("Drafts")) {
+            true => Act::answer("TAG NO Mailbox was deleted under us"),
+            false => Act::Pass,
+        }
+    });
+    let mut server = user.serve();
+    (0..3).for_each(|_| assert_eq!(uids(&inbox(&mut server).object()), [1]));
+    server.call("messages", json!({"mailbox": "Drafts"})).assert_tool_error("deleted under us");
+    assert_eq!(relay.sent("EXAMINE \"Drafts").len(), 2);
+}

@@ -46,7 +46,7 @@ fn a_name_sent_as_a_literal_or_in_utf8_is_understood_and_sent_back_as_it_came() 
         json!([[[], ".", "Büro"], [[], null, "R&D"]])
     );
     server.call("messages", json!({"mailbox": "R&D"})).assert_tool_error("the server refused EXAMINE: not today");
-    assert_eq!(relay.sent("EXAMINE \"R&D\"").len(), 1);
+    assert_eq!(relay.sent("EXAMINE"), relay.sent("EXAMINE \"R&D\""));
 }
 
 #[test]

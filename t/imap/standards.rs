@@ -129,3 +129,25 @@ fn the_server_logs_out_when_it_ends() {
     server.close_stdin_and_wait();
     wait_until("LOGOUT", || relay.sent("LOGOUT").len() == 1);
 }
+
+#[test]
+fn special_uses_are_asked_for_without_list_extended_and_a_refusal_costs_nothing() {
+    need_dovecot!();
+    let user = User::new();
+    for refuses in [false, true] {
+        let act =
+            move |line: &str| if refuses && line.contains("RETURN") { Act::answer("TAG BAD no") } else { Act::Pass };
+        let relay = Relay::start(&user, &[(" LIST-EXTENDED", "")], act);
+        assert_eq!(user.serve().call("mailboxes", json!({})).object()["mailboxes"][0][2], "Corbeille");
+        assert_eq!((relay.sent("RETURN (SPECIAL-USE)").len(), relay.sent("LIST").len()), (1, 1 + usize::from(refuses)));
+    }
+}
+
+#[test]
+fn in_a_thread_by_subject_grandchildren_count_as_children() {
+    need_dovecot!();
+    let user = User::with_notes(1);
+    let _relay = Relay::start(&user, &[("* THREAD (1)", "* THREAD (1 2 3)(4 (5 6)(7))((8)(9))(10 11)")], |_| Act::Pass);
+    let threads = json!([[1, [2], [3]], [4, [5], [6], [7]], [[8], [9]], [10, 11]]);
+    assert_eq!(user.serve().call("threads", json!({"mailbox": "INBOX"})).object()["threads"], threads);
+}

@@ -54,6 +54,10 @@ pub struct Connection {
     pub exists: u32,
     /// The open mailbox.
     pub opened: Option<Opened>,
+    /// The UIDVALIDITY that each mailbox had when it was last opened here.
+    pub uidvalidities: HashMap<String, u32>,
+    /// Whether the last mailbox did not open as it had before. The server's session may hold files that were replaced.
+    pub may_be_outdated: bool,
     /// The mailboxes that were last listed, with their spelling on the wire.
     pub mailboxes: HashMap<String, Vec<u8>>,
 }
@@ -71,6 +75,8 @@ impl Connection {
             is_dovecot: false,
             exists: 0,
             opened: None,
+            uidvalidities: HashMap::new(),
+            may_be_outdated: false,
             mailboxes: HashMap::new(),
         }
     }
@@ -83,7 +89,7 @@ impl Connection {
     /// Readies it for another call.
     pub fn begin_call(&mut self, deadline: Instant) {
         self.input.get_mut().deadline = deadline;
-        self.answered_this_call = false;
+        (self.answered_this_call, self.may_be_outdated) = (false, false);
     }
 
     /// The time until the deadline.

@@ -1,6 +1,7 @@
 //! Lends connections to calls, one each, so that a slow call holds up no other.
 //!
-//! Invariant: work is started again only if its connection was dead before the server had answered anything.
+//! Invariant: work is started again only if its connection was dead before the server had answered anything, or
+//! failed to open the mailbox, which comes before any change.
 
 use std::net::Shutdown;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -132,6 +133,12 @@ impl Pool {
             drop(hook);
             if cancel.is_cancelled() {
                 return outcome;
+            }
+            if is_reused && connection.may_be_outdated {
+                // The others have seen the same files.
+                connection.log_out();
+                self.log_out();
+                continue;
             }
             if connection.is_in_step() {
                 let idle = &mut lock(&self.0.state).idle;

@@ -90,11 +90,13 @@ pub fn list(connection: &mut Connection, verb: &str) -> Result<Vec<Listed>> {
     // IMAP4rev2 has no LSUB.
     let (start, answer) =
         if verb == "LSUB" && connection.speaks_rev2() { ("LIST (SUBSCRIBED)", "LIST") } else { (verb, verb) };
-    let mut command = Command::new(start).string("").string("*");
-    if verb == "LIST" && connection.can("LIST-EXTENDED") && connection.can("SPECIAL-USE") {
-        command = command.words("RETURN (SPECIAL-USE CHILDREN)");
-    }
-    let reply = connection.run(&command)?;
+    let plain = Command::new(start).string("").string("*");
+    // RFC 6154 asks so without LIST-EXTENDED too, which RFC 5258 lets a server refuse.
+    let options =
+        if connection.can("LIST-EXTENDED") { "RETURN (SPECIAL-USE CHILDREN)" } else { "RETURN (SPECIAL-USE)" };
+    let asks = verb == "LIST" && connection.can("SPECIAL-USE");
+    let extended = asks.then(|| connection.attempt(&plain.clone().words(options))).transpose()?;
+    let reply = extended.filter(|reply| reply.refusal().is_none()).map_or_else(|| connection.run(&plain), Ok)?;
     let read = |items: &[Item]| {
         let [attributes, delimiter, name, ..] = items else { return None };
         Some(Listed {

@@ -80,9 +80,15 @@ impl<'a> Open<'a> {
     fn anew(verb: &str, connection: &'a mut Connection, name: &'a Name) -> Result<Self> {
         let command = Command::new(verb).string(name.find(connection)?);
         (connection.exists, connection.opened) = (0, None);
-        let reply = connection.run(&command)?;
+        let reply = connection.attempt(&command)?;
+        connection.may_be_outdated = reply.refusal().is_some();
+        let reply = reply.accepted(&command)?;
         let uidvalidity = reply.code("UIDVALIDITY").and_then(|number| number.trim().parse::<u32>().ok());
         let uidvalidity = uidvalidity.ok_or_else(|| error!("the server gave no UIDVALIDITY for {}", name.shown()))?;
+        if connection.uidvalidities.insert(name.as_str().into(), uidvalidity).is_some_and(|old| old != uidvalidity) {
+            connection.may_be_outdated = true;
+            bail!("nothing was done: {} has just been replaced; call again", name.shown());
+        }
         let identity = match verb == "EXAMINE" && connection.exists >= LARGE_MAILBOX {
             true => Some(inbox_guid(connection, name)?.unwrap_or_else(|| uidvalidity.to_string())),
             false => None,

@@ -73,8 +73,15 @@ fn uid_range(range: &str) -> Result<Filter> {
     }
 }
 
-fn tree(item: &Item) -> Value {
-    item.number::<u32>().map_or_else(|| item.list().iter().map(tree).collect(), Value::from)
+/// A thread as RFC 5256 spells it. By subject there are no grandchildren: any that a server sends count as children.
+fn tree(thread: &Item) -> Value {
+    fn members(item: &Item) -> Vec<u32> {
+        item.number().map_or_else(|| item.list().iter().flat_map(members).collect(), |uid| vec![uid])
+    }
+    let members = members(thread);
+    let has_root = thread.list().first().is_some_and(|first| first.list().is_empty());
+    let is_bare = |index| has_root && (index == 0 || members.len() == 2);
+    members.iter().enumerate().map(|(index, uid)| if is_bare(index) { json!(uid) } else { json!([uid]) }).collect()
 }
 
 choice! {

@@ -80,7 +80,7 @@ pub struct Bookmarks(Mutex<VecDeque<(Subject, Part, Content)>>);
 /// It names the same content for ever (RFC 9051, section 2.3.1.1).
 #[derive(PartialEq, Eq)]
 struct Subject {
-    account: (String, String),
+    account: (String, u16, String),
     mailbox: Name,
     uidvalidity: u32,
     uid: u32,
@@ -126,7 +126,7 @@ impl Run<Mail> for ReadPart {
         mail.read(call, &self.mailbox, Some(&self.uidvalidity), |mailbox| {
             let (uidvalidity, account) = (mailbox.uidvalidity, mail.account()?);
             let subject = Subject {
-                account: (account.host.clone(), account.user.clone()),
+                account: (account.host.clone(), account.port, account.user.clone()),
                 mailbox: self.mailbox.clone(),
                 uidvalidity,
                 uid,
