@@ -363,22 +363,18 @@ fn a_large_mailbox_stays_open_and_still_shows_what_other_clients_do() {
 }
 
 #[test]
-fn a_large_inbox_is_known_by_its_guid_where_the_server_has_one_and_a_renamed_one_is_never_read() {
+fn a_large_inbox_stays_open_and_is_never_read_after_a_rename() {
     need_dovecot!();
     let mut user = User::new();
     user.append_notes("Drafts", 1..=1000);
-    let servers: [(&'static [(&str, &str)], &str); 3] = [
-        (&[("* NO Internal", "* OK Internal")], "(X-GUID)"),
-        (&[("* NO Internal", "* OK Internal"), ("Dovecot", "Other")], "(UIDVALIDITY)"),
-        // Here the name seems to lead to the same mailbox, so only the warning tells.
-        (&[("(X-GUID ", "(X-GUID same OTHER ")], "(X-GUID)"),
-    ];
-    for (round, (replacements, asked)) in servers.into_iter().enumerate() {
+    // The second does not warn, so only the UIDVALIDITY tells.
+    let servers: [&'static [(&str, &str)]; 2] = [&[], &[("* NO Internal", "* OK Internal")]];
+    for (round, replacements) in servers.into_iter().enumerate() {
         user.change("Drafts", &["COPY 1:* INBOX"; 10]);
         let (relay, mut server) = (Relay::start(&user, replacements, |_| Act::Pass), user.serve());
         let mut newest = || uids(&server.call("messages", json!({"mailbox": "INBOX", "limit": 1})).object());
         assert_eq!([newest(), newest()], [[10_000 + u64::from(round > 0)]; 2]);
-        assert_eq!((relay.sent("EXAMINE").len(), relay.sent("STATUS")), (1, relay.sent(asked)));
+        assert_eq!(relay.sent("EXAMINE").len(), 1);
         user.imap(format!("RENAME INBOX Private{round}"));
         user.append_notes("INBOX", [1]);
         assert_eq!(newest(), [1]);

@@ -34,8 +34,8 @@ pub struct Opened {
     pub name: String,
     /// The number under which its UIDs hold.
     pub uidvalidity: u32,
-    /// What tells it from any other of that name, if it is kept open for reading.
-    pub identity: Option<String>,
+    /// It is large and open for reading only, so the next call may go on with it.
+    pub is_kept: bool,
 }
 
 /// A connection, and what is known of its state.
@@ -48,8 +48,6 @@ pub struct Connection {
     capabilities: Vec<String>,
     /// What the server wants its user to read, and nobody has taken yet.
     pub alerts: Vec<String>,
-    /// Whether the server has named itself Dovecot.
-    pub is_dovecot: bool,
     /// How many messages the open mailbox has.
     pub exists: u32,
     /// The open mailbox.
@@ -72,7 +70,6 @@ impl Connection {
             answered_this_call: false,
             capabilities: Vec::new(),
             alerts: Vec::new(),
-            is_dovecot: false,
             exists: 0,
             opened: None,
             uidvalidities: HashMap::new(),
@@ -109,7 +106,7 @@ impl Connection {
 
     /// The open mailbox, if it was opened under this name and is kept open for reading.
     pub fn kept(&self, name: &str) -> Option<&Opened> {
-        self.opened.as_ref().filter(|opened| opened.identity.is_some() && opened.name == name)
+        self.opened.as_ref().filter(|opened| opened.is_kept && opened.name == name)
     }
 
     /// Whether the server has sent more than was read.

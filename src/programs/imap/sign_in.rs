@@ -13,7 +13,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::account::{Account, Method, Tls};
 use super::connection::Connection;
-use super::wire::{Command, Item, Reply};
+use super::wire::{Command, Reply};
 use crate::error::{Context, Error, Result};
 use crate::net::address::{HostPort, is_loopback};
 use crate::net::stream::Stream;
@@ -87,8 +87,7 @@ pub fn connect_with(
     // NetEase opens no mailbox for a client that has not named itself.
     if connection.can("ID") {
         let id = concat!(r#"ID ("name" "mcp-imap" "version" ""#, env!("CARGO_PKG_VERSION"), r#"")"#);
-        let reply = connection.attempt(&Command::new(id))?;
-        connection.is_dovecot = reply.named("ID").flatten().flat_map(Item::list).any(|it| it.spelling() == b"Dovecot");
+        connection.attempt(&Command::new(id))?;
     }
     Ok(connection)
 }

@@ -82,6 +82,8 @@ fn set_up(tenths: usize) -> [Caller; 3] {
     user.append("INBOX", [format!("{head}{attached}--b--\r\n")]);
     let last = (NOTES * tenths) as u32;
     (2..=last).step_by(1000).for_each(|first| user.append_notes("INBOX", first..=last.min(first + 999)));
+    // As any mail program does. Until then all messages are recent, and Dovecot goes through them for each STATUS.
+    ["SELECT INBOX", "UNSELECT"].iter().for_each(|command| _ = user.imap(command));
     let user = Rc::new(user);
     Caller::in_each_way(&user.home, &user.command(&[]), tenths).map(|mut caller| {
         caller.facts = caller.call("messages", json!({"mailbox": "INBOX", "limit": 1}), "uidvalidity");

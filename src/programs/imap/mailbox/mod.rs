@@ -4,7 +4,7 @@
 
 mod open;
 
-pub use open::{Fetched, Open, close, identity};
+pub use open::{Fetched, Open, close, current_uidvalidity};
 
 use super::connection::Connection;
 use super::wire::{Command, Item, utf7};
@@ -114,15 +114,15 @@ pub fn list(connection: &mut Connection, verb: &str) -> Result<Vec<Listed>> {
     Ok(listed)
 }
 
-/// A fact about a mailbox, such as `MESSAGES`, if the server gives it.
-pub fn status(connection: &mut Connection, name: &Name, item: &str) -> Result<Option<String>> {
+/// A number about a mailbox, such as `MESSAGES`, if the server gives it.
+pub fn status(connection: &mut Connection, name: &Name, item: &str) -> Result<Option<u32>> {
     let command = Command::new("STATUS").string(name.find(connection)?).words(&format!("({item})"));
     let reply = connection.run(&command)?;
-    // A server may also speak of other mailboxes, and give further facts.
+    // A server may also speak of other mailboxes, and give further numbers.
     let own =
         reply.named("STATUS").filter(|items| items.first().is_some_and(|it| Name::spelt(it, connection) == *name));
     let pairs = own.filter_map(|items| items.get(1)).flat_map(|pairs| pairs.list().chunks_exact(2));
-    Ok(pairs.filter(|pair| pair[0].is(item)).last().and_then(|pair| pair[1].text().map(String::from)))
+    Ok(pairs.filter(|pair| pair[0].is(item)).last().and_then(|pair| pair[1].number()))
 }
 
 /// The members of a list of flags or attributes.

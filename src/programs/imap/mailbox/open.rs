@@ -54,15 +54,15 @@ impl<'a> Open<'a> {
         Self::anew("EXAMINE", connection, name)?.checked(uidvalidity)
     }
 
-    /// The same, but goes on with the mailbox that is open if `current`, the [`identity`] under its name, is its own.
+    /// The same, but goes on with the mailbox that is open if it has the [`current_uidvalidity`].
     pub fn resume(
         connection: &'a mut Connection,
         name: &'a Name,
-        current: Option<&str>,
+        current: Option<u32>,
         uidvalidity: Option<&str>,
     ) -> Result<Self> {
-        let kept = connection.kept(name.as_str()).filter(|opened| opened.identity.as_deref() == current);
-        if let Some(own) = kept.map(|opened| opened.uidvalidity) {
+        let kept = connection.kept(name.as_str()).map(|opened| opened.uidvalidity);
+        if let Some(own) = kept.filter(|_| kept == current) {
             // This brings the news of other clients' changes. Dovecot warns in it if the mailbox's files have gone.
             let news = connection.attempt(&Command::new("NOOP"))?;
             if news.statuses.iter().all(|status| status.word == "OK") && news.code("UIDVALIDITY").is_none() {
@@ -89,11 +89,8 @@ impl<'a> Open<'a> {
             connection.may_be_outdated = true;
             bail!("nothing was done: {} has just been replaced; call again", name.shown());
         }
-        let identity = match verb == "EXAMINE" && connection.exists >= LARGE_MAILBOX {
-            true => Some(inbox_guid(connection, name)?.unwrap_or_else(|| uidvalidity.to_string())),
-            false => None,
-        };
-        connection.opened = Some(Opened { name: name.as_str().into(), uidvalidity, identity });
+        let is_kept = verb == "EXAMINE" && connection.exists >= LARGE_MAILBOX;
+        connection.opened = Some(Opened { name: name.as_str().into(), uidvalidity, is_kept });
         if verb == "SELECT" && reply.code("READ-ONLY").is_some() {
             bail!("nothing was done: the server lets this account only read {}", name.shown());
         }
@@ -207,23 +204,11 @@ pub fn close(connection: &mut Connection) -> Result<()> {
     Ok(())
 }
 
-/// What tells the mailbox that `name` leads to now from any earlier one.
-pub fn identity(connection: &mut Connection, name: &Name) -> Result<Option<String>> {
+/// That of the mailbox that `name` leads to now.
+pub fn current_uidvalidity(connection: &mut Connection, name: &Name) -> Result<Option<u32>> {
     // For a mailbox that is open, a server answers even after it was replaced.
     if connection.opened.as_ref().is_some_and(|opened| opened.name == name.as_str()) {
         close(connection)?;
     }
-    inbox_guid(connection, name)?.map_or_else(|| status(connection, name, "UIDVALIDITY"), |guid| Ok(Some(guid)))
-}
-
-/// For the UIDVALIDITY of its inbox, Dovecot goes through all recent messages. For the GUID it does not.
-/// That of another mailbox will not do: it can lag behind a rename.
-fn inbox_guid(connection: &mut Connection, name: &Name) -> Result<Option<String>> {
-    if !connection.is_dovecot || name.as_str() != "INBOX" {
-        return Ok(None);
-    }
-    match status(connection, name, "X-GUID") {
-        Err(_) if connection.is_in_step() => Ok(None),
-        guid => guid,
-    }
+    status(connection, name, "UIDVALIDITY")
 }

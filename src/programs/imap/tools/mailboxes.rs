@@ -172,7 +172,7 @@ fn refuse_unless_empty(connection: &mut Connection, name: &Name) -> Result<()> {
     if listed.iter().any(|each| each.name == *name && each.attributes.iter().any(holds_none)) {
         return Ok(());
     }
-    match mailbox::status(connection, name, "MESSAGES")?.and_then(|count| count.parse::<u32>().ok()) {
+    match mailbox::status(connection, name, "MESSAGES")? {
         Some(0) => Ok(()),
         count => {
             let count = count.map_or("an unknown number of".into(), |count| count.to_string());

@@ -92,10 +92,14 @@ impl Mail {
     ) -> Result<T> {
         let permit = call.authorize(request(call, "read", name, &[]))?;
         // Without an answer from a second connection, the mailbox is just opened again.
-        let ask = || self.connected_by(Choice::Without(name.as_str()), &permit, call, |it| mailbox::identity(it, name));
+        let ask = || {
+            self.connected_by(Choice::Without(name.as_str()), &permit, call, |it| {
+                mailbox::current_uidvalidity(it, name)
+            })
+        };
         let current = if self.pool.has_open(name.as_str()) { ask().ok().flatten() } else { None };
         self.connected_by(Choice::With(name.as_str()), &permit, call, |connection| {
-            work(&mut Open::resume(connection, name, current.as_deref(), uidvalidity)?)
+            work(&mut Open::resume(connection, name, current, uidvalidity)?)
         })
     }
 }
