@@ -65,7 +65,14 @@ pub fn portable(pattern: &str) -> String {
 /// A line of a `.gitignore`, as the `ignore` crate must be given it.
 pub fn from_git(line: &str) -> String {
     let is_anchored = |line: &str| line.trim_end().trim_end_matches('/').contains('/');
-    let mut spelt = portable(line);
+    // Git matches nothing with a bracket that is not closed.
+    if pieces(line).any(|(text, _)| text == "[") {
+        return String::new();
+    }
+    let parts = line
+        .split('/')
+        .map(|part| if part.starts_with("***") && part.bytes().all(|byte| byte == b'*') { "**" } else { part });
+    let mut spelt = portable(&Vec::from_iter(parts).join("/"));
     if is_anchored(&spelt) && !is_anchored(line) {
         spelt.insert_str(line.starts_with('!').into(), "**/");
     }

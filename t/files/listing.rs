@@ -174,3 +174,11 @@ fn braces_of_any_depth_do_not_end_the_worker() {
     fs.call("find", json!({"name": deep})).assert_tool_error("at most 50 pairs of braces");
     assert_eq!(names(&mut fs, "list", json!({})), ["a"]);
 }
+
+#[test]
+fn odd_patterns_mean_what_they_do_to_git() {
+    let home = project(&["[a", "d/e/f/deep", "g/kept"].map(|path| (path, "")));
+    home.write("project/.gitignore", ".*\n[a\nd/***/deep\n**//\ng\\/\n");
+    assert_eq!(home.sh("git init -q && git ls-files --others --exclude-standard"), "[a\ng/kept\n");
+    assert_eq!(names(&mut home.fs(), "find", json!({"type": "file"})), ["[a", "g/kept"]);
+}

@@ -88,8 +88,10 @@ fn from_git(line: &str) -> Cow<'_, str> {
     match line.trim_end_matches(' ') {
         // To `ignore`, this would take back every pattern before it.
         "!" => "".into(),
+        // No path has an empty name. Git takes off a last slash, and matches nothing with the backslash that is left.
+        kept if kept.contains("//") || (kept.ends_with(r"\/") && !kept.ends_with(r"\\/")) => "".into(),
         kept if kept.ends_with(char::is_whitespace) => (glob::from_git(kept) + "{}").into(),
-        _ if line.contains(['{', '}', '[']) => glob::from_git(line).into(),
+        _ if line.contains(['{', '}', '[']) || line.contains("***") => glob::from_git(line).into(),
         _ => line.into(),
     }
 }
