@@ -104,6 +104,11 @@ fn a_replaced_file_does_not_inherit_the_access_list_of_its_directory() {
     let mut fs = home.fs();
     ["a", "new"].iter().for_each(|path| _ = fs.call("file-write", json!({"path": path, "text": "x"})).assert_ok());
     assert_eq!((has_list("a"), mode(&home, "a"), has_list("new")), (false, 0o640, true));
+    for (path, had_list) in [("a", false), ("new", true)] {
+        let id = fs.call("path-op", json!({"path": path, "unlink": true})).object()["change"].clone();
+        fs.call("change-op", json!({"id": id, "operation": "undo"})).assert_ok();
+        assert_eq!(has_list(path), had_list, "{path}");
+    }
 }
 
 #[test]

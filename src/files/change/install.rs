@@ -16,7 +16,6 @@ use nix::fcntl::{AtFlags, OFlag, renameat};
 use nix::sys::stat::{FileStat, Mode, fchmod, fstat};
 use nix::unistd::{AccessFlags, faccessat};
 use std::cell::Cell;
-use std::ffi::CStr;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
@@ -25,9 +24,6 @@ use std::sync::LazyLock;
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 const MOST_UNRELEASED: usize = 8;
-const ACCESS_LIST: &CStr = c"system.posix_acl_access";
-/// The version, and no entries. Setting this removes a list.
-const EMPTY_LIST: [u8; 4] = 2u32.to_le_bytes();
 
 thread_local! {
     /// The file that this thread's call has replaced.
@@ -169,12 +165,8 @@ pub fn take_after(new: &File, old: &File, status: &FileStat) -> io::Result<u64> 
     if (own.st_uid, own.st_gid) != (status.st_uid, status.st_gid) {
         fchown(new, Some(status.st_uid), Some(status.st_gid))?;
     }
-    let mut wanted = fs::attributes(old.as_fd())?;
-    let has_list = |attributes: &[fs::Attribute]| attributes.iter().any(|(name, _)| **name == *ACCESS_LIST);
-    // A new file inherits its directory's default list, which may let in more people.
-    if !has_list(&wanted) && has_list(&fs::attributes(new.as_fd())?) {
-        wanted.push((ACCESS_LIST.into(), EMPTY_LIST.into()));
-    }
+    let wanted = fs::attributes(old.as_fd())?;
+    fs::drop_inherited_lists(new.as_fd(), &wanted)?;
     wanted.iter().try_for_each(|attribute| fs::set_attribute(new.as_fd(), attribute))?;
     Ok(own.st_ino)
 }

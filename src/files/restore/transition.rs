@@ -30,7 +30,7 @@ pub struct Target<'a> {
     pub found: Node,
     pub status: Option<FileStat>,
     pub wanted: &'a Node,
-    /// The extended attributes for it, if it is made anew.
+    /// The extended attributes for it, if it is made anew. An empty blob says that it had none.
     pub attributes: Option<Blob>,
     /// Stands for the file that the blobs lie in.
     pub source: usize,
@@ -56,6 +56,7 @@ impl Target<'_> {
         let Some(blob) = self.attributes else { return Ok(()) };
         let json = blob.load(&*sources(self.source)?).unwrap_or_default();
         let kept: Vec<fs::Attribute> = serde_json::from_slice(&json).unwrap_or_default();
+        let _ = fs::drop_inherited_lists(file, &kept);
         kept.iter().for_each(|attribute| _ = fs::set_attribute(file, attribute));
         Ok(())
     }

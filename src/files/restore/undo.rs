@@ -75,7 +75,8 @@ impl Undo {
                 Some(_) if entry.is_parent => {}
                 Some(path) => conflicts.push(path),
                 None => {
-                    let (status, wanted, attributes) = (place.status.ok(), &entry.before, entry.attributes);
+                    let (status, wanted) = (place.status.ok(), &entry.before);
+                    let attributes = Entry::removes(wanted, &entry.after).then(|| entry.attributes.unwrap_or_default());
                     targets.insert(&entry.path, Target { found, status, wanted, attributes, source: 0, rank: 0 });
                 }
             }

@@ -9,6 +9,18 @@ use std::path::Path;
 /// The name and value of an extended attribute.
 pub type Attribute = (CString, Vec<u8>);
 
+/// The names of the access control list, and of the one that a directory hands down.
+const LISTS: [&CStr; 2] = [c"system.posix_acl_access", c"system.posix_acl_default"];
+/// The version, and no entries. Setting this removes a list.
+const EMPTY_LIST: [u8; 4] = 2u32.to_le_bytes();
+
+/// Removes the lists that a new `file` has inherited, which may let in more people, unless they are among the `wanted`.
+pub fn drop_inherited_lists(file: BorrowedFd, wanted: &[Attribute]) -> Result<()> {
+    let is_unwanted = |name: &CString| LISTS.contains(&&**name) && wanted.iter().all(|(other, _)| other != name);
+    let mut unwanted = attributes(file)?.into_iter().map(|(name, _)| name).filter(is_unwanted);
+    unwanted.try_for_each(|name| set_attribute(file, &(name, EMPTY_LIST.into())))
+}
+
 /// The extended attributes of `file`. Its access control lists come last, since they may make it read-only.
 pub fn attributes(file: BorrowedFd) -> Result<Vec<Attribute>> {
     let file = file.as_raw_fd();

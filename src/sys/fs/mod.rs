@@ -3,7 +3,7 @@
 mod attributes;
 mod locks;
 
-pub use attributes::{Attribute, attributes, is_opaque, set_attribute};
+pub use attributes::{Attribute, attributes, drop_inherited_lists, is_opaque, set_attribute};
 pub(super) use locks::wait_for_byte;
 pub use locks::{lock_by, try_lock, try_lock_byte, unlock};
 
