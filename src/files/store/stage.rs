@@ -22,13 +22,15 @@ use std::time::{Duration, Instant};
 const MOST_STAGED: usize = 100;
 const TIME_TO_SURVEY: Duration = Duration::from_secs(120);
 
-/// A staged change in which a command runs. Dropping it says that none did.
+/// A staged change in which a command runs. Dropping a new one says that none did.
 pub struct Stage {
     staging: Staging,
     workers: Workers,
     workdir: Workdir,
     permit: Permit,
     is_empty: bool,
+    /// What an existing change said of its commands before this one.
+    earlier: Option<Intent>,
 }
 
 impl Store {
@@ -36,10 +38,12 @@ impl Store {
     pub fn stage(&self, workdir: &Workdir, permit: &Permit, intent: Intent, existing: Option<Found>) -> Result<Stage> {
         self.check_room()?;
         let is_empty = existing.is_none();
+        let mut earlier = None;
         let staging = match existing {
             None => self.create_staging(intent)?,
             Some(Found { held: Held::Staged(mut staging), .. }) => {
                 staging.lock()?;
+                earlier = Some(staging.meta.intent.clone());
                 staging.go_on(&intent);
                 *staging
             }
@@ -48,7 +52,7 @@ impl Store {
             }
         };
         let (workers, workdir, permit) = (self.workers.clone(), workdir.clone(), reading(permit));
-        let stage = Stage { staging, workers, workdir, permit, is_empty };
+        let stage = Stage { staging, workers, workdir, permit, is_empty, earlier };
         stage.staging.save_meta()?;
         if is_empty {
             [stage.upper(), stage.work()].iter().try_for_each(|directory| create_private_dir(directory))?;
@@ -121,6 +125,14 @@ impl Stage {
             Err(error) => _ = fields.insert("change_error".into(), escape::shortened(error.message(), 1000).into()),
         }
         fields
+    }
+
+    /// Takes back a command that could not start. A survey, which trusts nothing, clears the mark of a running one.
+    pub fn withdraw(mut self) {
+        if let Some(earlier) = self.earlier.take() {
+            self.staging.meta.intent = earlier;
+            self.finish();
+        }
     }
 }
 

@@ -54,7 +54,14 @@ impl Allowed<'_> {
             let (input_end, feed) = input.open().context(failed)?;
             let ((out, out_end), (err, err_end)) = (output_pipe().context(failed)?, output_pipe().context(failed)?);
             let ends = [input_end.as_fd(), out_end.as_fd(), err_end.as_fd()];
-            let running = fs.sandbox.start(permit, workdir, &invocation, ends, call.cancel())?;
+            let running = match fs.sandbox.start(permit, workdir, &invocation, ends, call.cancel()) {
+                // A cancelled command may have begun.
+                Err(error) if !call.cancel().is_cancelled() => {
+                    stage.into_iter().for_each(Stage::withdraw);
+                    return Err(error);
+                }
+                other => other?,
+            };
             let captures = [Capture::new(budget, combine(screen, pattern)), Capture::new(budget, None)];
             (Follower::new(running, &invocation, [out, err], captures, timeout, stage), feed)
         };
