@@ -67,6 +67,9 @@ impl<'a> Survey<'a> {
         let mut guard = self.guard();
         guard.user_ignores = String::from_utf8_lossy(&self.git_setup().excludes).into_owned();
         guard.protector = (!self.access.protected_write).then(|| self.sandbox.protector.resolved(&mut self.resolver));
+        if let Some(protector) = &mut guard.protector {
+            protector.user = Some(git::UserControls::read_with_targets(&self.sandbox.dirs.home));
+        }
         let in_use = self.sandbox.workdirs.iter().filter(|workdir| self.level_of(workdir) != Level::Closed);
         let mounts = self.sandbox.trusted.mounts.iter().filter(|mount| matches!(mount.share, Share::Configured(_)));
         let depends_on = in_use.map(|dir| dir.resolved.clone()).chain(mounts.map(|mount| mount.path.clone())).collect();

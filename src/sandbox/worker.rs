@@ -4,17 +4,22 @@
 
 use super::access::Access;
 use super::confined::Confined;
+use super::git::UserControls;
 use super::init::Order;
 use super::launch::{Network, Start};
 use super::place::{Identity, identity};
+use super::protected::CONFIGURATION_LIFE;
 use super::survey::{ForWorker, Survey};
 use super::{GuardSpec, Sandbox, Workdir};
 use crate::error::{Error, Result};
 use crate::policy::Permit;
 use crate::sys::cancel::Cancel;
+use crate::sys::lock;
 use std::fs;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Instant;
 
 impl Sandbox {
     /// Starts the file worker with these standard streams, and waits until it runs.
@@ -34,7 +39,7 @@ impl Sandbox {
             Ok((Start { plan, order, network: Network::Own }, (guard, mounted)))
         };
         let (confined, (guard, mounted)) = self.launcher.start(prepare, &[stdin, stdout], &Cancel::default())?;
-        Ok(Worker { guard, confined, mounted })
+        Ok(Worker { guard, confined, mounted, home: self.dirs.home.clone(), compared: Instant::now().into() })
     }
 }
 
@@ -48,12 +53,28 @@ pub struct Worker {
     pub guard: GuardSpec,
     confined: Confined,
     mounted: Vec<(Option<Identity>, PathBuf)>,
+    home: PathBuf,
+    /// When its guard was last found to agree with the user's Git configuration.
+    compared: Mutex<Instant>,
 }
 
 impl Worker {
-    /// Whether something that it mounts has been replaced, or has appeared. This takes one system call for each.
+    /// Whether something that it mounts has been replaced or has appeared, which takes one system call for each, or
+    /// its guard is out of date.
     pub fn is_stale(&self) -> bool {
-        self.mounted.iter().any(|(known, path)| identify(path) != *known)
+        self.mounted.iter().any(|(known, path)| identify(path) != *known) || self.has_old_controls()
+    }
+
+    fn has_old_controls(&self) -> bool {
+        let Some(known) = self.guard.protector.as_ref().and_then(|it| it.user.as_ref()) else { return false };
+        let mut compared = lock(&self.compared);
+        if compared.elapsed() >= CONFIGURATION_LIFE {
+            if UserControls::read_with_targets(&self.home) != *known {
+                return true;
+            }
+            *compared = Instant::now();
+        }
+        false
     }
 
     /// Why it ended, once its streams have closed.

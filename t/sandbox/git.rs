@@ -1,6 +1,7 @@
 //! Git works in every layout, and cannot be made to run a program outside.
 
 use super::*;
+use crate::support::wait_until;
 
 fn fs_on(home: &Home, workdir: &str) -> Session {
     home.spawn("mcp-fs", &["--stdio", "--auto-allow", "*", workdir])
@@ -86,6 +87,26 @@ fn hooks_that_the_users_own_configuration_names_are_protected() {
     init_repository(&home);
     home.sh("git config --global core.hooksPath .githooks; mkdir .githooks");
     home.fs().sh(WRITE, "touch .githooks/pre-commit").assert_failed("Read-only");
+}
+
+#[test]
+fn file_tools_come_to_know_hooks_that_are_named_outside_the_repositorys_own_file() {
+    let home = Home::create();
+    init_repository(&home);
+    home.sh("mkdir usual included; ln -s usual link; git config include.path ../shared.inc");
+    let mut fs = home.fs_with(&["--auto-deny", "*,*,protected-write"]);
+    fs.call("file-write", json!({"path": "link/hook", "text": "x"})).assert_ok();
+    let mut refuses = |path: &str, why: &str| {
+        wait_until(path, || fs.call("file-write", json!({"path": path, "text": "x"})).texts().concat().contains(why));
+    };
+    home.sh(
+        "git config -f ~/work.inc core.hooksPath usual; git config --global includeIf.gitdir:project/.path work.inc",
+    );
+    refuses("usual/hook", "Permission denied");
+    // Only the worker follows the link, and it cannot read the user's configuration.
+    refuses("link/hook", "ask for the grant protected-write");
+    home.sh("git config -f shared.inc core.hooksPath included");
+    refuses("included/hook", "Permission denied");
 }
 
 #[test]

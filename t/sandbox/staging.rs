@@ -151,3 +151,26 @@ fn a_staged_commit_in_a_linked_worktree_is_told_what_to_do_and_that_works() {
     fs.call("change-op", json!({"id": ran.0["change"], "operation": "apply"})).assert_ok();
     assert_eq!(fs.sh(WRITE, "git commit -qam direct; git log -1 --format=%s").output(), "direct\n");
 }
+
+#[test]
+fn applying_leaves_out_hooks_that_the_users_own_configuration_names() {
+    need_overlays!();
+    let home = Home::create();
+    init_repository(&home);
+    home.sh("git config --global core.hooksPath .githooks");
+    let mut fs = home.fs();
+    let id = staged(&mut fs, true, READ, "mkdir .githooks; touch .githooks/pre-commit new").object()["change"].clone();
+    fs.call("change-op", json!({"id": id, "operation": "apply"})).assert_ok();
+    assert_eq!(home.sh("ls -A"), ".git\na.txt\nnew\n");
+}
+
+#[test]
+fn a_command_that_cannot_start_leaves_its_stage_as_it_was() {
+    need_overlays!();
+    let home = Home::create();
+    let mut fs = home.fs();
+    let id = staged(&mut fs, true, READ, "touch new").object()["change"].clone();
+    let before = fs.call("changes", json!({})).text();
+    fs.call("exec", json!({"argv": ["true"], "stage": id, "cwd": "missing"})).assert_tool_error("nothing ran");
+    assert_eq!(fs.call("changes", json!({})).text(), before);
+}

@@ -16,6 +16,8 @@ pub struct Config {
     pub entries: Vec<(String, String)>,
     /// Every file that was named, whether or not it exists or its condition holds.
     pub files: Vec<PathBuf>,
+    /// Those of them whose condition does not hold.
+    pub skipped: Vec<PathBuf>,
 }
 
 impl Config {
@@ -29,7 +31,8 @@ impl Config {
             if key == "include.path" || condition.is_some_and(|test| holds(test, directory, home, git_dir)) {
                 self.read(&expand(&value, directory, home), home, git_dir);
             } else if condition.is_some() {
-                self.files.push(expand(&value, directory, home));
+                self.skipped.push(expand(&value, directory, home));
+                self.files.extend(self.skipped.last().cloned());
             } else {
                 self.entries.push((key, value));
             }

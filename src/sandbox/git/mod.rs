@@ -11,7 +11,9 @@ pub use data::{is_git_data, is_message};
 pub use index::{count_tracked, index_of};
 
 use config::Config;
+use serde::{Deserialize, Serialize};
 use std::env;
+use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions};
 use std::io::Read;
 use std::os::fd::AsRawFd;
@@ -19,6 +21,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 const LARGEST_FILE: u64 = 1 << 20;
+const HOOKS_PATH: &str = "core.hookspath";
 
 /// Submodules nested deeper than this, counting each part of their names, are not looked for.
 const DEEPEST_MODULE: usize = 16;
@@ -111,12 +114,41 @@ fn entries(directory: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(directory).into_iter().flatten().flatten()
 }
 
+/// What the user's own configuration adds to the [`Controls`] of every repository.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UserControls {
+    /// Each `core.hooksPath`, whatever its condition. It may be relative to the work tree.
+    hooks: Vec<String>,
+    files: Vec<OsString>,
+}
+
+impl UserControls {
+    pub fn read(home: &Path) -> Self {
+        let mut config = user_config(home, Path::new(""));
+        // Nested includes count towards the limit on files, so this ends.
+        while let Some(file) = config.skipped.pop() {
+            config.read(&file, home, Path::new(""));
+        }
+        let hooks = config.entries.into_iter().filter(|(key, _)| key == HOOKS_PATH).map(|(_, path)| path).collect();
+        Self { hooks, files: config.files.into_iter().map(Into::into).collect() }
+    }
+
+    /// The same with the targets of links, for a worker that cannot see the home directory.
+    pub fn read_with_targets(home: &Path) -> Self {
+        let mut own = Self::read(home);
+        let hooks = own.hooks.iter().map(|path| config::expand(path, Path::new(""), home));
+        let targets = hooks.filter(|path| path.is_absolute()).filter_map(|path| path.canonicalize().ok());
+        own.hooks.extend(Vec::from_iter(targets.map(|path| path.to_string_lossy().into_owned())));
+        own.files.extend(Vec::from_iter(own.files.iter().filter_map(|file| Some(fs::canonicalize(file).ok()?.into()))));
+        own
+    }
+}
+
 /// The paths through which a repository makes Git run programs. They need not exist.
 #[derive(Debug)]
 pub struct Controls<'a> {
     home: &'a Path,
-    /// The user's `core.hooksPath`, which may be relative to each work tree.
-    usual_hooks: Option<String>,
+    usual_hooks: Vec<String>,
     /// Hooks, configuration and the files that say where these are.
     pub paths: Vec<PathBuf>,
     /// The Git directories: its own, its worktrees' and its submodules'.
@@ -125,10 +157,9 @@ pub struct Controls<'a> {
 
 impl<'a> Controls<'a> {
     /// Starts with the user's own configuration.
-    pub fn new(home: &'a Path) -> Self {
-        let config = user_config(home, Path::new(""));
-        let usual_hooks = config.get("core.hookspath").map(Into::into);
-        Self { home, usual_hooks, paths: config.files, directories: Vec::new() }
+    pub fn new(home: &'a Path, user: UserControls) -> Self {
+        let paths = user.files.into_iter().map(Into::into).collect();
+        Self { home, usual_hooks: user.hooks, paths, directories: Vec::new() }
     }
 
     /// Adds the repository whose work tree, or whose bare self, is `top`.
@@ -145,9 +176,9 @@ impl<'a> Controls<'a> {
         for name in ["config", "config.worktree"] {
             config.read(&directory.join(name), home, directory);
         }
-        let configured = config.get("core.hookspath").or(self.usual_hooks.as_deref()).filter(|path| !path.is_empty());
-        for hooks in configured.map(|path| config::expand(path, top, home)).into_iter().chain([directory.join("hooks")])
-        {
+        let configured = config.get(HOOKS_PATH).map_or_else(|| self.usual_hooks.clone(), |path| vec![path.into()]);
+        let configured = configured.iter().filter(|path| !path.is_empty()).map(|path| config::expand(path, top, home));
+        for hooks in configured.chain([directory.join("hooks")]) {
             let links = entries(&hooks).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
             self.paths.extend(links.map(|link| link.path()));
             // Husky's hooks in `.husky/_` only call the scripts beside that directory.

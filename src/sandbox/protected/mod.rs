@@ -6,7 +6,7 @@ mod watch;
 
 pub use watch::{Change, Trees, Watch};
 
-use super::git::{self, Controls};
+use super::git::{self, Controls, UserControls};
 use super::place::Resolver;
 use crate::config::paths::holds;
 use crate::config::store::Stamp;
@@ -16,6 +16,7 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 const CLIENT_SETTINGS: [&str; 6] = [".mcp.json", ".claude", ".codex", ".gemini", ".cursor", ".vscode"];
 
@@ -26,6 +27,9 @@ const USER_SETTINGS: [&str; 4] = [".gitconfig", ".config/git/config", ".hgrc", "
 
 /// Directories whose protected paths are remembered.
 const MOST_SITES: usize = 256;
+
+/// How long file tools go by what they have read of the user's Git configuration, and of included files.
+pub const CONFIGURATION_LIFE: Duration = Duration::from_secs(1);
 
 /// Whatever its case, since some file systems ignore that.
 pub fn is_one_of(name: &OsStr, names: &[&str]) -> bool {
@@ -49,12 +53,15 @@ pub struct Protector {
     workdirs: Vec<OsString>,
     /// What is protected outside any repository.
     fixed: Vec<OsString>,
+    /// Given to a worker, which cannot read them for itself.
+    pub(super) user: Option<UserControls>,
 }
 
 /// The protected paths of one directory, and the files whose change would make the list wrong.
 struct Site {
     paths: Vec<PathBuf>,
     sources: Vec<(PathBuf, Option<Stamp>)>,
+    surveyed: Instant,
 }
 
 impl Protector {
@@ -63,7 +70,7 @@ impl Protector {
         let outside = program_dirs.filter(|dir| dir.is_absolute() && !workdirs.iter().any(|top| dir.starts_with(top)));
         let in_home = USER_SETTINGS.iter().chain(&CLIENT_SETTINGS).map(|name| home.join(name));
         let fixed = in_home.chain(outside).map(|path| path.components().collect::<PathBuf>().into()).collect();
-        Self { home: home.into(), workdirs: workdirs.iter().map(OsString::from).collect(), fixed }
+        Self { home: home.into(), workdirs: workdirs.iter().map(OsString::from).collect(), fixed, user: None }
     }
 
     /// The same, knowing also where its fixed paths lead.
@@ -104,14 +111,15 @@ impl Protector {
             if sites.len() == MOST_SITES {
                 sites.clear();
             }
-            sites.insert(top.to_owned(), Site::survey(top, Path::new(&self.home)));
+            sites.insert(top.to_owned(), Site::survey(top, self));
         }
         sites[top].paths.iter().any(|path| test(path))
     }
 }
 
 impl Site {
-    fn survey(top: &Path, home: &Path) -> Self {
+    fn survey(top: &Path, protector: &Protector) -> Self {
+        let (home, surveyed) = (Path::new(&protector.home), Instant::now());
         let own = if git::is_directory(top) { top.to_owned() } else { git::directory_of(top) };
         let clients = CLIENT_SETTINGS.map(|name| top.join(name));
         let shared = git::common_directory(&own);
@@ -120,7 +128,7 @@ impl Site {
         let sources = sources.map(|path| (Stamp::of_name(&path).filter(Stamp::has_settled), path));
         let sources = sources.map(|(stamp, path)| (path, stamp)).collect();
 
-        let mut controls = Controls::new(home);
+        let mut controls = Controls::new(home, protector.user.clone().unwrap_or_else(|| UserControls::read(home)));
         if own.exists() {
             controls.add_repository(top, &own);
         }
@@ -129,11 +137,12 @@ impl Site {
             let place = resolver.resolve(&path);
             paths.extend(place.links.into_iter().map(|(link, _)| link).chain([place.path]));
         }
-        Self { paths, sources }
+        Self { paths, sources, surveyed }
     }
 
     fn is_current(&self) -> bool {
-        self.sources.iter().all(|(path, stamp)| Stamp::of_name(path) == *stamp)
+        self.surveyed.elapsed() < CONFIGURATION_LIFE
+            && self.sources.iter().all(|(path, stamp)| Stamp::of_name(path) == *stamp)
     }
 }
 

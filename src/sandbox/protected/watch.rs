@@ -3,7 +3,7 @@
 //! Invariant: nothing is created beforehand, and only a new `commondir` is touched afterwards.
 
 use super::{CLIENT_SETTINGS, MERCURIAL_CONTROLS, Protector, is_one_of};
-use crate::sandbox::git::{self, Controls};
+use crate::sandbox::git::{self, Controls, UserControls};
 use crate::sandbox::place::{Kind, Place, Resolver};
 use crate::sandbox::tree::{Tree, Verdict};
 use crate::sys::lock;
@@ -121,7 +121,7 @@ impl Findings {
     /// Follows up the entries that a search has `taken`.
     fn new(protector: &Protector, taken: Vec<PathBuf>, resolver: &mut Resolver) -> Self {
         let home = Path::new(&protector.home);
-        let (mut controls, mut repositories) = (Controls::new(home), Vec::new());
+        let (mut controls, mut repositories) = (Controls::new(home, UserControls::read(home)), Vec::new());
         controls.paths.extend(protector.fixed.iter().map(PathBuf::from));
         for path in taken {
             let (name, parent) = (path.file_name().unwrap_or_default(), path.parent().unwrap_or(&path));
