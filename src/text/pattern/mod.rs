@@ -28,6 +28,8 @@ pub struct Pattern {
     /// What a matching text starts with. Among thousands of rules, this spares most a visit to their engine.
     start: String,
     in_steps: OnceLock<Option<Box<InSteps>>>,
+    /// The slower form for a text that ends in a line feed, if the pattern has a `$`.
+    with_perls_ends: OnceLock<Option<Result<Box<Self>>>>,
 }
 
 /// Searches a long text. The backtracking engine counts each place that it tries towards its limit of a million, so it
@@ -89,7 +91,12 @@ impl Pattern {
 
     fn compile(source: &str, perl: &str) -> Result<Self> {
         let regex = Regex::new(source).context(|| format!("invalid pattern {}", escape::shortened(perl, 200)))?;
-        Ok(Self { regex: regex.into(), start: fixed_start(source), in_steps: OnceLock::new() })
+        Ok(Self {
+            regex: regex.into(),
+            start: fixed_start(source),
+            in_steps: OnceLock::new(),
+            with_perls_ends: OnceLock::new(),
+        })
     }
 
     /// What every matching text starts with, as far as that is plain to see.
@@ -102,6 +109,17 @@ impl Pattern {
         if !text.starts_with(&self.start) {
             return Ok(false);
         }
+        let respell = || {
+            let (source, respelt) = (self.regex.as_str(), perl::with_perls_ends(self.regex.as_str()));
+            (respelt != source).then(|| Self::compile(&respelt, source).map(Box::new))
+        };
+        match text.ends_with('\n').then(|| self.with_perls_ends.get_or_init(respell)) {
+            Some(Some(respelt)) => respelt.as_ref().map_err(Clone::clone)?.occurs_in(text),
+            _ => self.occurs_in(text),
+        }
+    }
+
+    fn occurs_in(&self, text: &str) -> Result<bool> {
         match self.steps_for(text) {
             Some(steps) => Ok(steps.find(text, 0, Instant::now() + LONGEST_MATCHING)?.is_some()),
             None => self.regex.is_match(text).context(|| TOO_COSTLY),

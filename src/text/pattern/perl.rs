@@ -36,6 +36,19 @@ pub fn from_perl(perl: &str) -> String {
     rust
 }
 
+/// What [`from_perl`] made, with each `$` also matching before a last line feed. Only the backtracking engine can do that.
+pub(super) fn with_perls_ends(rust: &str) -> String {
+    let (mut spelt, mut chars) = (String::new(), rust.chars());
+    while let Some(c) = chars.next() {
+        match c {
+            '\\' => spelt.extend([c].into_iter().chain(chars.next())),
+            '$' => spelt += r"(?:$|(?=\n\z))",
+            _ => spelt.push(c),
+        }
+    }
+    spelt
+}
+
 /// Puts a backslash before each mark between `\Q` and `\E`, as Perl does before it reads a pattern.
 fn without_quoting(perl: &str) -> String {
     let (mut plain, mut chars) = (String::with_capacity(perl.len()), perl.chars());
@@ -105,7 +118,7 @@ fn member(chars: &mut Chars) -> Option<(String, bool)> {
     }
     Some(match chars.next()? {
         '\\' => escape(chars),
-        c if "[]&~- #".contains(c) => (format!(r"\{c}"), false),
+        c if "[]&~- #$".contains(c) => (format!(r"\{c}"), false),
         c => (c.into(), false),
     })
 }
@@ -134,6 +147,9 @@ mod tests {
             (r"^\v$", "\x0C", " "),
             (r"^\V$", " ", "\x0C"),
             (r"^a\Z", "a\n", "a\n\n"),
+            (r"^a$", "a\n", "a\n\n"),
+            (r"^[$]\$$\n", "$$\n", "$$\nb"),
+            (r"^(?!a$)", "a\nb", "a\n"),
             (r"^a\E$", "a", "aE"),
             (r"^[\w-.]+$", "a-.", ","),
             (r"^[.-\d]+$", ".-1", "/"),
