@@ -21,6 +21,8 @@ pub enum Kind {
     Expired,
     /// A pattern of an allowance also matches longer values.
     Unanchored,
+    /// Its subject fits no command, so it holds for all.
+    Widened,
 }
 
 /// One remark about a rule file.
@@ -64,6 +66,7 @@ pub fn review(text: &str, file: &Path, vocabulary: &Vocabulary, now: u64) -> (us
         for (name, _) in open_ended.filter(|_| rule.decision == Decision::Allow) {
             remark(Kind::Unanchored, format!(r"match.{name} also matches longer names; end it with \z or /"));
         }
+        findings.extend(rule.widened.clone().map(|message| Finding { kind: Kind::Widened, message }));
         earlier.push(rule);
     }
     (sections.len(), findings)

@@ -1,6 +1,7 @@
 //! The syntax of a rule file.
 //!
 //! Invariant: a rule that could not do what it says makes the file invalid; nothing is skipped in silence.
+//! The exception is a denied or asked `subject` that is no command to us, which holds for every subject instead.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -58,6 +59,8 @@ pub struct Rule {
     pub message: Option<String>,
     /// The Unix second from which it is ignored.
     pub expires: Option<u64>,
+    /// Why it holds for every subject and not for the one written, with the file and line.
+    pub widened: Option<String>,
 }
 
 impl Rule {
@@ -89,6 +92,7 @@ impl Rule {
             path: None,
             message: None,
             expires: None,
+            widened: None,
         };
         let mut seen = BTreeMap::new();
         for entry in &section.entries {
@@ -112,11 +116,25 @@ impl Rule {
         for entry in &section.entries {
             let (key, at) = (entry.key.to_ascii_lowercase(), || format!("{}: {}", place(entry.line), entry.key));
             ini::check_bare(must_be_bare(&key, entry.value, is_allow)).context(at)?;
-            if let Some(dimension) = key.strip_prefix("match.").filter(|_| !is_allow) {
-                vocabulary.check_reach(&rule, dimension).context(at)?;
+            let Some(dimension) = key.strip_prefix("match.").filter(|_| !is_allow) else { continue };
+            match vocabulary.check_reach(&rule, dimension) {
+                // AnyEvent::MCP saved commands in a form that it does not document. Its other rules must still work.
+                Err(advice) if dimension == "subject" => {
+                    rule.widen(format!("{} fits no command, so the rule holds for all; {advice}", at()));
+                }
+                checked => checked.context(at)?,
             }
         }
         Ok(rule)
+    }
+
+    fn widen(&mut self, why: String) {
+        self.dimensions.insert("subject".into(), Matcher::Any);
+        if self.decision == Decision::Deny {
+            // Its own message is about one command.
+            self.message = Some(why.clone());
+        }
+        self.widened = Some(why);
     }
 
     fn read(&mut self, key: &str, value: &str, vocabulary: &Vocabulary) -> Result<()> {

@@ -1,7 +1,7 @@
 //! A denial holds however the call is spelt.
 
 use super::{ALLOW_ALL, project, read, ruled, run_with, write};
-use crate::support::{assert_lacks, json};
+use crate::support::{assert_contains, assert_lacks, json};
 
 #[test]
 fn a_denied_grant_is_denied_among_others_and_when_implied() {
@@ -112,5 +112,23 @@ fn a_denied_command_is_found_however_its_json_is_spaced() {
         let denied = fs.call("exec", json!({"argv": ["echo", "a\", b"], "env": {"A": "1", "B": "2"}}));
         denied.assert_tool_error("Permission denied by rule");
         run_with(&mut fs, &[]).assert_ok();
+    }
+}
+
+#[test]
+fn a_denied_subject_that_is_no_command_stops_every_command_and_nothing_else() {
+    let home = project();
+    let mut fs = ruled(&home, "", &[]);
+    for subject in ["git", r#"["rm""#, "^git push", r#"^\["git", "push""#, r#"^run\:\"rm\"(?:\:|\z)"#] {
+        let rule = format!("[rule]\naction=exec\ndecision=deny\nmatch.host=local\nmatch.subject={subject}\n");
+        home.rules("fs-default", &format!("{rule}{ALLOW_ALL}"));
+        let why = "fs-default.ini:5: match.subject fits no command, so the rule holds for all; write a command as in";
+        run_with(&mut fs, &[]).assert_tool_error(why);
+        read(&mut fs, "a.txt").assert_ok();
+        assert_contains(&home.run("anyevent-mcp", &["check-rules", "fs-default"]).stdout, why);
+        for elsewhere in [rule.replace("local", "remote build"), rule + "expires=1\n"] {
+            home.rules("fs-default", &format!("{elsewhere}{ALLOW_ALL}"));
+            run_with(&mut fs, &[]).assert_ok();
+        }
     }
 }

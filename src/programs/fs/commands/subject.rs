@@ -43,12 +43,28 @@ pub fn describe_backend(request: &mut Request, backend: &str) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::policy::vocabulary::FS;
+    use crate::policy::{Decision, Rule, RuleText};
 
     fn dimension(argv: &[&str], variable: Option<&str>) -> Dimension {
         let argv: Vec<_> = argv.iter().map(|word| word.to_string()).collect();
         let mut request = Request::new("exec");
         describe(&mut request, &argv, &variable.map(|value| ("V".into(), value.into())).into_iter().collect());
         request.dimensions.remove(0)
+    }
+
+    #[test]
+    fn each_scope_loads_as_a_denial_of_just_that() {
+        for word in ["git", "a b", "a\" b", "a\\", "a\\\" #b", "} ", "\n", "", "é\u{A0};", "*", "\\Q$", "\u{7F}"] {
+            for described in [None, Some(word)].map(|variable| dimension(&[word, word, word], variable)) {
+                for scope in &described.scopes {
+                    let mut text = RuleText::new(Decision::Deny, "exec");
+                    text.set("match.subject", &scope.matcher);
+                    let rule = Rule::parse_all(&text.to_string(), "f".as_ref(), &FS).unwrap().remove(0);
+                    assert_eq!((rule.widened, rule.dimensions[NAME].matches(&described.value)), (None, Ok(true)));
+                }
+            }
+        }
     }
 
     #[test]
