@@ -3,25 +3,29 @@
 //! Invariant: each record holds the hash of the line before it, and `audit.head` that of the last line,
 //! so a record that was altered or removed leaves a mark. The head file is also the writers' lock.
 
+use std::borrow::Cow;
 use std::fmt::Write as _;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
-use nix::fcntl::{Flock, FlockArg};
-use serde::{Deserialize, Serialize};
+use nix::fcntl::Flock;
+use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 use super::Grants;
 use crate::config::create_private_dir;
 use crate::error::{Context, Result};
-use crate::sys::fs::inode_and_size;
+use crate::sys::fs::{hold, inode_and_size};
 use crate::sys::scribe::Scribe;
 use crate::sys::{clock, lock};
+use crate::text::budget::Budget;
 use crate::text::hex;
+use crate::text::json::encoded_len;
 
 /// The format of records and of the head file.
 pub const VERSION: u32 = 1;
@@ -32,6 +36,13 @@ pub const ROTATE_BYTES: u64 = 32 << 20;
 
 /// The head is rewritten in place, so it has one size.
 const HEAD_BYTES: usize = 192;
+/// How much of one text is recorded, and of one list. Or a few huge commands would rotate the whole trail away.
+const TEXT_BYTES: usize = 4 << 10;
+const LIST_BYTES: usize = 16 << 10;
+
+pub(super) const TIME_TO_LOCK: Duration = Duration::from_secs(10);
+/// For so long after a wait in vain nobody waits, or the records that queued up meanwhile would each do so in turn.
+const TIME_WITHOUT_WAITING: Duration = Duration::from_secs(1);
 
 /// What is recorded about a call. It holds no file contents, input, environment or error text.
 #[derive(Debug, Clone, Serialize)]
@@ -49,8 +60,10 @@ pub struct Record<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub request_id: Option<&'a str>,
     /// The tool called.
+    #[serde(serialize_with = "capped_text")]
     pub tool: &'a str,
     /// The action asked for.
+    #[serde(serialize_with = "capped_text")]
     pub action: &'a str,
     /// The grants asked for.
     pub grants: &'a Grants,
@@ -67,14 +80,45 @@ pub struct Record<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workdir: Option<&'a str>,
     /// The paths affected.
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    #[serde(skip_serializing_if = "<[_]>::is_empty", serialize_with = "capped_list")]
     pub paths: &'a [String],
     /// The argv run.
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    #[serde(skip_serializing_if = "<[_]>::is_empty", serialize_with = "capped_list")]
     pub command: &'a [String],
     /// What the tool wants the owner to know, such as a hook that a command created.
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    #[serde(skip_serializing_if = "<[_]>::is_empty", serialize_with = "capped_list")]
     pub notes: &'a [String],
+}
+
+fn capped_text<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&capped(text))
+}
+
+/// Each item is capped by itself first, so that one long argument does not hide those after it.
+fn capped_list<S: Serializer>(items: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+    let (mut kept, mut bytes) = (Vec::new(), 0);
+    for (index, item) in items.iter().enumerate() {
+        let item = capped(item);
+        bytes += encoded_len(&item) + r#""","#.len();
+        if bytes > LIST_BYTES {
+            let rest = serde_json::to_vec(&items[index..]).expect("plain strings");
+            kept.push(cut_mark(items.len() - index, "items", &rest).into());
+            break;
+        }
+        kept.push(item);
+    }
+    kept.serialize(serializer)
+}
+
+fn capped(text: &str) -> Cow<'_, str> {
+    match text.split_at(Budget::of_result(TEXT_BYTES).take_start(text).len()) {
+        (whole, "") => whole.into(),
+        (start, rest) => (start.to_owned() + &cut_mark(rest.len(), "bytes", rest.as_bytes())).into(),
+    }
+}
+
+fn cut_mark(count: usize, unit: &str, cut: &[u8]) -> String {
+    format!("[cut: {count} {unit}, SHA-256 {}]", hash(cut))
 }
 
 /// The part of a line that chains it.
@@ -113,6 +157,7 @@ pub struct Trail {
     rotate_bytes: u64,
     scribe: Scribe,
     open: Mutex<Option<OpenFiles>>,
+    waited_in_vain: Mutex<Option<Instant>>,
 }
 
 struct OpenFiles {
@@ -127,7 +172,14 @@ impl Trail {
     /// Opens nothing yet.
     pub fn new(state_dir: &Path, rotate_bytes: u64) -> Self {
         let current = state_dir.join("audit.jsonl");
-        Self { dir: state_dir.into(), current, rotate_bytes, scribe: Scribe::default(), open: Mutex::default() }
+        Self {
+            dir: state_dir.into(),
+            current,
+            rotate_bytes,
+            scribe: Scribe::default(),
+            open: Mutex::default(),
+            waited_in_vain: Mutex::default(),
+        }
     }
 
     /// The current file for age 0, and older ones up to [`OLD_FILES`].
@@ -152,7 +204,7 @@ impl Trail {
                 Some(files) => files,
                 None => self.open_files()?,
             };
-            let head = Flock::lock(files.head, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
+            let head = self.lock_head(files.head)?;
             // Another process may have rotated the file, or the user deleted it.
             let size = match inode_and_size(&self.current) {
                 Ok((inode, size)) if inode == files.log_inode => size,
@@ -168,6 +220,14 @@ impl Trail {
             return io::Result::Ok(());
         };
         attempt().context(|| format!("cannot write the audit trail {}", self.current.display()))
+    }
+
+    fn lock_head(&self, head: File) -> io::Result<Flock<File>> {
+        let mut waited_in_vain = lock(&self.waited_in_vain);
+        if waited_in_vain.is_some_and(|then| then.elapsed() < TIME_WITHOUT_WAITING) {
+            return hold(head, Duration::ZERO);
+        }
+        hold(head, TIME_TO_LOCK).inspect_err(|_| *waited_in_vain = Some(Instant::now()))
     }
 
     fn open_files(&self) -> io::Result<OpenFiles> {

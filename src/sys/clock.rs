@@ -16,7 +16,7 @@ pub fn retry_until(deadline: Instant, attempt: &dyn Fn() -> bool) -> bool {
         if Instant::now() >= deadline {
             return false;
         }
-        thread::sleep((started.elapsed() / 4).clamp(Duration::from_micros(200), Duration::from_millis(20)));
+        thread::sleep((started.elapsed() / 4).clamp(Duration::from_micros(20), Duration::from_millis(20)));
     }
     true
 }

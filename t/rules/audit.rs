@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
+use nix::fcntl::{Flock, FlockArg};
 use sha2::{Digest, Sha256};
 
 use super::{project, read, write};
@@ -116,4 +117,35 @@ fn the_trail_can_be_turned_off() {
     let home = project();
     write(&mut home.fs_with(&["--set", "audit=false"]), "a.txt").assert_ok();
     assert_eq!(home.audit().len(), 0);
+}
+
+#[test]
+fn a_huge_command_is_recorded_in_part_with_digests_of_the_rest() {
+    let home = project();
+    let mut argv = vec!["true".to_owned(), "é".repeat(50_000), "--after".into()];
+    argv.extend((0..20_000).map(|number| format!("\u{1}{number}")));
+    home.fs_with(&["--auto-deny", "exec"]).call("exec", json!({"argv": argv})).assert_tool_error("Permission denied");
+    let record = home.audit().pop().unwrap();
+    let command = record["command"].as_array().unwrap();
+    let start = format!("{}[cut: 95904 bytes, SHA-256 {:x}]", &argv[1][..4096], Sha256::digest(&argv[1][4096..]));
+    assert_eq!(command[..4], ["true", &start, "--after", &argv[3]]);
+    let rest = &argv[command.len() - 1..];
+    let mark = format!("[cut: {} items, SHA-256 {:x}]", rest.len(), Sha256::digest(json!(rest).to_string()));
+    assert_eq!(command[command.len() - 1], mark);
+    assert!(record.to_string().len() < 18 << 10);
+    assert_eq!(chain_length(&home), 1);
+}
+
+#[test]
+fn a_change_is_refused_while_another_process_keeps_the_trail_locked() {
+    need_level_1!();
+    let home = project();
+    let mut fs = home.fs();
+    write(&mut fs, "b.txt").assert_ok();
+    let head = fs::File::open(home.state_dir().join("audit.head")).unwrap();
+    let held = Flock::lock(head, FlockArg::LockExclusive).unwrap();
+    write(&mut fs, "a.txt").assert_tool_error("another process keeps it locked");
+    assert_eq!(home.read("project/a.txt"), "old\n");
+    drop(held);
+    write(&mut fs, "a.txt").assert_ok();
 }

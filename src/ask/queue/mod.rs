@@ -11,9 +11,10 @@ pub use subject::{Conclusion, Subject};
 use crate::config::{Dirs, create_private_dir};
 use crate::error::{Context, Result};
 use crate::policy::Policy;
+use crate::sys::fs::hold;
 use crate::sys::{clock, random};
 use crate::text::{escape, hex};
-use nix::fcntl::{Flock, FlockArg};
+use nix::fcntl::Flock;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -27,6 +28,7 @@ use std::time::Duration;
 
 /// How long an entry waits for its answer.
 pub const LIFETIME: Duration = Duration::from_secs(15 * 60);
+const TIME_TO_LOCK: Duration = Duration::from_secs(10);
 
 /// An answer that comes late still waits this long for its call.
 const LEAST_ANSWER_SECONDS: u64 = 5 * 60;
@@ -201,7 +203,7 @@ impl Queue {
     fn lock(&self) -> Result<Locked<'_>> {
         create_private_dir(&self.dir)?;
         let attempt = || {
-            let lock = Flock::lock(File::open(&self.dir)?, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
+            let lock = hold(File::open(&self.dir)?, TIME_TO_LOCK)?;
             let (now, mut names) = (clock::now().as_secs(), Vec::new());
             for file in fs::read_dir(&self.dir)? {
                 let file = file?;

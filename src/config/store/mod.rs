@@ -11,14 +11,18 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use nix::fcntl::{Flock, FlockArg};
+use nix::fcntl::Flock;
 
 use super::{create_private_dir, paths};
 use crate::error::{Context, Result};
+use crate::sys::fs::hold;
 
 /// Far above any hand-written or generated configuration.
 const MAX_FILE_BYTES: u64 = 16 << 20;
+/// Logins are renewed under the lock, and two in a row can take a minute.
+const TIME_TO_LOCK: Duration = Duration::from_secs(90);
 
 /// The text of `file`, which is empty if the file is missing.
 pub fn read(file: &Path) -> Result<String> {
@@ -100,7 +104,7 @@ impl Locked {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => (options.create(true).open(&path)?, false),
                 created => (created?, true),
             };
-            let file = Flock::lock(opened, FlockArg::LockExclusive).map_err(|(_, errno)| errno)?;
+            let file = hold(opened, TIME_TO_LOCK)?;
             // The writer before us may have put another file in its place.
             if is_named(&file, &path)? {
                 return io::Result::Ok((file, is_new));
@@ -170,6 +174,21 @@ mod tests {
         assert_eq!(read(&real).unwrap(), "xxxxxxxx");
         assert_eq!(fs::metadata(&real).unwrap().mode() & 0o777, 0o640);
         assert_eq!(fs::read_dir(&dir).unwrap().count(), 2);
+    }
+
+    #[test]
+    fn a_failed_save_that_removes_its_new_file_costs_those_who_wait_nothing() {
+        let dir = tempfile::tempdir().unwrap();
+        for round in 0..100 {
+            let file = &dir.path().join(round.to_string());
+            std::thread::scope(|threads| {
+                for fails in [true, false, true, false] {
+                    let change = move |old: &str| if fails { bail!("no") } else { Ok(format!("{old}x")) };
+                    threads.spawn(move || assert_eq!(update_with(file, Durability::Cached, change).is_err(), fails));
+                }
+            });
+            assert_eq!(read(file).unwrap(), "xx");
+        }
     }
 
     #[test]

@@ -12,10 +12,9 @@ use std::ops::ControlFlow;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use nix::fcntl::{Flock, FlockArg};
-
-use super::audit::{Head, OLD_FILES, Trail};
+use super::audit::{Head, OLD_FILES, TIME_TO_LOCK, Trail};
 use crate::error::{Context, Result};
+use crate::sys::fs::hold_shared;
 
 /// How much is read at a time from the end. A longer line doubles it.
 const BLOCK_BYTES: u64 = 128 << 10;
@@ -42,8 +41,7 @@ impl History {
     pub fn open(trail: &Trail) -> Result<Self> {
         let head_file = trail.head_file();
         let attempt = || {
-            let lock = |file| Flock::lock(file, FlockArg::LockShared).map_err(|(_, errno)| errno);
-            let locked = open_if_there(&head_file)?.map(lock).transpose()?;
+            let locked = open_if_there(&head_file)?.map(|file| hold_shared(file, TIME_TO_LOCK)).transpose()?;
             let head = locked.as_deref().and_then(|file| serde_json::from_reader(BufReader::new(file)).ok());
             let mut files = Vec::new();
             for path in (0..=OLD_FILES).rev().map(|age| trail.file(age)) {

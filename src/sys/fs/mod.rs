@@ -5,7 +5,7 @@ mod locks;
 
 pub use attributes::{Attribute, attributes, drop_inherited_lists, is_opaque, set_attribute};
 pub(super) use locks::wait_for_byte;
-pub use locks::{lock_by, try_lock, try_lock_byte, unlock};
+pub use locks::{hold, hold_shared, lock_by, try_lock, try_lock_byte, unlock};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2, renameat};
