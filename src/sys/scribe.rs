@@ -19,6 +19,7 @@ pub struct Scribe {
 struct State {
     waiting: Vec<(String, Arc<OnceLock<Result<()>>>)>,
     is_writing: bool,
+    sleepers: usize,
 }
 
 impl Scribe {
@@ -28,12 +29,14 @@ impl Scribe {
         let mut state = lock(&self.state);
         state.waiting.push((line, own.clone()));
         let must_wait = |state: &mut State| state.is_writing && own.get().is_none();
+        state.sleepers += 1;
         state = self.turn_ended.wait_while(state, must_wait).unwrap_or_else(PoisonError::into_inner);
+        state.sleepers -= 1;
         if own.get().is_none() {
             state.is_writing = true;
             let lines = std::mem::take(&mut state.waiting);
             drop(state);
-            let _turn = Turn { scribe: self, serves_others: lines.iter().any(|(_, it)| !Arc::ptr_eq(it, &own)) };
+            let _turn = Turn(self);
             lines.into_iter().for_each(|(line, outcome)| _ = outcome.set(write(&line)));
         }
         own.get().cloned().unwrap_or_else(|| bail!("a line was lost, as another thread failed; try again"))
@@ -41,19 +44,16 @@ impl Scribe {
 }
 
 /// Ends even if `write` panics.
-struct Turn<'a> {
-    scribe: &'a Scribe,
-    serves_others: bool,
-}
+struct Turn<'a>(&'a Scribe);
 
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
-        let mut state = lock(&self.scribe.state);
+        let mut state = lock(&self.0.state);
         state.is_writing = false;
-        let has_sleepers = self.serves_others || !state.waiting.is_empty();
+        let has_sleepers = state.sleepers > 0;
         drop(state);
         if has_sleepers {
-            self.scribe.turn_ended.notify_all();
+            self.0.turn_ended.notify_all();
         }
     }
 }
