@@ -171,21 +171,25 @@ pub struct Invalid {
     pub id: Option<Id>,
     /// What to answer.
     pub error: Box<RpcError>,
+    /// It has no method, so its ID may be that of a request of ours.
+    pub may_be_answer: bool,
 }
 
 impl Invalid {
     /// A wrong envelope.
     pub fn request(id: Option<Id>, why: impl Display) -> Self {
-        Self { id, error: RpcError::new(code::INVALID_REQUEST, format!("Invalid request: {why}")).into() }
+        Self::new(id, code::INVALID_REQUEST, format!("Invalid request: {why}"))
     }
 
     fn json(error: &serde_json::Error) -> Self {
         match error.is_data() {
             true => Self::request(None, error),
-            false => {
-                Self { id: None, error: RpcError::new(code::PARSE_ERROR, format!("Invalid JSON: {error}")).into() }
-            }
+            false => Self::new(None, code::PARSE_ERROR, format!("Invalid JSON: {error}")),
         }
+    }
+
+    fn new(id: Option<Id>, code: i64, message: String) -> Self {
+        Self { id, error: RpcError::new(code, message).into(), may_be_answer: false }
     }
 }
 
@@ -249,26 +253,27 @@ impl Message {
         }
         let envelope: Envelope = serde_json::from_slice(bytes).map_err(|error| Invalid::json(&error))?;
         let id = envelope.id.and_then(Id::parse);
+        let invalid = |id, why: &str| Invalid { may_be_answer: envelope.method.is_none(), ..Invalid::request(id, why) };
         if envelope.jsonrpc.map(RawValue::get) != Some("\"2.0\"") {
-            return Err(Invalid::request(id, "jsonrpc must be \"2.0\""));
+            return Err(invalid(id, "jsonrpc must be \"2.0\""));
         }
         let Some(method) = envelope.method else {
             let outcome = match (envelope.result, envelope.error.map(|error| RpcError::parse(error.get()))) {
                 (Some(result), None) => Ok(result.to_owned()),
                 (_, Some(Some(error))) => Err(error),
-                _ => return Err(Invalid::request(id, "a message needs a method, a result or an error")),
+                _ => return Err(invalid(id, "a message needs a method, a result or an error")),
             };
             return Ok(Self::Response { id, outcome });
         };
         let Ok(method) = serde_json::from_str(method.get()) else {
-            return Err(Invalid::request(id, "method must be a string"));
+            return Err(invalid(id, "method must be a string"));
         };
         let params =
             envelope.params.map_or_else(|| RawValue::from_string("{}".into()).expect("JSON"), RawValue::to_owned);
         match (id, envelope.id) {
             (Some(id), _) => Ok(Self::Request(Request { id, method, params })),
             (None, None) => Ok(Self::Notification { method, params }),
-            (None, Some(_)) => Err(Invalid::request(None, "id must be a string or a number")),
+            (None, Some(_)) => Err(invalid(None, "id must be a string or a number")),
         }
     }
 }

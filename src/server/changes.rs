@@ -2,7 +2,7 @@
 //!
 //! Invariant: announcing never waits for a client, and a slow client's backlog holds each change once.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 
 use serde::{Deserialize, Serialize};
@@ -69,6 +69,11 @@ impl Changes {
             backlog.insert(if fits { change.clone() } else { followed });
             inbox.wake.notify_one();
         }
+    }
+
+    /// Answers `resources/subscribe`. `source` is dropped when the client unsubscribes or its session ends.
+    pub fn subscribe(call: &Call, source: Arc<dyn Send + Sync>) -> Result<String, RpcError> {
+        call.session.following.get_or_init(Following::default).subscribe(call, Some(source))
     }
 
     fn open_inbox(&self, interests: Arc<Mutex<Interests>>) -> Arc<Inbox> {
@@ -187,6 +192,8 @@ impl Inbox {
 /// What a 2025 session follows: every list, and the resources that it subscribed to.
 pub(super) struct Following {
     interests: Arc<Mutex<Interests>>,
+    /// What the service keeps for each subscription.
+    sources: Mutex<HashMap<String, Arc<dyn Send + Sync>>>,
     /// Stops the one stream that carries the changes.
     stream: Mutex<Option<Cancel>>,
 }
@@ -196,7 +203,7 @@ impl Default for Following {
         let (tools_list_changed, prompts_list_changed, resources_list_changed) = (true, true, true);
         let interests =
             Interests { tools_list_changed, prompts_list_changed, resources_list_changed, ..Interests::default() };
-        Self { interests: Arc::new(Mutex::new(interests)), stream: Mutex::default() }
+        Self { interests: Arc::new(Mutex::new(interests)), sources: Mutex::default(), stream: Mutex::default() }
     }
 }
 
@@ -205,8 +212,8 @@ impl Following {
         !lock(&self.interests).resource_subscriptions.is_empty()
     }
 
-    /// Answers `resources/subscribe` or `resources/unsubscribe`.
-    pub fn subscribe(&self, call: &Call, is_wanted: bool) -> Result<String, RpcError> {
+    /// Answers `resources/subscribe`, or without a `source`, `resources/unsubscribe`.
+    pub fn subscribe(&self, call: &Call, source: Option<Arc<dyn Send + Sync>>) -> Result<String, RpcError> {
         #[derive(Deserialize)]
         struct Subscribe {
             uri: String,
@@ -214,8 +221,11 @@ impl Following {
         let Subscribe { uri } = call.params_as()?;
         let uris = &mut lock(&self.interests).resource_subscriptions;
         uris.insert(uri.clone());
-        let verdict = if is_wanted { check_subscriptions(uris) } else { Ok(()) };
-        if !is_wanted || verdict.is_err() {
+        let verdict = if source.is_some() { check_subscriptions(uris) } else { Ok(()) };
+        if let Some(source) = source.filter(|_| verdict.is_ok()) {
+            lock(&self.sources).insert(uri, source);
+        } else {
+            lock(&self.sources).remove(&uri);
             uris.remove(&uri);
         }
         verdict.map(|()| "{}".into())

@@ -118,7 +118,7 @@ impl Server {
             ("logging/setLevel", false) if declares("/logging") => return call.set_log_level(),
             (method @ ("resources/subscribe" | "resources/unsubscribe"), false) if declares("/resources/subscribe") => {
                 let following = call.session.following.get_or_init(Default::default);
-                return following.subscribe(call, method == "resources/subscribe");
+                return following.subscribe(call, (method == "resources/subscribe").then(|| Arc::new(()) as _));
             }
             ("subscriptions/listen", true) => {
                 return self.service.changes().unwrap_or(&Changes::default()).listen(call, &|_| true);

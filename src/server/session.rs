@@ -146,9 +146,9 @@ impl Session {
 
     fn admit_one(&self, message: Result<Message, Invalid>) -> Admitted {
         match message {
-            Err(Invalid { id, error }) => {
+            Err(Invalid { id, error, may_be_answer }) => {
                 // If this was meant as an answer, no other will come.
-                self.settle(id.as_ref(), Err(RpcError::clone(&error)));
+                self.settle(id.as_ref().filter(|_| may_be_answer), Err(RpcError::clone(&error)));
                 return Admitted::Reply(Reply::error(id.as_ref(), &error));
             }
             Ok(Message::Request(request)) => {

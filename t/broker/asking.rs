@@ -316,3 +316,16 @@ fn an_answer_that_is_no_message_ends_the_wait_for_it() {
     session.send(&json!({"jsonrpc": "2.0", "id": asked["id"], "error": "no"}));
     assert_eq!(echoed(&session.reply(call))["s"]["error"]["code"], -32600);
 }
+
+#[test]
+fn a_malformed_request_with_the_id_of_an_open_question_leaves_that_open() {
+    let home = Home::create();
+    let mut session =
+        broker_for(&home, Revision::V2025_06, json!({"sampling": {}}), &["a", &Mock::new(&home, "a").target]);
+    let call = session.begin_call("a.do", steps(json!([["ask", {"s": {"method": "sampling/createMessage"}}]])));
+    let asked = session.message("sampling/createMessage");
+    session.send(&json!({"id": asked["id"], "method": "ping"}));
+    session.send(&json!({"jsonrpc": "2.0", "id": asked["id"], "method": 1}));
+    session.respond(&asked, json!({"model": "m"}));
+    assert_eq!(echoed(&session.reply(call))["s"], json!({"model": "m"}));
+}

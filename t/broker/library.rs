@@ -1,6 +1,7 @@
 //! Prompts, resources, templates and completion.
 
 use super::rig::*;
+use crate::http::rig::{Listening, Post, TOKEN};
 use crate::support::*;
 
 fn stocked<'a>(home: &'a Home, name: &str, revision: Revision) -> Mock<'a> {
@@ -138,4 +139,75 @@ fn an_embedded_resource_can_be_read_again() {
     let result = json!({"content": [{"type": "resource", "resource": {"uri": "job://1", "text": "so far"}}]});
     assert_eq!(*session.call("a.do", steps(json!([["result", result.to_string()]]))).result(), result);
     assert_eq!(session.request("resources/read", json!({"uri": "job://1"})).result()["contents"][0]["text"], a.dir());
+}
+
+#[test]
+fn a_child_hears_when_the_last_follower_has_left_and_may_then_go_idle() {
+    let generations = [Revision::V2025_11, Revision::V2026_07];
+    for (caller, child) in generations.into_iter().flat_map(|caller| generations.map(|child| (caller, child))) {
+        let home = Home::create();
+        let mock = stocked(&home, "a", child);
+        let mut session = broker_for(&home, caller, json!({}), &["a", &mock.target]);
+        let spellings = ["a://own", "broker:a/a://own"];
+        let streams = spellings.map(|uri| follow(&mut session, caller, uri));
+        unfollow(&mut session, streams[0], spellings[0]);
+        let updated = json!([["notify", "notifications/resources/updated", {"uri": "a://own"}]]);
+        session.call("a.do", steps(updated)).assert_ok();
+        session.receive("the update", |message| message["params"]["uri"] == spellings[1]);
+        assert_eq!(mock.heard("resources/unsubscribe"), [] as [Value; 0]);
+
+        unfollow(&mut session, streams[1], spellings[1]);
+        if child == Revision::V2026_07 {
+            let third = mock.hears("subscriptions/listen", 3);
+            assert_eq!(third["params"]["notifications"]["resourceSubscriptions"], json!([]));
+        } else {
+            assert_eq!(mock.hears("resources/unsubscribe", 1)["params"]["uri"], "a://own");
+        }
+    }
+    let home = Home::create();
+    let mock = stocked(&home, "a", Revision::V2025_11);
+    let mut session = broker(&home, &["a", &mock.target, "--idle", "0.5"]);
+    wait_until("a subscription", || {
+        session.request("resources/subscribe", json!({"uri": "broker:a/a://own"})).0["result"].is_object()
+    });
+    unfollow(&mut session, None, "broker:a/a://own");
+    mock.process().wait_until_gone();
+}
+
+/// Returns the ID of a 2026 client's stream.
+fn follow(session: &mut Session, revision: Revision, uri: &str) -> Option<u64> {
+    if revision != Revision::V2026_07 {
+        session.request("resources/subscribe", json!({"uri": uri})).result();
+        return None;
+    }
+    let stream = session.begin("subscriptions/listen", json!({"notifications": {"resourceSubscriptions": [uri]}}));
+    session.message("notifications/subscriptions/acknowledged");
+    Some(stream)
+}
+
+fn unfollow(session: &mut Session, stream: Option<u64>, uri: &str) {
+    match stream {
+        Some(stream) => session.cancel(stream),
+        None => _ = session.request("resources/unsubscribe", json!({"uri": uri})).result(),
+    }
+}
+
+#[test]
+fn the_subscriptions_of_a_session_fill_a_childs_limit_and_end_with_it() {
+    let home = Home::create();
+    let mock = stocked(&home, "a", Revision::V2025_11);
+    let server =
+        Listening::start(&mut home.command("mcp-multibroker", &["--bind", ":0", "--token", TOKEN, "a", &mock.target]));
+    let [first, second] = [(); 2].map(|()| server.initialize(json!({})));
+    let mut wire = server.connect();
+    let mut subscribe = |session: &str, number: usize| {
+        let params = json!({"uri": format!("broker:a/a://{number}")});
+        let request = Post::mcp(&server.path, Revision::V2025_11, "resources/subscribe", params);
+        wire.ask(&request.with("Mcp-Session-Id", session).with("Accept", "application/json")).body
+    };
+    (0..256).for_each(|number| assert_contains(&subscribe(&first, number), "\"result\""));
+    assert_contains(&subscribe(&second, 256), "unsubscribe from one first");
+    server.ask(&Post::bare("DELETE", &server.path).with("Mcp-Session-Id", &first));
+    mock.hears("resources/unsubscribe", 256);
+    assert_contains(&subscribe(&second, 256), "\"result\"");
 }

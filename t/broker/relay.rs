@@ -124,6 +124,27 @@ fn progress_logs_and_cancellation_pass_in_every_revision() {
 }
 
 #[test]
+fn a_call_that_is_cancelled_does_not_lose_the_log_level_that_it_brought() {
+    let home = Home::create();
+    let mock = Mock::new(&home, "a");
+    mock.set("on", json!({"logging/setLevel": [["hold"]]}));
+    let mut session = broker(&home, &["a", &mock.target]);
+    session.request("logging/setLevel", json!({"level": "error"})).result();
+    let first = session.begin_call("a.do", json!({}));
+    mock.hears("logging/setLevel", 1);
+    // This one waits until the child has taken the first level, and is cancelled by then.
+    session.request("logging/setLevel", json!({"level": "debug"})).result();
+    let second = session.begin_call("a.do", json!({}));
+    session.call("list-tools", json!({})).assert_ok();
+    session.cancel(second);
+    mock.set("on", json!({"tools/list": [["release"]]}));
+    session.call("list-tools", json!({})).assert_ok();
+    session.reply(first).assert_ok();
+    session.call("a.do", json!({})).assert_ok();
+    assert_eq!(mock.hears("logging/setLevel", 2)["params"]["level"], "debug");
+}
+
+#[test]
 fn a_null_progress_token_asks_for_no_progress() {
     let home = Home::create();
     let mut session = broker(&home, &["a", &Mock::new(&home, "a").target]);

@@ -7,6 +7,10 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use anyevent_mcp::client::http::{HttpTransport, Target};
+use anyevent_mcp::client::{Client, Patience};
+use anyevent_mcp::sys::cancel::Cancel;
+
 use super::rig::{Certificates, Listening, TOKEN};
 use crate::broker::rig::broker;
 use crate::support::*;
@@ -158,6 +162,18 @@ fn a_faulty_answer_is_explained_and_the_call_is_never_repeated() {
             assert_contains(request, "mcp-protocol-version: 2025-06-18");
         }
     }
+}
+
+#[test]
+fn a_request_that_is_cancelled_already_is_not_sent() {
+    let ((url, requests), cancel) = (old_server(|_, _| None), Cancel::default());
+    let (target, patience) = (Target::named(&url).unwrap(), Patience { deadline: None, cancel: &cancel });
+    let client = Client::connect(&|| Ok(Box::new(HttpTransport::new(&target)?)), patience).unwrap();
+    requests.try_iter().for_each(drop);
+    cancel.cancel();
+    let error = client.request("tools/call", json!({"name": "tool"}), patience, &mut |_, _| {}).unwrap_err();
+    assert_eq!((error.message(), error.is_in_doubt()), ("tools/call was cancelled before it was sent", false));
+    assert_eq!(requests.try_recv().ok(), None);
 }
 
 #[test]

@@ -169,7 +169,12 @@ impl HttpTransport {
     /// Whether an answer says that our session is over, which is then remembered. The specification has 404 for that,
     /// but the official SDKs' example servers answer 400.
     fn note_session_end(&self, status: StatusCode, body: &[u8]) -> bool {
-        let names_session = || String::from_utf8_lossy(body).to_lowercase().replace('-', " ").contains("session id");
+        let names_session = || {
+            // An answer to the request may be a tool's own, about a session of its own, and after it has acted.
+            let is_answer = serde_json::from_slice::<Value>(body).is_ok_and(|message| message["id"].is_number());
+            let words = if is_answer { "bad request: no valid session id" } else { "session id" };
+            String::from_utf8_lossy(body).to_lowercase().replace('-', " ").contains(words)
+        };
         let says_so = status == StatusCode::NOT_FOUND || (status == StatusCode::BAD_REQUEST && names_session());
         let has_ended = says_so && lock(&self.session).is_some();
         self.session_has_ended.fetch_or(has_ended, Ordering::Relaxed);

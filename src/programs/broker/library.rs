@@ -1,9 +1,10 @@
 //! The children's prompts, resources and completions.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::child::{Child, Item, Kind, Lease};
+use super::child::{Child, Item, Kind, Lease, Subscription};
 use super::children::Found;
 use super::members::Members;
 use super::relay::{self, Job};
@@ -11,7 +12,7 @@ use super::resources::{self, SCHEME, qualified};
 use super::{Broker, naming, tools};
 use crate::error::{Context, Error, Result};
 use crate::protocol::{MAX_MESSAGE_BYTES, RpcError, code};
-use crate::server::Call;
+use crate::server::{Call, Changes};
 use crate::text::escape;
 
 const MAX_PAGE_BYTES: usize = MAX_MESSAGE_BYTES / 2;
@@ -97,8 +98,13 @@ pub fn complete(broker: &Broker, call: &Call) -> Result<String, RpcError> {
     }
 }
 
+pub fn subscribe(broker: &Broker, call: &Call) -> Result<String, RpcError> {
+    let asked: String = params_of(call).decode("uri").unwrap_or_default();
+    Changes::subscribe(call, follow(broker, call, &asked)?)
+}
+
 /// Has a child report on a resource.
-pub fn subscribe(broker: &Broker, call: &Call, asked: &str) -> Result<(), RpcError> {
+fn follow(broker: &Broker, call: &Call, asked: &str) -> Result<Arc<Subscription>, RpcError> {
     let (child, lease, uri) = resources::find(broker, call, asked)?;
     child.subscribe(&lease.shared(), uri, call.cancel()).context(|| child.prefix()).map_err(invalid)
 }
@@ -108,12 +114,9 @@ pub fn listen(broker: &Broker, call: &Call) -> Result<String, RpcError> {
     let log = |refusal: &RpcError| {
         call.server.log.activity(format_args!("cannot follow a resource: {}", escape::line(&refusal.message)));
     };
-    broker.children.hub.changes.listen(call, &|uri| subscribe(broker, call, uri).inspect_err(log).is_ok())
-}
-
-/// The `uri` of a request.
-pub fn uri_of(call: &Call) -> String {
-    params_of(call).decode("uri").unwrap_or_default()
+    let held = RefCell::new(Vec::new());
+    let hold = |subscription| held.borrow_mut().push(subscription);
+    broker.children.hub.changes.listen(call, &|uri| follow(broker, call, uri).map(hold).inspect_err(log).is_ok())
 }
 
 fn params_of<'a>(call: &Call<'a>) -> Members<'a> {

@@ -202,8 +202,7 @@ impl Service for Broker {
             ("prompts/get", _) => library::get_prompt(self, call),
             ("resources/read", _) => library::read_resource(self, call),
             ("completion/complete", _) => library::complete(self, call),
-            // Dispatch keeps the client's own subscriptions.
-            ("resources/subscribe", false) => Err(library::subscribe(self, call, &library::uri_of(call)).err()?),
+            ("resources/subscribe", false) => library::subscribe(self, call),
             ("subscriptions/listen", true) => library::listen(self, call),
             _ => return None,
         })

@@ -13,17 +13,22 @@ use crate::client::{Client, Patience, answer_unasked};
 use crate::protocol::{Request, Revision};
 use crate::server::LogLevel;
 use crate::sys::cancel::Cancel;
-use crate::sys::lock;
+use crate::sys::{lock, threads};
 
 /// How long a call waits for the child to take a new log level.
 const LOG_LEVEL_LIMIT: Duration = Duration::from_secs(2);
 /// How long a child is taken to go on with a call that was cancelled or timed out.
 const AFTERMATH: Duration = Duration::from_secs(60);
+/// How many questions from an HTTP child's `GET` stream may wait for one call.
+const MAX_WAITING_QUESTIONS: usize = 64;
 
 /// An open call that can take a question which an HTTP child has sent beside the call's own stream.
 pub trait Attendant: Send + Sync {
-    /// Sees to it that the child gets an answer.
-    fn attend(&self, connection: &Connection, request: Request);
+    /// False from before its lease ends.
+    fn is_open(&self) -> bool;
+
+    /// Sees to it that the child gets an answer. `is_ours` says that it must be meant for this call's client.
+    fn attend(&self, connection: &Connection, request: Request, is_ours: bool);
 }
 
 pub struct Connection {
@@ -156,12 +161,18 @@ impl Connection {
         attendants.push(attendant);
     }
 
-    /// Takes a request that came on no call's stream to the latest call.
-    pub(super) fn route_request(&self, request: Request) {
-        let latest = lock(&self.attendants).iter().rev().find_map(Weak::upgrade);
-        match latest.filter(|_| request.method != "ping") {
-            Some(attendant) => attendant.attend(self, request),
-            None => drop(self.client.send("", &answer_unasked(&request))),
+    /// Takes a request that came on no call's stream to the latest open call. The stream does not wait for the answer:
+    /// a question that lay unread behind it could be taken for that of a later call, by another client.
+    pub(super) fn route_request(self: &Arc<Self>, request: Request) {
+        let calls = lock(&self.calls);
+        let latest = lock(&self.attendants).iter().rev().filter_map(Weak::upgrade).find(|call| call.is_open());
+        let is_ours = !calls.is_mixed;
+        drop(calls);
+        let (connection, refusal) = (self.clone(), answer_unasked(&request));
+        let taker = latest.filter(|call| request.method != "ping" && Arc::strong_count(call) <= MAX_WAITING_QUESTIONS);
+        let thread = taker.map(|call| threads::spawn("question", move || call.attend(&connection, request, is_ours)));
+        if !matches!(thread, Some(Ok(_))) {
+            self.client.send("", &refusal).ok();
         }
     }
 

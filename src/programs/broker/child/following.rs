@@ -2,26 +2,23 @@
 //!
 //! Invariant: a subscription outlasts a restart of the child. Listening never starts a process.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
+use super::subscriptions::{CONFIRMATION_LIMIT, tell};
 use super::{Child, Connection, Kind, Need};
 use crate::client::{LISTEN, Patience};
-use crate::error::Result;
 use crate::programs::broker::resources;
 use crate::protocol::Message;
-use crate::server::{Change, MAX_URI_BYTES, is_part_of};
+use crate::server::{Change, MAX_URI_BYTES};
 use crate::sys::cancel::Cancel;
 use crate::sys::lock;
 use crate::text::escape;
 
-/// The most resources of one child that are followed, or remembered as linked to. The oldest give way.
-const MAX_REMEMBERED: usize = 256;
-/// How long a child may take to confirm a subscription.
-const CONFIRMATION_LIMIT: Duration = Duration::from_secs(5);
+/// The most resources of one child that are remembered as linked to. The oldest give way.
+const MAX_LINKS: usize = 256;
 /// The pause before a broken stream is opened again. It doubles while streams keep breaking.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -32,9 +29,7 @@ impl Child {
         let params = || serde_json::from_str::<Value>(params).unwrap_or_default();
         match method.strip_prefix("notifications/").unwrap_or_default() {
             "resources/updated" => {
-                let is_followed =
-                    |uri: &&str| lock(&self.state).subscriptions.iter().any(|whole| is_part_of(uri, whole));
-                if let Some(uri) = params()["uri"].as_str().filter(is_followed) {
+                if let Some(uri) = params()["uri"].as_str().filter(|uri| self.subscriptions.cover(uri)) {
                     self.hub.changes.announce(&Change::Resource(uri.into()));
                     self.hub.changes.announce(&Change::Resource(resources::qualified(self.prefix(), uri)));
                 }
@@ -51,30 +46,15 @@ impl Child {
         }
     }
 
-    /// Has the child report on a resource. That goes on after its clients have left, who are told no more.
-    pub fn subscribe(self: &Arc<Self>, connection: &Arc<Connection>, uri: &str, cancel: &Cancel) -> Result<()> {
-        if !connection.declares("/resources/subscribe") {
-            bail!("the server does not report changes of its resources");
-        }
-        if uri.len() > MAX_URI_BYTES {
-            bail!("a URI of more than {MAX_URI_BYTES} bytes cannot be followed");
-        }
-        if lock(&self.state).subscriptions.iter().any(|known| known == uri) {
-            return Ok(());
-        }
-        let dropped = remember(&mut lock(&self.state).subscriptions, uri);
-        if connection.revision().is_stateless() {
-            self.listen(connection);
-            return Ok(());
-        }
-        dropped.map(|uri| tell(connection, "resources/unsubscribe", &uri, cancel));
-        let told = tell(connection, "resources/subscribe", uri, cancel);
-        told.inspect_err(|_| lock(&self.state).subscriptions.retain(|known| known != uri))
-    }
-
     /// Remembers that a result of this child named a resource.
     pub fn note_link(&self, uri: &str) {
-        remember(&mut lock(&self.state).links, uri);
+        let links = &mut lock(&self.state).links;
+        if uri.len() <= MAX_URI_BYTES && links.iter().all(|known| known != uri) {
+            links.push_back(uri.into());
+        }
+        if links.len() > MAX_LINKS {
+            links.pop_front();
+        }
     }
 
     pub fn has_linked_to(&self, uri: &str) -> bool {
@@ -84,8 +64,7 @@ impl Child {
     /// Starts to follow a new connection. The lists of an earlier one are checked against it.
     pub(super) fn follow(self: &Arc<Self>, connection: &Arc<Connection>) {
         if !connection.revision().is_stateless() {
-            let uris = lock(&self.state).subscriptions.clone();
-            for uri in &uris {
+            for uri in &self.subscriptions.uris() {
                 tell(connection, "resources/subscribe", uri, &self.retired).ok();
             }
         }
@@ -103,7 +82,7 @@ impl Child {
     }
 
     /// Replaces the connection's listener, and waits until the new one is heard.
-    fn listen(self: &Arc<Self>, connection: &Arc<Connection>) {
+    pub(super) fn listen(self: &Arc<Self>, connection: &Arc<Connection>) {
         let (stop, (confirm, confirmed), ours) = (Cancel::default(), mpsc::sync_channel(1), connection.clone());
         let earlier = std::mem::replace(&mut *lock(&connection.listener), stop.clone());
         self.in_background("listen", move |child| child.keep_listening(&ours, &stop, &|| _ = confirm.try_send(())));
@@ -113,7 +92,7 @@ impl Child {
         earlier.cancel();
     }
 
-    fn keep_listening(self: &Arc<Self>, connection: &Connection, stop: &Cancel, confirm: &dyn Fn()) {
+    fn keep_listening(self: &Arc<Self>, connection: &Arc<Connection>, stop: &Cancel, confirm: &dyn Fn()) {
         let (mut pause, mut has_paused) = (FIRST_PAUSE, false);
         while connection.is_live() && !stop.is_cancelled() {
             if has_paused {
@@ -136,7 +115,7 @@ impl Child {
     }
 
     /// Says whether another stream is worth trying.
-    fn read_stream(self: &Arc<Self>, connection: &Connection, stop: &Cancel, confirm: &dyn Fn()) -> bool {
+    fn read_stream(self: &Arc<Self>, connection: &Arc<Connection>, stop: &Cancel, confirm: &dyn Fn()) -> bool {
         let client = &connection.client;
         if !connection.revision().is_stateless() {
             let followed = client.transport().follow(connection.revision(), stop, &mut |message| match message {
@@ -146,7 +125,7 @@ impl Child {
             });
             return followed != Ok(false);
         }
-        let uris = lock(&self.state).subscriptions.clone();
+        let uris = self.subscriptions.uris();
         let wanted = json!({"notifications": {
             "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true, "resourceSubscriptions": uris,
         }});
@@ -165,17 +144,4 @@ impl Child {
         }
         !matches!(answer, Ok(Err(_)))
     }
-}
-
-fn tell(connection: &Connection, method: &str, uri: &str, cancel: &Cancel) -> Result<()> {
-    let patience = Patience { deadline: Some(Instant::now() + CONFIRMATION_LIMIT), cancel };
-    connection.client.request(method, json!({"uri": uri}), patience, &mut |_, _| {}).map(drop)
-}
-
-/// Returns the URI that had to give way.
-fn remember(uris: &mut VecDeque<String>, uri: &str) -> Option<String> {
-    if uri.len() <= MAX_URI_BYTES && uris.iter().all(|known| known != uri) {
-        uris.push_back(uri.into());
-    }
-    (uris.len() > MAX_REMEMBERED).then(|| uris.pop_front()).flatten()
 }

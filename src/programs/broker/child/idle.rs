@@ -21,7 +21,7 @@ impl Child {
     pub(super) fn stop_when_idle(&self, connection: &Arc<Connection>, limit: Duration) {
         while connection.is_live() && !self.retired.is_cancelled() {
             let state = lock(&self.state);
-            let is_wanted = !state.subscriptions.is_empty() || state.slots.iter().any(Slot::is_busy);
+            let is_wanted = !self.subscriptions.uris().is_empty() || state.slots.iter().any(Slot::is_busy);
             let idle = connection.unused_for().filter(|_| !is_wanted).unwrap_or_default();
             if idle < limit {
                 drop(self.wait(state, Instant::now() + (limit - idle)));

@@ -9,6 +9,7 @@ mod following;
 mod idle;
 mod list;
 mod listing;
+mod subscriptions;
 
 use std::collections::VecDeque;
 use std::process;
@@ -22,6 +23,8 @@ pub use list::{Item, Kind, List};
 use listing::{Guarded, Slot};
 pub use listing::{Need, Ticket};
 use serde_json::json;
+pub use subscriptions::Subscription;
+use subscriptions::Subscriptions;
 
 use crate::client::stdio::{GRACE, Observer};
 use crate::client::target::{self, Place, Target};
@@ -59,6 +62,7 @@ pub struct Child {
     /// Held while the child starts or stops. It holds a guest's connection until that is taken up.
     transition: Mutex<Option<Box<dyn Transport>>>,
     guarded: Mutex<Option<Guarded>>,
+    subscriptions: Subscriptions,
     /// Set once the child is no longer wanted.
     retired: Cancel,
 }
@@ -71,8 +75,7 @@ struct State {
     serial: u64,
     failure: Option<Failure>,
     slots: [Slot; Kind::ALL.len()],
-    /// The resources that it is told to report on, and those that its results have linked to. The oldest come first.
-    subscriptions: VecDeque<String>,
+    /// The resources that its results have linked to. The oldest come first.
     links: VecDeque<String>,
 }
 
@@ -107,6 +110,7 @@ impl Child {
             changed: Condvar::new(),
             transition: Mutex::default(),
             guarded: Mutex::default(),
+            subscriptions: Subscriptions::default(),
             retired: Cancel::default(),
         })
     }
@@ -124,6 +128,11 @@ impl Child {
     /// Whether it is reached by HTTP.
     pub fn is_remote(&self) -> bool {
         matches!(self.target.place, Place::Http(_))
+    }
+
+    /// Whether a log line or question that arrives with a call on `connection` must be meant for its caller.
+    pub fn tells_callers_apart(&self, connection: &Connection) -> bool {
+        self.is_remote() || connection.serves_one_client()
     }
 
     /// Whether the server has ended the HTTP session of `connection`. It is still there to give another.

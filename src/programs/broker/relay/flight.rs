@@ -22,7 +22,8 @@ pub enum Event {
     /// The child waits for [`Flight::answer`].
     Question {
         request: Request,
-        came_with_call: bool,
+        /// It must be meant for this call's client.
+        is_ours: bool,
     },
     Done(Result<Answer>),
 }
@@ -44,7 +45,7 @@ impl Flight {
         let _hook = flight.end_with(cancel);
         let pilot = Arc::new(Pilot { report, answered: answered.into(), unanswered: Some(Vec::new()).into(), stop });
         lease.add_attendant(Arc::<Pilot>::downgrade(&pilot));
-        let has_started = child.in_background("flight", move |_| pilot.fly(lease, &sending));
+        let has_started = child.in_background("flight", move |child| pilot.fly(child, lease, &sending));
         if has_started { Ok(flight) } else { Err(error!("cannot start a thread; nothing was sent")) }
     }
 
@@ -80,10 +81,10 @@ struct Pilot {
 }
 
 impl Pilot {
-    fn fly(&self, lease: Lease, sending: &Sending) {
+    fn fly(&self, child: &Child, lease: Lease, sending: &Sending) {
         let answer = sending.exchange(&lease, &self.stop, &mut |event| match event {
             Message::Notification { method, params } => drop(self.report.send(Event::Notification(method, params))),
-            Message::Request(request) => self.ask(&lease, request, true),
+            Message::Request(request) => self.attend(&lease, request, child.tells_callers_apart(&lease)),
             Message::Response { .. } => {}
         });
         let unanswered = lock(&self.unanswered).take();
@@ -91,23 +92,26 @@ impl Pilot {
         drop(lease);
         self.report.send(Event::Done(answer)).ok();
     }
-
-    fn ask(&self, connection: &Connection, request: Request, came_with_call: bool) {
-        let answered = lock(&self.answered);
-        self.report.send(Event::Question { request: request.clone(), came_with_call }).ok();
-        if let Ok(answer) = answered.recv_timeout(LIFETIME) {
-            return questions::reply(connection, &request.id, answer);
-        }
-        self.stop.cancel();
-        match &mut *lock(&self.unanswered) {
-            Some(unanswered) => unanswered.push(request),
-            None => questions::refuse(connection, &request),
-        }
-    }
 }
 
 impl Attendant for Pilot {
-    fn attend(&self, connection: &Connection, request: Request) {
-        self.ask(connection, request, false);
+    fn is_open(&self) -> bool {
+        lock(&self.unanswered).is_some()
+    }
+
+    fn attend(&self, connection: &Connection, request: Request, is_ours: bool) {
+        let answered = lock(&self.answered);
+        // After a question was given up, its late answer must not be taken for the next one's.
+        if !self.stop.is_cancelled() {
+            self.report.send(Event::Question { request: request.clone(), is_ours }).ok();
+            if let Ok(answer) = answered.recv_timeout(LIFETIME) {
+                return questions::reply(connection, &request.id, answer);
+            }
+            self.stop.cancel();
+        }
+        if let Some(unanswered) = &mut *lock(&self.unanswered) {
+            return unanswered.push(request);
+        }
+        questions::refuse(connection, &request);
     }
 }

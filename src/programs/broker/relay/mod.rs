@@ -186,9 +186,7 @@ impl Relay<'_> {
                     return self.start(lease, false);
                 }
                 Event::Done(answer) => return self.finish(connection, self.checked(connection, answer)?),
-                Event::Question { request, came_with_call } => {
-                    let is_ours =
-                        if came_with_call { self.is_ours(connection) } else { connection.serves_one_client() };
+                Event::Question { request, is_ours } => {
                     match questions::put_request(&self, connection, &request, is_ours)? {
                         Fate::Answered(answer) => flight.answer(answer),
                         Fate::ForClient => {
@@ -222,7 +220,8 @@ impl Relay<'_> {
         let answer = sending.exchange(connection, &stop, &mut |event| match event {
             Message::Notification { method, params } => self.notify(connection, &sending.id, &method, &params),
             Message::Request(request) => {
-                let answer = match questions::put_request(self, connection, &request, self.is_ours(connection)) {
+                let is_ours = self.job.child.tells_callers_apart(connection);
+                let answer = match questions::put_request(self, connection, &request, is_ours) {
                     Ok(Fate::Answered(answer)) => answer,
                     Ok(Fate::ForClient) => Err(questions::unavailable(&request.method)),
                     Err(cause) => {
@@ -249,11 +248,6 @@ impl Relay<'_> {
         answer
     }
 
-    /// Whether a log line or question that arrives with this call must be meant for its caller.
-    fn is_ours(&self, connection: &Connection) -> bool {
-        self.job.child.is_remote() || connection.serves_one_client()
-    }
-
     fn notify(&self, connection: &Connection, id: &Id, method: &str, params: &RawValue) {
         let (call, mut members) = (self.call, Members::parse(params.get()).unwrap_or_default());
         match method {
@@ -269,7 +263,7 @@ impl Relay<'_> {
                 }
                 call.notify(method, &members.set(meta::PROGRESS_TOKEN, token.to_string()).to_json());
             }
-            "notifications/message" if self.is_ours(connection) => {
+            "notifications/message" if self.job.child.tells_callers_apart(connection) => {
                 let level = members.decode::<LogLevel>("level");
                 if level.zip(call.log_level()).is_some_and(|(level, mildest)| level >= mildest) {
                     call.notify(method, &params);
