@@ -68,19 +68,20 @@ impl Matcher {
         }
     }
 
-    /// What every value that passes starts with, as far as that is plain to see.
-    pub(super) fn start(&self) -> &str {
+    /// Every value that passes starts with one of these.
+    pub(super) fn starts(&self) -> Vec<String> {
         match self {
-            Self::Any => "",
-            Self::Exact(exact) => exact,
-            Self::Pattern(pattern, _) => pattern.start(),
+            Self::Any => vec![String::new()],
+            Self::Exact(exact) => vec![exact.to_string()],
+            Self::Pattern(pattern, _) => pattern.starts(),
         }
     }
 
     /// Whether it might pass a value that starts with one of `starts`.
     pub(super) fn may_start_with(&self, starts: &[&str]) -> bool {
-        let (own, may_go_on) = (self.start(), !matches!(self, Self::Exact(_)));
-        starts.iter().any(|start| own.starts_with(start) || (may_go_on && start.starts_with(own)))
+        let may_go_on = !matches!(self, Self::Exact(_));
+        let fits = |own: &str, start: &str| own.starts_with(start) || (may_go_on && start.starts_with(own));
+        self.starts().iter().any(|own| starts.iter().any(|start| fits(own, start)))
     }
 
     /// As written in a rule.

@@ -119,7 +119,9 @@ fn a_denied_command_is_found_however_its_json_is_spaced() {
 fn a_denied_subject_that_is_no_command_stops_every_command_and_nothing_else() {
     let home = project();
     let mut fs = ruled(&home, "", &[]);
-    for subject in ["git", r#"["rm""#, "^git push", r#"^\["git", "push""#, r#"^run\:\"rm\"(?:\:|\z)"#] {
+    for subject in
+        ["git", r#"["rm""#, "^git push", "^(git|rm) ", "^git|^rm", r#"^\["git", "push""#, r#"^run\:\"rm\"(?:\:|\z)"#]
+    {
         let rule = format!("[rule]\naction=exec\ndecision=deny\nmatch.host=local\nmatch.subject={subject}\n");
         home.rules("fs-default", &format!("{rule}{ALLOW_ALL}"));
         let why = "fs-default.ini:5: match.subject fits no command, so the rule holds for all; write a command as in";

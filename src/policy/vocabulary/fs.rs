@@ -73,14 +73,16 @@ fn may_pass_a_command(test: &Matcher) -> bool {
     if let Matcher::Exact(text) = test {
         return command(text).is_some();
     }
-    let unescaped = test.start().replace(r"\\", "").replace(r#"\""#, "");
-    let is_tight = |between: &str| !between.contains(' ') || between.starts_with('}');
-    test.may_start_with(&["[\"", "{\""]) && unescaped.split('"').step_by(2).all(is_tight)
+    let is_tight = |start: &String| {
+        let unescaped = start.replace(r"\\", "").replace(r#"\""#, "");
+        unescaped.split('"').step_by(2).all(|between| !between.contains(' ') || between.starts_with('}'))
+    };
+    test.may_start_with(&["[\"", "{\""]) && test.starts().iter().any(is_tight)
 }
 
 /// A version-control tool has the name of its backend as the subject.
 fn may_pass_a_backend(rule: &Rule, test: &Matcher) -> bool {
     let mut actions = FS.actions.iter().filter(|(action, _)| action.starts_with("vcs-"));
-    test.start().bytes().all(|byte| byte.is_ascii_lowercase())
+    test.starts().iter().any(|start| start.bytes().all(|byte| byte.is_ascii_lowercase()))
         && actions.any(|(action, _)| rule.action.matches(action) != Ok(false))
 }

@@ -99,9 +99,9 @@ impl Pattern {
         })
     }
 
-    /// What every matching text starts with, as far as that is plain to see.
-    pub fn start(&self) -> &str {
-        &self.start
+    /// Every match starts with one of these. One is empty if that is not plain to see.
+    pub fn starts(&self) -> Vec<String> {
+        parsed(self.regex.as_str()).map_or(vec![String::new()], |whole| starts_of(&whole))
     }
 
     /// Whether the pattern occurs in `text`.
@@ -175,15 +175,29 @@ fn parsed(source: &str) -> Option<Expr> {
 
 /// The plain characters after a leading `^`.
 fn fixed_start(source: &str) -> String {
-    let Some(Expr::Concat(parts)) = parsed(source) else { return String::new() };
-    let [Expr::Assertion(Assertion::StartText), rest @ ..] = &parts[..] else { return String::new() };
-    let (mut start, mut unread) = (String::new(), Vec::from_iter(rest.iter().rev()));
-    loop {
-        match unread.pop() {
-            Some(Expr::Literal { val, casei: false }) => start += val,
-            Some(Expr::Concat(group)) => unread.extend(group.iter().rev()),
-            _ => return start,
+    let is_anchored = |whole: &Expr| matches!(whole, Expr::Concat(parts) if parts.first() == Some(&Expr::Assertion(Assertion::StartText)));
+    let starts = parsed(source).filter(is_anchored).map_or(Vec::new(), |whole| starts_of(&whole));
+    <[String; 1]>::try_from(starts).map_or(String::new(), |[only]| only)
+}
+
+/// The plain characters at the start of each alternative.
+fn starts_of(expr: &Expr) -> Vec<String> {
+    let plain = |part: &Expr| match part {
+        Expr::Literal { val, casei: false } => Some(val.clone()),
+        Expr::Assertion(Assertion::StartText) => Some(String::new()),
+        _ => None,
+    };
+    match expr {
+        Expr::Alt(choices) => choices.iter().flat_map(starts_of).collect(),
+        Expr::Group(inner) => starts_of(inner),
+        Expr::Concat(parts) => {
+            let head: Vec<_> = parts.iter().map_while(plain).collect();
+            match parts.get(head.len()) {
+                Some(first) if head.concat().is_empty() => starts_of(first),
+                _ => vec![head.concat()],
+            }
         }
+        other => vec![plain(other).unwrap_or_default()],
     }
 }
 
