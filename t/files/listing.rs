@@ -171,7 +171,7 @@ fn braces_of_any_depth_do_not_end_the_worker() {
     let deep = format!("{}*{}", "{x,".repeat(20_000), "}".repeat(20_000));
     let home = project(&[("a", ""), (".ignore", &format!("{deep}\n.*\n"))]);
     let mut fs = home.fs();
-    fs.call("find", json!({"name": deep})).assert_tool_error("at most 50 pairs of braces");
+    fs.call("find", json!({"name": deep})).assert_tool_error("its braces nest too deeply");
     assert_eq!(names(&mut fs, "list", json!({})), ["a"]);
 }
 

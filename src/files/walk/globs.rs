@@ -6,9 +6,6 @@ use crate::files::scope::Scope;
 use crate::text::{escape, glob};
 use globset::{GlobSet, GlobSetBuilder};
 
-/// `globset` recurses on braces without a limit, and so can overflow the stack.
-const MOST_BRACES: usize = 50;
-
 /// A glob without a slash is matched against the name. One with a slash is matched against the path,
 /// both from the root of the walk and as results show it.
 pub struct Globs {
@@ -22,19 +19,11 @@ pub fn as_shown<'a>(pattern: &'a str, scope: &Scope) -> &'a str {
     inside.unwrap_or(pattern).trim_start_matches("./")
 }
 
-/// Whether `globset` can be given `pattern`.
-pub fn is_shallow(pattern: &str) -> bool {
-    pattern.matches('{').count() <= MOST_BRACES
-}
-
 impl Globs {
     /// Compiles the `patterns` that came in `argument`.
     pub fn new(argument: &str, patterns: &[String], scope: &Scope) -> Result<Self> {
         let (mut names, mut paths) = (GlobSetBuilder::new(), GlobSetBuilder::new());
         for given in patterns {
-            if !is_shallow(given) {
-                bail!("{argument}: a glob may have at most {MOST_BRACES} pairs of braces; use * for some");
-            }
             let pattern = given.trim_end_matches('/');
             let pattern = pattern.strip_prefix("**/").filter(|name| !name.contains('/')).unwrap_or(pattern);
             let of_path = pattern.contains('/');

@@ -2,7 +2,6 @@
 //!
 //! Invariant: as in Git, the deepest rule that matches decides, and a repository inherits none from outside.
 
-use super::globs::is_shallow;
 use crate::files::read::read_at;
 use crate::files::scope::Scope;
 use crate::sandbox::common_git_directory;
@@ -57,7 +56,9 @@ impl Ignores {
             patterns(content).for_each(|line| text.extend([&from_git(&line), "\n"]));
         }
         if let Some(content) = own(".ignore") {
-            patterns(&content).filter(|line| is_shallow(line)).for_each(|line| text.extend([&line, "\n"]));
+            // `ignore` would follow braces to any depth, and overflow the stack.
+            let is_safe = |line: &Cow<str>| !line.contains('{') || glob::compile(line, true).is_ok();
+            patterns(&content).filter(is_safe).for_each(|line| text.extend([&line, "\n"]));
         }
         if text.is_empty() {
             return outer;

@@ -175,7 +175,8 @@ fn parsed(source: &str) -> Option<Expr> {
 
 /// The plain characters after a leading `^`.
 fn fixed_start(source: &str) -> String {
-    let is_anchored = |whole: &Expr| matches!(whole, Expr::Concat(parts) if parts.first() == Some(&Expr::Assertion(Assertion::StartText)));
+    let anchor = Expr::Assertion(Assertion::StartText);
+    let is_anchored = |whole: &Expr| matches!(whole, Expr::Concat(parts) if parts.first() == Some(&anchor));
     let starts = parsed(source).filter(is_anchored).map_or(Vec::new(), |whole| starts_of(&whole));
     <[String; 1]>::try_from(starts).map_or(String::new(), |[only]| only)
 }
