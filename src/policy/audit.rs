@@ -37,8 +37,8 @@ pub const ROTATE_BYTES: u64 = 32 << 20;
 /// The head is rewritten in place, so it has one size.
 const HEAD_BYTES: usize = 192;
 /// How much of one text is recorded, and of one list. Or a few huge commands would rotate the whole trail away.
-const TEXT_BYTES: usize = 4 << 10;
-const LIST_BYTES: usize = 16 << 10;
+const TEXT_BYTES: usize = 32 << 10;
+const LIST_BYTES: usize = 128 << 10;
 
 pub(super) const TIME_TO_LOCK: Duration = Duration::from_secs(10);
 /// For so long after a wait in vain nobody waits, or the records that queued up meanwhile would each do so in turn.

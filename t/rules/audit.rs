@@ -127,12 +127,12 @@ fn a_huge_command_is_recorded_in_part_with_digests_of_the_rest() {
     home.fs_with(&["--auto-deny", "exec"]).call("exec", json!({"argv": argv})).assert_tool_error("Permission denied");
     let record = home.audit().pop().unwrap();
     let command = record["command"].as_array().unwrap();
-    let start = format!("{}[cut: 95904 bytes, SHA-256 {:x}]", &argv[1][..4096], Sha256::digest(&argv[1][4096..]));
+    let start = format!("{}[cut: 67232 bytes, SHA-256 {:x}]", &argv[1][..32768], Sha256::digest(&argv[1][32768..]));
     assert_eq!(command[..4], ["true", &start, "--after", &argv[3]]);
     let rest = &argv[command.len() - 1..];
     let mark = format!("[cut: {} items, SHA-256 {:x}]", rest.len(), Sha256::digest(json!(rest).to_string()));
     assert_eq!(command[command.len() - 1], mark);
-    assert!(record.to_string().len() < 18 << 10);
+    assert!(record.to_string().len() < 130 << 10);
     assert_eq!(chain_length(&home), 1);
 }
 
