@@ -185,7 +185,7 @@ impl User {
     pub fn administer(&self, script: &str) {
         let (home, name) = (&self.server.home, &self.name);
         let (configuration, own) = (home.absolute("dovecot.conf"), name.split('@').next().unwrap());
-        let own = home.absolute(&format!("users/{own}"));
+        let own = home.absolute(format!("users/{own}"));
         let doveadm = format!("doveadm() {{ HOME={own} USER={name} command doveadm -c {configuration} \"$@\"; }}");
         home.sh(&format!("{doveadm}; cd {own}; {script}"));
     }
