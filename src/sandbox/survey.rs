@@ -34,6 +34,8 @@ pub struct ForWorker {
     pub guard: GuardSpec,
     /// The plan is out of date once one of these names another file.
     pub depends_on: Vec<PathBuf>,
+    /// The workdirs that it can change.
+    pub writable: Vec<PathBuf>,
 }
 
 /// What a command is started with.
@@ -67,8 +69,10 @@ impl<'a> Survey<'a> {
         let mut guard = self.guard();
         guard.user_ignores = String::from_utf8_lossy(&self.git_setup().excludes).into_owned();
         guard.protector = (!self.access.protected_write).then(|| self.sandbox.protector.resolved(&mut self.resolver));
+        let writable = self.sandbox.workdirs.iter().filter(|workdir| self.level_of(workdir) == Level::Write);
+        let writable: Vec<_> = writable.map(|workdir| workdir.resolved.clone()).collect();
         if let Some(protector) = &mut guard.protector {
-            protector.user = Some(git::UserControls::read_with_targets(&self.sandbox.dirs.home));
+            protector.user = Some(git::UserControls::for_worker(&self.sandbox.dirs.home, &writable));
         }
         let in_use = self.sandbox.workdirs.iter().filter(|workdir| self.level_of(workdir) != Level::Closed);
         let mounts = self.sandbox.trusted.mounts.iter().filter(|mount| matches!(mount.share, Share::Configured(_)));
@@ -81,7 +85,7 @@ impl<'a> Survey<'a> {
             true => plan.levels().map(|(path, level)| (path.into(), level)).collect(),
             false => vec![("/".into(), self.access.ceiling)],
         };
-        Ok(ForWorker { plan, guard, depends_on })
+        Ok(ForWorker { plan, guard, depends_on, writable })
     }
 
     /// Finishes the plan for a command, whose changes to the workdir go to `stage` if there is one.

@@ -33,13 +33,15 @@ impl Sandbox {
         let access = Access::new(permit.grants(), self.read_only);
         self.hidden.learn_links(&self.workdirs)?;
         let prepare = |_| {
-            let ForWorker { plan, guard, depends_on } = Survey::new(self, permit, workdir, access)?.for_worker()?;
+            let ForWorker { plan, guard, depends_on, writable } =
+                Survey::new(self, permit, workdir, access)?.for_worker()?;
             let mounted = depends_on.into_iter().map(|path| (identify(&path), path)).collect();
             let order = Order { cwd: workdir.resolved.clone().into(), ..Order::default() };
-            Ok((Start { plan, order, network: Network::Own }, (guard, mounted)))
+            Ok((Start { plan, order, network: Network::Own }, (guard, mounted, writable)))
         };
-        let (confined, (guard, mounted)) = self.launcher.start(prepare, &[stdin, stdout], &Cancel::default())?;
-        Ok(Worker { guard, confined, mounted, home: self.dirs.home.clone(), compared: Instant::now().into() })
+        let (confined, (guard, mounted, writable)) =
+            self.launcher.start(prepare, &[stdin, stdout], &Cancel::default())?;
+        Ok(Worker { guard, confined, mounted, writable, home: self.dirs.home.clone(), compared: Instant::now().into() })
     }
 }
 
@@ -53,8 +55,9 @@ pub struct Worker {
     pub guard: GuardSpec,
     confined: Confined,
     mounted: Vec<(Option<Identity>, PathBuf)>,
+    writable: Vec<PathBuf>,
     home: PathBuf,
-    /// When its guard was last found to agree with the user's Git configuration.
+    /// When its guard was last found to agree with Git's configuration.
     compared: Mutex<Instant>,
 }
 
@@ -69,7 +72,7 @@ impl Worker {
         let Some(known) = self.guard.protector.as_ref().and_then(|it| it.user.as_ref()) else { return false };
         let mut compared = lock(&self.compared);
         if compared.elapsed() >= CONFIGURATION_LIFE {
-            if UserControls::read_with_targets(&self.home) != *known {
+            if UserControls::for_worker(&self.home, &self.writable) != *known {
                 return true;
             }
             *compared = Instant::now();

@@ -107,6 +107,9 @@ fn file_tools_come_to_know_hooks_that_are_named_outside_the_repositorys_own_file
     refuses("link/hook", "ask for the grant protected-write");
     home.sh("git config -f shared.inc core.hooksPath included");
     refuses("included/hook", "Permission denied");
+    home.sh("mkdir apart; ln -s apart other; git config -f ~/apart.inc core.hooksPath apart");
+    home.sh("git config --add include.path ~/apart.inc");
+    refuses("other/hook", "ask for the grant protected-write");
 }
 
 #[test]

@@ -75,6 +75,11 @@ pub fn directory_of(top: &Path) -> PathBuf {
     pointer(&dot_git, "gitdir: ").unwrap_or(dot_git)
 }
 
+/// The same, or `top` itself if that is a bare repository.
+pub fn git_directory_at(top: &Path) -> PathBuf {
+    if is_directory(top) { top.to_owned() } else { directory_of(top) }
+}
+
 /// The Git directory that has the objects, hooks and configuration for `own`.
 pub fn common_directory(own: &Path) -> PathBuf {
     pointer(&own.join("commondir"), "").unwrap_or_else(|| own.to_owned())
@@ -133,9 +138,13 @@ impl UserControls {
         Self { hooks, files: config.files.into_iter().map(Into::into).collect() }
     }
 
-    /// The same with the targets of links, for a worker that cannot see the home directory.
-    pub fn read_with_targets(home: &Path) -> Self {
+    /// For a worker, which cannot see the home directory: also the targets of links, and the controls of the
+    /// repositories at `tops`, whose configuration may include a file from there.
+    pub fn for_worker(home: &Path, tops: &[PathBuf]) -> Self {
         let mut own = Self::read(home);
+        let mut controls = Controls::new(home, own.clone());
+        tops.iter().for_each(|top| controls.add_repository_at(top));
+        own.files = controls.paths.into_iter().map(Into::into).collect();
         let hooks = own.hooks.iter().map(|path| config::expand(path, Path::new(""), home));
         let targets = hooks.filter(|path| path.is_absolute()).filter_map(|path| path.canonicalize().ok());
         own.hooks.extend(Vec::from_iter(targets.map(|path| path.to_string_lossy().into_owned())));
@@ -162,7 +171,15 @@ impl<'a> Controls<'a> {
         Self { home, usual_hooks: user.hooks, paths, directories: Vec::new() }
     }
 
-    /// Adds the repository whose work tree, or whose bare self, is `top`.
+    /// Adds the repository whose work tree, or whose bare self, is `top`, if there is one.
+    pub fn add_repository_at(&mut self, top: &Path) {
+        let own = git_directory_at(top);
+        if own.exists() {
+            self.add_repository(top, &own);
+        }
+    }
+
+    /// The same with `own` as its Git directory.
     pub fn add_repository(&mut self, top: &Path, own: &Path) {
         let common = common_directory(own);
         if common != own {

@@ -120,18 +120,15 @@ impl Protector {
 impl Site {
     fn survey(top: &Path, protector: &Protector) -> Self {
         let (home, surveyed) = (Path::new(&protector.home), Instant::now());
-        let own = if git::is_directory(top) { top.to_owned() } else { git::directory_of(top) };
         let clients = CLIENT_SETTINGS.map(|name| top.join(name));
-        let shared = git::common_directory(&own);
+        let shared = git::common_directory(&git::git_directory_at(top));
         let sources = clients.iter().cloned().chain([top.join(".git"), shared.join("config"), shared.join("hooks")]);
         // A stamp that is too young to be trusted is kept as none, which no existing file matches.
         let sources = sources.map(|path| (Stamp::of_name(&path).filter(Stamp::has_settled), path));
         let sources = sources.map(|(stamp, path)| (path, stamp)).collect();
 
         let mut controls = Controls::new(home, protector.user.clone().unwrap_or_else(|| UserControls::read(home)));
-        if own.exists() {
-            controls.add_repository(top, &own);
-        }
+        controls.add_repository_at(top);
         let (mut resolver, mut paths) = (Resolver::default(), Vec::new());
         for path in controls.paths.into_iter().chain(clients) {
             let place = resolver.resolve(&path);
