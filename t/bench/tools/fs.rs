@@ -6,7 +6,7 @@ use crate::support::{Home, json};
 use crate::trees::{NEEDLE, Size, Tree};
 use crate::wire::Wire;
 
-const SOURCE: &str = "copy-0/src/text/pattern.rs";
+const SOURCE: &str = "copy-0/LICENSE-APACHE";
 const LINE: &str = "    let total = price * count;\n";
 /// In a tenth of the input.
 const LINES: usize = 6500;
@@ -31,9 +31,9 @@ pub const REPOSITORY: Scene = Scene {
         Case("vcs-diff", LINEAR, |c| c.time(json!({}), &format!("b/copy-{}/src/lib.rs", c.tenths - 1))),
         Case("vcs-log", CONSTANT, |c| c.time(json!({}), "The first commit")),
         Case("stat", CONSTANT, |c| c.time(json!({"paths": [SOURCE]}), "mtime")),
-        Case("list", CONSTANT, |c| c.time(json!({"path": "copy-0/src/text"}), "pattern.rs")),
-        Case("file-read", CONSTANT, |c| c.time(json!({"path": SOURCE}), "fn from_perl")),
-        Case("read-lines", CONSTANT, |c| c.time(json!({"path": SOURCE, "ranges": ["1,20"]}), "Perl-style")),
+        Case("list", CONSTANT, |c| c.time(json!({"path": "copy-0/bin"}), "mcp-fs.rs")),
+        Case("file-read", CONSTANT, |c| c.time(json!({"path": SOURCE}), "END OF TERMS")),
+        Case("read-lines", CONSTANT, |c| c.time(json!({"path": SOURCE, "ranges": ["1,20"]}), "Apache License")),
         Case("file-write", CONSTANT, |c| c.time(json!({"path": "written", "text": unique().to_string()}), "change")),
         Case("file-edit", CONSTANT, |c| {
             let new = format!("{}\nend", unique());
