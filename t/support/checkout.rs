@@ -26,7 +26,7 @@ pub fn in_checkout(command: &mut Command) -> String {
             command.env_remove(name);
         }
     }
-    command.current_dir(repository()).env_remove("MAKEFLAGS");
+    command.current_dir(repository()).env_remove("MAKEFLAGS").env_remove("OUT_DIR");
     let limit = if level() < 2 { BUILD_LIMIT } else { SUITE_LIMIT };
     command.run_within(limit, b"").assert_success().stdout.clone()
 }
