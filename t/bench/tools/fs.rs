@@ -6,7 +6,7 @@ use crate::support::{Home, json};
 use crate::trees::{NEEDLE, Size, Tree};
 use crate::wire::Wire;
 
-const SOURCE: &str = "copy-0/LICENSE-APACHE";
+const SOURCE: &str = "source.rs";
 const LINE: &str = "    let total = price * count;\n";
 /// In a tenth of the input.
 const LINES: usize = 6500;
@@ -18,6 +18,7 @@ pub const REPOSITORY: Scene = Scene {
     needs: &["git"],
     set_up: |tenths| {
         let Tree { home, .. } = Tree::copies(Size::Small, tenths);
+        home.write(format!("project/{SOURCE}"), LINE.repeat(300));
         home.sh("echo first >patched; echo end >edited; mkdir copies; git init -q; git add .
             git -c gc.auto=0 -c user.name=t -c user.email=t@example.org commit -qm 'The first commit'
             for copy in copy-*; do echo '// more' >>$copy/src/lib.rs; done");
@@ -31,9 +32,9 @@ pub const REPOSITORY: Scene = Scene {
         Case("vcs-diff", LINEAR, |c| c.time(json!({}), &format!("b/copy-{}/src/lib.rs", c.tenths - 1))),
         Case("vcs-log", CONSTANT, |c| c.time(json!({}), "The first commit")),
         Case("stat", CONSTANT, |c| c.time(json!({"paths": [SOURCE]}), "mtime")),
-        Case("list", CONSTANT, |c| c.time(json!({"path": "copy-0/bin"}), "mcp-fs.rs")),
-        Case("file-read", CONSTANT, |c| c.time(json!({"path": SOURCE}), "END OF TERMS")),
-        Case("read-lines", CONSTANT, |c| c.time(json!({"path": SOURCE, "ranges": ["1,20"]}), "Apache License")),
+        Case("list", CONSTANT, |c| c.time(json!({"path": "copy-0/src"}), "lib.rs")),
+        Case("file-read", CONSTANT, |c| c.time(json!({"path": SOURCE}), LINE.trim())),
+        Case("read-lines", CONSTANT, |c| c.time(json!({"path": SOURCE, "ranges": ["1,20"]}), LINE.trim())),
         Case("file-write", CONSTANT, |c| c.time(json!({"path": "written", "text": unique().to_string()}), "change")),
         Case("file-edit", CONSTANT, |c| {
             let new = format!("{}\nend", unique());
