@@ -7,7 +7,7 @@ use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
-use crate::measure::{race, time_process};
+use crate::measure::{race, system_program, time_process};
 use crate::servers;
 use crate::support::{Value, json, node};
 use crate::table::{Row, Table};
@@ -107,7 +107,7 @@ fn bare_bwrap(tree: &Tree) -> Command {
 
     let recorded = home.read(record);
     let mut words = recorded.split('\0').take_while(|word| *word != "--");
-    let mut command = home.command("bwrap", &[]);
+    let mut command = system_program(home, "bwrap", &[]);
     while let Some(word) = words.next() {
         if word == "--file" {
             words.nth(1);

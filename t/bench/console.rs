@@ -6,7 +6,7 @@ mod rig;
 
 use std::time::Instant;
 
-use crate::measure::{Contestant, race, time_process};
+use crate::measure::{Contestant, race, system_program, time_process};
 use crate::support::{Home, json};
 use crate::table::{Row, Table};
 use rig::{Console, write_trail};
@@ -54,7 +54,7 @@ fn search(home: &Home) -> Contestant<'_> {
 
 fn grep(home: &Home) -> Contestant<'_> {
     Box::new(move || {
-        let (took, found) = time_process(home.command("grep", &["-riF", "FILE7.rs"]).arg(home.state_dir()));
+        let (took, found) = time_process(system_program(home, "grep", &["-riF", "FILE7.rs"]).arg(home.state_dir()));
         assert_eq!(found.lines().count(), 1);
         took
     })

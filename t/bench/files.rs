@@ -5,7 +5,7 @@ use std::fs;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::measure::{Contestant, memory, race, time_process};
+use crate::measure::{Contestant, memory, race, system_program, time_process};
 use crate::servers::{self, NODE_PEER, RUST_PEER};
 use crate::support::{Reply, Value, assert_contains, json};
 use crate::table::{Figure, Row, Table};
@@ -57,7 +57,7 @@ impl Field {
         let tree = Tree::lay_out(size);
         tree.home.write("project/sample.txt", SAMPLE);
         let [ours, rust, node] = commands(&tree).map(|mut command| Wire::open(&mut command));
-        Self { ours, rust, node, cat: Wire::start(&mut tree.home.command("cat", &[])), size, tree }
+        Self { ours, rust, node, cat: Wire::start(&mut system_program(&tree.home, "cat", &[])), size, tree }
     }
 
     /// Races a small call, which `make` makes and checks, given a server and whether it is ours.
@@ -224,7 +224,7 @@ fn grep(field: &mut Field, name: &str) -> Row {
 
 fn ripgrep(tree: &Tree) -> (Duration, BTreeSet<String>) {
     let (time, output) =
-        time_process(tree.home.command("rg", &["--hidden", "--line-number", tree.text]).arg(&tree.top));
+        time_process(system_program(&tree.home, "rg", &["--hidden", "--line-number", tree.text]).arg(&tree.top));
     (time, relative_lines(tree, &output))
 }
 

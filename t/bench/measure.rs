@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 
-use crate::support::Process;
+use crate::support::{Home, Process, SYSTEM_PATH};
 use crate::table::Figure;
 
 /// On ten times the input, work that must touch all of it may take this many times as long. Caches make it over ten.
@@ -65,6 +65,12 @@ pub fn time_process(command: &mut Command) -> (Duration, String) {
     let time = start.elapsed();
     assert!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
     (time, String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// A program of the system, by its path. For a bare name Rust forks, which takes longer the larger this process is.
+pub fn system_program(home: &Home, name: &str, args: &[&str]) -> Command {
+    let path = env::split_paths(SYSTEM_PATH).map(|dir| dir.join(name)).find(|path| path.is_file());
+    home.command(path.unwrap_or_else(|| panic!("{name} is not installed")).to_str().unwrap(), args)
 }
 
 /// The proportional set size of a process and all its descendants, in bytes.

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use self::site::Site;
-use crate::measure::{race, time_process};
+use crate::measure::{race, system_program, time_process};
 use crate::support::{Home, built_program, json};
 use crate::table::{Figure, Row, Table};
 use crate::wire::Wire;
@@ -34,7 +34,7 @@ fn open(home: &Home) -> Wire {
 fn race_curl(home: &Home, table: &mut Table) {
     let page = "0123456789abcde\n".repeat(256);
     let site = Site::serving("Content-Type: text/plain", page.clone());
-    let (mut server, mut curl) = (open(home), home.command("curl", &["-s", &site.url("/")]));
+    let (mut server, mut curl) = (open(home), system_program(home, "curl", &["-s", &site.url("/")]));
     let request = || -> Duration {
         let (time, reply) = server.call("request", json!({"url": site.url("/")}));
         assert_eq!(reply.object()["body"], page);
