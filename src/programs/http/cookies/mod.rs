@@ -223,4 +223,13 @@ mod tests {
             assert_eq!(!pairs.is_empty(), is_sent, "{line} from {sender} to {receiver}");
         }
     }
+
+    #[test]
+    fn longer_paths_go_first_and_equally_long_ones_in_the_order_of_the_jar() {
+        let (mut jar, target) = (Jar::default(), Target::parse("http://b.a.test/x/y").unwrap());
+        let lines = ["first=1; Domain=a.test; Path=/", "second=2; Path=/", "third=3; Domain=a.test; Path=/", "deep=4"];
+        jar.store(&target, &lines.iter().map(|line| (header::SET_COOKIE, line.parse().unwrap())).collect(), 1000, 9999);
+        let returned = Jar::read(jar.to_json().as_object().unwrap(), 1000).unwrap();
+        assert_eq!(returned.pairs(&target), ["deep=4", "first=1", "third=3", "second=2"]);
+    }
 }
