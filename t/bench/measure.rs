@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 
-use crate::support::{Home, Process, SYSTEM_PATH};
+use crate::support::{Home, Process, path_of};
 use crate::table::Figure;
 
 /// On ten times the input, work that must touch all of it may take this many times as long. Caches make it over ten.
@@ -69,8 +69,7 @@ pub fn time_process(command: &mut Command) -> (Duration, String) {
 
 /// A program of the system, by its path. For a bare name Rust forks, which takes longer the larger this process is.
 pub fn system_program(home: &Home, name: &str, args: &[&str]) -> Command {
-    let path = env::split_paths(SYSTEM_PATH).map(|dir| dir.join(name)).find(|path| path.is_file());
-    home.command(path.unwrap_or_else(|| panic!("{name} is not installed")).to_str().unwrap(), args)
+    home.command(path_of(name).unwrap_or_else(|| panic!("{name} is not installed")).to_str().unwrap(), args)
 }
 
 /// The proportional set size of a process and all its descendants, in bytes.

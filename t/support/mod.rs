@@ -36,6 +36,6 @@ pub use run::{Finished, Run};
 pub use schema::{assert_match_schema, has_schemas};
 pub use serde_json::{Value, json};
 pub use session::{Revision, Session};
-pub use skip::{can_stage, installed, is_root, level, report_skip, report_unchecked};
+pub use skip::{can_stage, installed, is_root, level, path_of, report_skip, report_unchecked};
 pub use snapshot::{Entry, Snapshot};
 pub use wait::{DEADLINE, wait_for, wait_until};

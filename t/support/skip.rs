@@ -3,6 +3,7 @@
 //! Invariant: a skip is never silent, and fails the test under `ANYEVENT_MCP_NO_SKIPS=1`.
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::{env, io, thread};
 
 use super::SYSTEM_PATH;
@@ -71,7 +72,12 @@ pub fn level() -> u32 {
 
 /// Whether `name` is a program on [`SYSTEM_PATH`].
 pub fn installed(name: &str) -> bool {
-    env::split_paths(SYSTEM_PATH).any(|dir| dir.join(name).is_file())
+    path_of(name).is_some()
+}
+
+/// Where it is.
+pub fn path_of(name: &str) -> Option<PathBuf> {
+    env::split_paths(SYSTEM_PATH).map(|dir| dir.join(name)).find(|path| path.is_file())
 }
 
 /// Whether the tests run as root.
